@@ -1,0 +1,136 @@
+package org.hanacdc.flink.bridge;
+
+/**
+ * Every call into Rust. Java threads call Rust; Rust never calls back.
+ *
+ * <p>A handle is a number, never a pointer: a closed one throws. Every array is a fresh copy that
+ * the garbage collector owns. Only {@link #await}, {@link #lookup}, {@link #describe} and {@link
+ * #close} block, and closing a handle ends its blocked calls. A failure is a {@code
+ * HanaException(String)}, or a {@code PermanentHanaException(String)} when only a person can mend
+ * it.
+ *
+ * <p>A <b>spec</b> is JSON, and only {@code options} is required:
+ *
+ * <pre>
+ * options        {name: value}, as the user gave them
+ * runId          drawn once, when the source or lookup function is constructed
+ * jobId, operatorId, parallelism, subtask, checkpointing
+ * bounded        true for a scan
+ * shape          "changelog", "append" (the same records, all +I), "events" (one +I for each
+ *                change) or "debezium-json" (UTF-8, one for each change)
+ * fields         the produced row. Without it: the table's columns in their default types, or
+ *                for events (op_type, before, after, op_ts). Each is one of
+ *                  {"column": {"name": "A", "type": LogicalType.asSerializableString()}}
+ *                  {"metadata": "op_type" | "op_ts" | "row_kind" | "database_name"
+ *                               | "schema_name" | "table_name"}
+ *                  {"before": [{"name", "type"}, ..]}, {"after": [..]}
+ * key            the declared primary key, [{"name", "type"}, ..], projected or not
+ * filters        conjuncts that Flink also applies itself: {"and": [..]}, {"or": [..]} or
+ *                {"test": {"column": {"name", "type"}, "op", "values": [literal, ..]}} with op
+ *                "=" (any of the values), "&lt;&gt;", "&lt;", "&lt;=", "&gt;", "&gt;=", "null" or "not-null"
+ * limit          the most rows that a scan needs
+ * lookup         the columns that a lookup matches, [{"name", "type"}, ..]
+ * </pre>
+ *
+ * <p>A <b>literal</b> is text: plain digits for numbers, ISO 8601 for dates and times, hex for
+ * bytes.
+ *
+ * <p>A <b>frame</b> starts with four little-endian ints: kind, table, lane and count. In a frame of
+ * rows, {@code count} records follow, each an int length and a {@code BinaryRowData} or JSON text.
+ */
+public final class Native {
+    public static final int FRAME_HEADER_BYTES = 16;
+
+    /** Reader frame: changes of one lane. */
+    public static final int CHANGES = 0;
+    /** Reader frame: snapshot rows of one lane. */
+    public static final int SNAPSHOT_ROWS = 1;
+    /** Reader frame: the lane has nothing to read for now. */
+    public static final int LANE_IDLE = 2;
+    /** Reader frame: the lane is finished or forgotten. */
+    public static final int LANE_ENDED = 3;
+    /** Reader frame: the payload goes to the coordinator's {@link #report}. */
+    public static final int REPORT = 4;
+    /** Reader frame: the input has ended. */
+    public static final int END = 5;
+
+    /** Coordinator frame: the payload is a lane for the subtask in the {@code table} field. */
+    public static final int ASSIGN = 6;
+    /** Coordinator frame: the payload goes to that subtask's {@link #deliver}. */
+    public static final int SEND = 7;
+    /** Coordinator frame: that subtask gets no further lane. */
+    public static final int NO_MORE_LANES = 8;
+
+    private Native() {}
+
+    /** Waits until {@link #next} may have something new; each wake-up is reported once. */
+    public static native boolean await(long handle, int millis);
+
+    /**
+     * The next frame of a reader or coordinator, or null. For a reader, the call also says that
+     * every record of the frame before it was emitted.
+     */
+    public static native byte[] next(long handle);
+
+    /** JSON {@code {"counters": {name: n}, "gauges": {name: n}}}, always with the same names. */
+    public static native String metrics(long handle);
+
+    /** Interrupts the handle's work and joins its threads, within a few seconds. */
+    public static native void close(long handle);
+
+    /** JSON {@code [[level, text], ..]}: what Rust logged since the last call. */
+    public static native String takeLogs();
+
+    /** {@code state} is empty on a fresh start. */
+    public static native long openCoordinator(String spec, byte[] state);
+
+    public static native void readerJoined(long coordinator, int subtask);
+
+    /** For every {@code addSplitsBack}, even with no lanes; then {@link #returnLane} for each. */
+    public static native void readerLeft(long coordinator, int subtask);
+
+    public static native void returnLane(long coordinator, byte[] lane);
+
+    public static native void report(long coordinator, int subtask, byte[] message);
+
+    /** Valid whenever {@link #next} has just returned null. */
+    public static native byte[] coordinatorState(long coordinator);
+
+    public static native long openReader(String spec);
+
+    public static native void addLane(long reader, byte[] lane);
+
+    public static native void deliver(long reader, byte[] message);
+
+    public static native void noMoreLanes(long reader);
+
+    /**
+     * The reader's lanes after {@code emitted} records of its current frame. A changelog must not
+     * stop between a -U and its +U.
+     */
+    public static native byte[][] checkpoint(long reader, long checkpointId, int emitted);
+
+    public static native void checkpointComplete(long reader, long checkpointId);
+
+    /** The number that the lane's frames carry, unique within its source. */
+    public static native int laneId(byte[] lane);
+
+    /**
+     * A frame's table, as JSON: {@code {"database", "schema", "name", "comment", "rows", "key":
+     * [name], "columns": [{"name", "type", "comment"}]}}, with default Flink types.
+     */
+    public static native String table(long reader, int table);
+
+    public static native long openLookup(String spec);
+
+    /** A frame of the rows that match a JSON array of literals. */
+    public static native byte[] lookup(long lookup, String key);
+
+    /**
+     * Asks the catalog, on a connection of its own. The request is JSON: {@code "schemas"} gives
+     * {@code [name]}; {@code {"tables": schema}} gives {@code [name]}, views included, or null;
+     * {@code {"table": [schema, name]}} gives what {@link #table} does, or null; {@code "selected"}
+     * gives {@code [[schema, name]]} for the tables that the options choose.
+     */
+    public static native String describe(String spec, String request);
+}
