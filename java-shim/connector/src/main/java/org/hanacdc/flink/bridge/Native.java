@@ -43,21 +43,28 @@ public final class Native {
 
     /** Reader frame: changes of one lane. */
     public static final int CHANGES = 0;
+
     /** Reader frame: snapshot rows of one lane. */
     public static final int SNAPSHOT_ROWS = 1;
+
     /** Reader frame: the lane has nothing to read for now. */
     public static final int LANE_IDLE = 2;
+
     /** Reader frame: the lane is finished or forgotten. */
     public static final int LANE_ENDED = 3;
+
     /** Reader frame: the payload goes to the coordinator's {@link #report}. */
     public static final int REPORT = 4;
+
     /** Reader frame: the input has ended. */
     public static final int END = 5;
 
     /** Coordinator frame: the payload is a lane for the subtask in the {@code table} field. */
     public static final int ASSIGN = 6;
+
     /** Coordinator frame: the payload goes to that subtask's {@link #deliver}. */
     public static final int SEND = 7;
+
     /** Coordinator frame: that subtask gets no further lane. */
     public static final int NO_MORE_LANES = 8;
 

@@ -1,0 +1,144 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0"
+         xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+         xsi:schemaLocation="http://maven.apache.org/POM/4.0.0 http://maven.apache.org/xsd/maven-4.0.0.xsd">
+  <modelVersion>4.0.0</modelVersion>
+
+  <parent>
+    <groupId>org.hanacdc</groupId>
+    <artifactId>hana-cdc-parent</artifactId>
+    <version>0.1.0</version>
+    <relativePath>../../pom.xml</relativePath>
+  </parent>
+
+  <artifactId>flink-connector-hana-cdc</artifactId>
+  <description>The connector and its native library, in one jar for Flink's lib directory.</description>
+
+  <properties>
+    <cargo.root>${project.basedir}/../..</cargo.root>
+    <!-- -Dnative.dir=DIR packs prebuilt libraries instead of running Cargo: DIR/LIBRARY for this
+         host, or DIR/PLATFORM/LIBRARY for each platform. DIR is an absolute path. -->
+    <native.dir>${cargo.root}/target/release</native.dir>
+    <native.os>linux</native.os>
+    <native.arch>x86_64</native.arch>
+  </properties>
+
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-table-api-java-bridge</artifactId>
+      <version>${flink.api.version}</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-table-runtime</artifactId>
+      <version>${flink.api.version}</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-clients</artifactId>
+      <version>${flink.api.version}</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-table-planner-loader</artifactId>
+      <version>${flink.api.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-nop</artifactId>
+      <version>${slf4j.version}</version>
+      <scope>test</scope>
+    </dependency>
+  </dependencies>
+
+  <build>
+    <resources>
+      <resource>
+        <directory>src/main/resources</directory>
+      </resource>
+      <resource>
+        <directory>${cargo.root}</directory>
+        <targetPath>META-INF</targetPath>
+        <includes>
+          <include>LICENSE</include>
+        </includes>
+      </resource>
+      <resource>
+        <directory>${native.dir}</directory>
+        <targetPath>native/${native.os}-${native.arch}</targetPath>
+        <includes>
+          <include>libhana_cdc_jni.so</include>
+          <include>libhana_cdc_jni.dylib</include>
+        </includes>
+      </resource>
+      <resource>
+        <directory>${native.dir}</directory>
+        <targetPath>native</targetPath>
+        <includes>
+          <include>linux-*/libhana_cdc_jni.so</include>
+          <include>macos-*/libhana_cdc_jni.dylib</include>
+        </includes>
+      </resource>
+    </resources>
+  </build>
+
+  <profiles>
+    <profile>
+      <id>macos</id>
+      <activation>
+        <os>
+          <family>mac</family>
+        </os>
+      </activation>
+      <properties>
+        <native.os>macos</native.os>
+      </properties>
+    </profile>
+    <profile>
+      <id>aarch64</id>
+      <activation>
+        <os>
+          <arch>aarch64</arch>
+        </os>
+      </activation>
+      <properties>
+        <native.arch>aarch64</native.arch>
+      </properties>
+    </profile>
+    <profile>
+      <id>cargo</id>
+      <activation>
+        <property>
+          <name>!native.dir</name>
+        </property>
+      </activation>
+      <build>
+        <plugins>
+          <plugin>
+            <groupId>org.codehaus.mojo</groupId>
+            <artifactId>exec-maven-plugin</artifactId>
+            <executions>
+              <execution>
+                <id>cargo-build</id>
+                <phase>generate-resources</phase>
+                <goals>
+                  <goal>exec</goal>
+                </goals>
+                <configuration>
+                  <executable>cargo</executable>
+                  <workingDirectory>${cargo.root}</workingDirectory>
+                  <commandlineArgs>build --release -p hana-jni --target-dir target</commandlineArgs>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
+</project>

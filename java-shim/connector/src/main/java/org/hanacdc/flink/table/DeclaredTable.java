@@ -1,0 +1,134 @@
+package org.hanacdc.flink.table;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.TreeMap;
+import org.apache.flink.configuration.ConfigOption;
+import org.apache.flink.configuration.ConfigOptions;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.table.api.ValidationException;
+import org.apache.flink.table.catalog.ResolvedCatalogTable;
+import org.apache.flink.table.catalog.UniqueConstraint;
+import org.apache.flink.table.connector.ChangelogMode;
+import org.apache.flink.table.types.logical.RowType;
+import org.apache.flink.table.types.logical.RowType.RowField;
+import org.hanacdc.flink.bridge.Spec;
+
+/** A CREATE TABLE statement, and the little that planning has to know of its options. */
+final class DeclaredTable {
+    private static final ConfigOption<Integer> PARALLELISM =
+            ConfigOptions.key("scan.parallelism").intType().noDefaultValue();
+    private static final ConfigOption<Boolean> APPEND_ONLY =
+            ConfigOptions.key("scan.read-changelog-as-append-only.enabled")
+                    .booleanType()
+                    .defaultValue(false);
+
+    final String name;
+    final RowType columns;
+    final boolean bounded;
+
+    /** The options, the key and the shape. */
+    final Spec spec;
+
+    private final Configuration options;
+    private final boolean events;
+    private final boolean appendOnly;
+    private final List<Object> key = new ArrayList<>();
+
+    DeclaredTable(String name, ResolvedCatalogTable table, boolean scan) {
+        this.name = name;
+        columns = (RowType) table.getResolvedSchema().toPhysicalRowDataType().getLogicalType();
+        Map<String, String> given = new TreeMap<>(table.getOptions());
+        // The planner's own options.
+        given.keySet().removeIf(o -> o.equals("connector") || o.startsWith("scan.watermark."));
+        Map<String, String> trimmed = new HashMap<>(given);
+        trimmed.replaceAll((option, value) -> value.trim());
+        options = Configuration.fromMap(trimmed);
+
+        for (String column :
+                table.getResolvedSchema()
+                        .getPrimaryKey()
+                        .map(UniqueConstraint::getColumns)
+                        .orElse(Collections.emptyList())) {
+            key.add(Spec.column(column, columns.getTypeAt(columns.getFieldIndex(column))));
+        }
+        events = columns.getFields().stream().anyMatch(DeclaredTable::isImage);
+        appendOnly = events || get(APPEND_ONLY).orElse(false);
+        String shape = events ? "events" : appendOnly ? "append" : "changelog";
+        spec = Spec.of(given).with("key", key).with("shape", shape);
+        bounded = scan || spec.isSnapshotOnly();
+    }
+
+    <T> Optional<T> get(ConfigOption<T> option) {
+        try {
+            return options.getOptional(option);
+        } catch (IllegalArgumentException e) {
+            // No cause: users look at the root cause, and Flink's does not name the option.
+            throw new ValidationException(
+                    e.getCause() == null
+                            ? e.getMessage()
+                            : e.getMessage() + " " + e.getCause().getMessage());
+        }
+    }
+
+    ChangelogMode changelogMode() {
+        if (bounded || appendOnly) {
+            return ChangelogMode.insertOnly();
+        }
+        String mode = spec.keyword("capture.mode");
+        if (!mode.equals("keys") && !mode.equals("timestamp")) {
+            return ChangelogMode.all();
+        }
+        if (key.isEmpty()) {
+            throw new ValidationException(
+                    String.format(
+                            "Table %s needs a primary key, because 'capture.mode' = '%s' gives"
+                                    + " upserts. Add PRIMARY KEY (...) NOT ENFORCED, with the key of"
+                                    + " the HANA table.",
+                            name, mode));
+        }
+        return ChangelogMode.upsert();
+    }
+
+    /** A pushed filter turns half an update into a delete, which a stream of events would show. */
+    boolean takesFilters() {
+        return !events
+                && (bounded || !appendOnly)
+                && !spec.keyword("filter.handling.policy").equals("never");
+    }
+
+    Optional<Integer> parallelism() {
+        Optional<Integer> parallelism = get(PARALLELISM);
+        if (parallelism.orElse(1) < 1) {
+            throw new ValidationException("The option 'scan.parallelism' must be 1 or more.");
+        }
+        return parallelism;
+    }
+
+    /** What the spec asks for to fill a column. */
+    Object field(RowField column) {
+        if (isImage(column)) {
+            List<Object> image = new ArrayList<>();
+            for (RowField field : ((RowType) column.getType()).getFields()) {
+                image.add(Spec.column(field.getName(), field.getType()));
+            }
+            return Collections.singletonMap(column.getName().toLowerCase(Locale.ROOT), image);
+        }
+        if (events && column.getName().equalsIgnoreCase("op_type")) {
+            return Collections.singletonMap("metadata", "op_type");
+        }
+        return Collections.singletonMap("column", Spec.column(column.getName(), column.getType()));
+    }
+
+    /** HANA has no ROW type, so no table's own column can be mistaken for an image. */
+    private static boolean isImage(RowField column) {
+        return column.getType() instanceof RowType
+                && (column.getName().equalsIgnoreCase("before")
+                        || column.getName().equalsIgnoreCase("after"));
+    }
+}

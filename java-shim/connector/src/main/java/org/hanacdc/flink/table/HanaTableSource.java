@@ -1,0 +1,162 @@
+package org.hanacdc.flink.table;
+
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.apache.flink.api.common.eventtime.WatermarkStrategy;
+import org.apache.flink.table.api.DataTypes;
+import org.apache.flink.table.api.ValidationException;
+import org.apache.flink.table.connector.ChangelogMode;
+import org.apache.flink.table.connector.source.DynamicTableSource;
+import org.apache.flink.table.connector.source.LookupTableSource;
+import org.apache.flink.table.connector.source.ScanTableSource;
+import org.apache.flink.table.connector.source.abilities.SupportsFilterPushDown;
+import org.apache.flink.table.connector.source.abilities.SupportsLimitPushDown;
+import org.apache.flink.table.connector.source.abilities.SupportsProjectionPushDown;
+import org.apache.flink.table.connector.source.abilities.SupportsReadingMetadata;
+import org.apache.flink.table.connector.source.abilities.SupportsWatermarkPushDown;
+import org.apache.flink.table.data.RowData;
+import org.apache.flink.table.expressions.ResolvedExpression;
+import org.apache.flink.table.types.DataType;
+import org.apache.flink.table.types.logical.RowType;
+import org.apache.flink.table.types.logical.RowType.RowField;
+import org.hanacdc.flink.bridge.Spec;
+
+/** Collects what the planner pushes down, and writes it into the spec. */
+final class HanaTableSource
+        implements ScanTableSource,
+                LookupTableSource,
+                SupportsProjectionPushDown,
+                SupportsFilterPushDown,
+                SupportsLimitPushDown,
+                SupportsReadingMetadata,
+                SupportsWatermarkPushDown {
+    private final DeclaredTable table;
+    private Spec spec;
+    private List<RowField> projected;
+    private List<String> metadata = Collections.emptyList();
+    private WatermarkStrategy<RowData> watermarks = WatermarkStrategy.noWatermarks();
+
+    HanaTableSource(DeclaredTable table) {
+        this.table = table;
+        spec = table.spec;
+        projected = table.columns.getFields();
+    }
+
+    @Override
+    public ChangelogMode getChangelogMode() {
+        return table.changelogMode();
+    }
+
+    @Override
+    public ScanRuntimeProvider getScanRuntimeProvider(ScanContext context) {
+        return new HanaScanProvider(table, spec(), producedType(), watermarks);
+    }
+
+    @Override
+    public LookupRuntimeProvider getLookupRuntimeProvider(LookupContext context) {
+        List<RowField> key = new ArrayList<>();
+        for (int[] path : context.getKeys()) {
+            if (path.length > 1 || path[0] >= projected.size()) {
+                throw new ValidationException(
+                        "A lookup in table " + table.name + " can only match HANA's own columns.");
+            }
+            key.add(projected.get(path[0]));
+        }
+        return HanaLookupFunction.provider(table, spec(), key, producedType().getFieldCount());
+    }
+
+    @Override
+    public boolean supportsNestedProjection() {
+        return false;
+    }
+
+    @Override
+    public void applyProjection(int[][] fields, DataType producedType) {
+        projected = new ArrayList<>();
+        for (int[] path : fields) {
+            projected.add(table.columns.getFields().get(path[0]));
+        }
+    }
+
+    /** Flink keeps every filter, so Rust is free to use only those that HANA reads alike. */
+    @Override
+    public Result applyFilters(List<ResolvedExpression> filters) {
+        List<ResolvedExpression> accepted = new ArrayList<>();
+        List<Object> conjuncts = new ArrayList<>();
+        if (table.takesFilters()) {
+            for (ResolvedExpression filter : filters) {
+                Object conjunct = Filters.translate(filter, table.columns);
+                if (conjunct != null) {
+                    accepted.add(filter);
+                    conjuncts.add(conjunct);
+                }
+            }
+        }
+        spec = spec.with("filters", conjuncts);
+        return Result.of(accepted, filters);
+    }
+
+    /** A changelog needs every row: a later delete can bring any of them into the first n. */
+    @Override
+    public void applyLimit(long limit) {
+        if (table.bounded) {
+            spec = spec.with("limit", limit);
+        }
+    }
+
+    @Override
+    public Map<String, DataType> listReadableMetadata() {
+        Map<String, DataType> types = new LinkedHashMap<>();
+        types.put("database_name", DataTypes.STRING().notNull());
+        types.put("schema_name", DataTypes.STRING().notNull());
+        types.put("table_name", DataTypes.STRING().notNull());
+        types.put("op_ts", DataTypes.TIMESTAMP_LTZ(3).notNull());
+        types.put("row_kind", DataTypes.STRING().notNull());
+        return types;
+    }
+
+    @Override
+    public void applyReadableMetadata(List<String> keys, DataType producedType) {
+        metadata = keys;
+    }
+
+    @Override
+    public void applyWatermark(WatermarkStrategy<RowData> strategy) {
+        watermarks = strategy;
+    }
+
+    @Override
+    public DynamicTableSource copy() {
+        HanaTableSource copy = new HanaTableSource(table);
+        copy.spec = spec;
+        copy.projected = projected;
+        copy.metadata = metadata;
+        copy.watermarks = watermarks;
+        return copy;
+    }
+
+    @Override
+    public String asSummaryString() {
+        return "HANA";
+    }
+
+    private Spec spec() {
+        List<Object> fields = new ArrayList<>();
+        projected.forEach(column -> fields.add(table.field(column)));
+        metadata.forEach(key -> fields.add(Collections.singletonMap("metadata", key)));
+        return spec.with("fields", fields);
+    }
+
+    private RowType producedType() {
+        List<RowField> fields = new ArrayList<>(projected);
+        for (String key : metadata) {
+            fields.add(
+                    new RowField(
+                            "$metadata$" + key, listReadableMetadata().get(key).getLogicalType()));
+        }
+        return new RowType(false, fields);
+    }
+}
