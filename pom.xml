@@ -31,6 +31,8 @@
     <!-- The Flink that examples and end-to-end tests run on. -->
     <flink.version>1.20.3</flink.version>
     <slf4j.version>1.7.36</slf4j.version>
+    <!-- Flink reaches into these JDK packages; its own start scripts open them too. -->
+    <flink.jvm.args>--add-opens=java.base/java.lang=ALL-UNNAMED --add-opens=java.base/java.time=ALL-UNNAMED --add-opens=java.base/java.util=ALL-UNNAMED</flink.jvm.args>
     <!-- JUnit tags that the end-to-end tests leave out. -->
     <skipped.tags>slow</skipped.tags>
   </properties>
@@ -104,6 +106,26 @@
   </build>
 
   <profiles>
+    <profile>
+      <!-- What sql-examples/run needs. -->
+      <id>examples</id>
+      <modules>
+        <module>sql-examples/runner</module>
+        <module>sql-examples/datastream</module>
+      </modules>
+    </profile>
+
+    <profile>
+      <!-- `mvn -Pe2e verify` runs real Flink against the stand-in. -->
+      <id>e2e</id>
+      <modules>
+        <module>sql-examples/runner</module>
+        <module>sql-examples/datastream</module>
+        <module>tests/e2e/support</module>
+        <module>tests/e2e</module>
+      </modules>
+    </profile>
+
     <profile>
       <!-- With e2e: the slow tests too. -->
       <id>full</id>

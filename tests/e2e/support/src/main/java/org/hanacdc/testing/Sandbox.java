@@ -1,0 +1,141 @@
+package org.hanacdc.testing;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.UUID;
+import java.util.stream.Collectors;
+
+/**
+ * One test's corner of a server: a schema for its tables, an empty capture schema and, on the
+ * stand-in, a user with only the privileges that the connector is documented to need.
+ */
+public final class Sandbox implements AutoCloseable {
+    public final Hana hana;
+    public final String schema;
+    public final String captureSchema;
+    public final String user;
+    public final String password;
+
+    /** The application's session: it has every privilege, and starts in {@link #schema}. */
+    public final Session sql;
+
+    private final List<Session> sessions = new ArrayList<>();
+
+    public Sandbox() {
+        this(Hana.shared());
+    }
+
+    public Sandbox(Hana hana) {
+        this.hana = hana;
+        String id = UUID.randomUUID().toString().substring(0, 8).toUpperCase(Locale.ROOT);
+        schema = "E2E_" + id;
+        captureSchema = schema + "_CDC";
+        user = hana.isStandIn() ? schema + "_USER" : hana.user;
+        password =
+                hana.isStandIn()
+                        ? "Hush9" + UUID.randomUUID().toString().substring(24)
+                        : hana.password;
+        hana.admin().execute("CREATE SCHEMA " + schema);
+        if (hana.isStandIn()) {
+            hana.admin()
+                    .execute(
+                            "CREATE USER %s PASSWORD \"%s\" NO FORCE_FIRST_PASSWORD_CHANGE"
+                                    .formatted(user, password),
+                            "GRANT SELECT, TRIGGER ON SCHEMA %s TO %s".formatted(schema, user),
+                            "CREATE SCHEMA %s OWNED BY %s".formatted(captureSchema, user));
+        } else {
+            hana.admin().execute("CREATE SCHEMA " + captureSchema);
+        }
+        sql = connect();
+    }
+
+    /** Another session like {@link #sql}, closed with the sandbox. */
+    public synchronized Session connect() {
+        Session session = hana.connect();
+        sessions.add(session);
+        session.execute("SET SCHEMA " + schema);
+        return session;
+    }
+
+    /** The connector's options for this sandbox, and name, value, name, value. Null removes one. */
+    public Map<String, String> options(String... more) {
+        Map<String, String> options = new TreeMap<>(hana.address());
+        options.put("username", user);
+        options.put("password", password);
+        options.put("schema-name", schema);
+        options.put("capture.schema", captureSchema);
+        for (int i = 0; i < more.length; i += 2) {
+            options.put(more[i], more[i + 1]);
+        }
+        options.values().removeIf(value -> value == null);
+        return options;
+    }
+
+    /** Options as the inside of a WITH clause. */
+    public static String with(Map<String, String> options) {
+        return options.entrySet().stream()
+                .map(o -> "'%s' = '%s'".formatted(o.getKey(), o.getValue().replace("'", "''")))
+                .collect(Collectors.joining(", "));
+    }
+
+    /** A query's rows, each as Flink prints one: {@code [1, a]}. */
+    public List<String> rows(String query) {
+        return sql.query(query).stream().map(List::toString).toList();
+    }
+
+    /** One of the stand-in's counters for this user. */
+    public long counter(String name) {
+        List<List<String>> rows =
+                hana.admin()
+                        .query(
+                                "SELECT %s FROM SIM.COUNTERS WHERE USER_NAME = '%s'"
+                                        .formatted(name, user));
+        return rows.isEmpty() ? 0 : Long.parseLong(rows.get(0).get(0));
+    }
+
+    /** The statements that this user has run on the stand-in. */
+    public List<String> statements() {
+        return hana
+                .admin()
+                .query(
+                        "SELECT STATEMENT_STRING FROM SIM.STATEMENTS WHERE USER_NAME = '%s'"
+                                .formatted(user))
+                .stream()
+                .map(row -> row.get(0))
+                .toList();
+    }
+
+    /** Sets this sandbox's one fault on the stand-in. */
+    public void fault(String match, String action, int skip, int times) {
+        hana.admin()
+                .execute(
+                        "CALL SIM.FAULT('%s', '%s', '%s', '%s', %d, %d)"
+                                .formatted(schema, user, match, action, skip, times));
+    }
+
+    public boolean faultFired() {
+        return hana.admin()
+                        .number("SELECT FIRED FROM SIM.FAULTS WHERE NAME = '%s'".formatted(schema))
+                > 0;
+    }
+
+    public void releaseFault() {
+        hana.admin().execute("CALL SIM.RELEASE('%s')".formatted(schema));
+    }
+
+    @Override
+    public void close() {
+        sessions.forEach(Session::close);
+        // The stand-in's database goes when it stops. The tables go first: their triggers write to
+        // the log.
+        if (!hana.isStandIn()) {
+            hana.admin()
+                    .execute(
+                            "DROP SCHEMA " + schema + " CASCADE",
+                            "DROP SCHEMA " + captureSchema + " CASCADE");
+        }
+    }
+}
