@@ -1,0 +1,143 @@
+//! Turns the row-major bytes of a result into Arrow columns, with no allocation per value.
+
+mod builder;
+mod format;
+mod rare;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{Schema, SchemaRef};
+
+use self::{builder::Builder, format::Format};
+use crate::{Error, Result, bytes::Input, metadata::Column};
+
+/// The largest LOB value that is read.
+pub const MAX_LOB_BYTES: usize = 256 << 20;
+/// A batch ends at either bound, so that it is still in the processor's cache when it is used.
+const BATCH_BYTES: usize = 256 << 10;
+const BATCH_VALUES: usize = 64 << 10;
+
+#[derive(Clone)]
+pub struct Batch {
+    pub rows: RecordBatch,
+    /// For each value in which invalid text became U+FFFD, its column.
+    pub replaced: Vec<usize>,
+}
+
+pub trait LobSource {
+    /// The piece from `offset` on, and whether it is the last.
+    fn piece(&mut self, locator: [u8; 8], offset: usize) -> Result<(&[u8], bool)>;
+}
+
+/// How to read each column, worked out once for a statement.
+pub struct Plan {
+    formats: Vec<Format>,
+    schema: SchemaRef,
+    max_row_bytes: usize,
+}
+
+impl Plan {
+    pub fn new(columns: Vec<Column>) -> Result<Self> {
+        if columns.is_empty() {
+            return Err(Error::Protocol("a result has no columns"));
+        }
+        let formats = columns.iter().map(Format::of).collect::<Result<Vec<_>>>()?;
+        let pairs = || columns.iter().zip(&formats);
+        let fields: Vec<_> = pairs()
+            .map(|(column, format)| format.kind().field(&column.name))
+            .collect();
+        let max_row_bytes = pairs()
+            .map(|(column, format)| format.max_bytes(column.length))
+            .sum();
+        Ok(Self {
+            formats,
+            schema: Arc::new(Schema::new(fields)),
+            max_row_bytes,
+        })
+    }
+
+    pub fn has_lobs(&self) -> bool {
+        self.formats
+            .iter()
+            .any(|format| matches!(format, Format::Lob { .. }))
+    }
+
+    pub fn max_row_bytes(&self) -> usize {
+        self.max_row_bytes
+    }
+
+    /// Decodes at least one of the `available` rows at the front of `input`.
+    pub fn decode(
+        &self,
+        input: &mut Input<'_>,
+        available: usize,
+        lobs: &mut dyn LobSource,
+    ) -> Result<Batch> {
+        let row_bytes = (input.0.len() / available.max(1)).max(1);
+        let fitting = (BATCH_VALUES / self.formats.len())
+            .min(BATCH_BYTES / row_bytes)
+            .max(1);
+        // Batches of equal size leave no sliver at the end of a reply.
+        let most = available.div_ceil(available.div_ceil(fitting).max(1));
+        let mut builders: Vec<_> = self
+            .formats
+            .iter()
+            .map(|format| Builder::new(format, most))
+            .collect();
+        let has_lobs = self.has_lobs();
+        let stop_at = input.0.len().saturating_sub(2 * BATCH_BYTES);
+        let mut rest = *input;
+        for row in 0..most {
+            for (index, builder) in builders.iter_mut().enumerate() {
+                if !builder.push_common(&mut rest, row)? {
+                    let mut copy = rest;
+                    builder
+                        .push_rare(&mut copy, row, lobs)
+                        .map_err(|error| self.name(index, error))?;
+                    rest = copy;
+                }
+            }
+            if rest.0.len() < stop_at
+                || has_lobs && builders.iter().map(Builder::text_bytes).sum::<usize>() > BATCH_BYTES
+            {
+                break;
+            }
+        }
+        *input = rest;
+        let mut replaced = Vec::new();
+        let mut columns = Vec::with_capacity(builders.len());
+        for (index, builder) in builders.into_iter().enumerate() {
+            let mut count = 0;
+            columns.push(
+                builder
+                    .finish(&mut count)
+                    .map_err(|error| self.name(index, error))?,
+            );
+            replaced.extend(std::iter::repeat_n(index, count));
+        }
+        let rows = RecordBatch::try_new(self.schema.clone(), columns);
+        Ok(Batch {
+            rows: rows.map_err(|_| Error::Protocol("the columns differ in length"))?,
+            replaced,
+        })
+    }
+
+    fn name(&self, index: usize, error: Error) -> Error {
+        match error {
+            Error::Column { problem, .. } => Error::Column {
+                column: self.schema.field(index).name().clone(),
+                problem,
+            },
+            other => other,
+        }
+    }
+}
+
+/// A fault of the column at hand; [`Plan::name`] fills in which that is.
+fn unreadable(problem: impl Into<String>) -> Error {
+    Error::Column {
+        column: String::new(),
+        problem: problem.into(),
+    }
+}

@@ -1,0 +1,159 @@
+//! The formats that are kept out of the decoder's hot loop.
+
+use std::io::Write;
+
+use super::{LobSource, MAX_LOB_BYTES, builder::Builder, format::Format, unreadable};
+use crate::{
+    Decimal, Error, Result,
+    bytes::Input,
+    calendar::{self, TICKS_PER_DAY},
+    text,
+};
+
+const NULL_LOB: u8 = 1;
+const WHOLE_LOB: u8 = 4;
+const NUMERIC_ALPHANUM: u8 = 0x80;
+
+impl Builder {
+    #[inline(never)]
+    pub fn push_rare(
+        &mut self,
+        input: &mut Input<'_>,
+        row: usize,
+        lobs: &mut dyn LobSource,
+    ) -> Result<()> {
+        let present = match self.format {
+            Format::Scaled(scale) => {
+                let number = Decimal::from_wire(input.array()?);
+                let scaled = number.map_or(Some(0), |number| number.at_scale(scale.into()));
+                self.huge
+                    .push(scaled.ok_or_else(|| unreadable("holds more digits than its type"))?);
+                number.is_some()
+            }
+            Format::Date => {
+                let day = date(input)?;
+                self.narrow.push(day.unwrap_or(0));
+                day.is_some()
+            }
+            Format::Time => {
+                let millis = time(input)?;
+                self.narrow.push(millis.unwrap_or(0) / 1000);
+                millis.is_some()
+            }
+            Format::Timestamp => {
+                let ticks = date(input)?.zip(time(input)?).map(|(day, millis)| {
+                    i64::from(day) * TICKS_PER_DAY + i64::from(millis) * 10_000
+                });
+                self.wide.push(ticks.unwrap_or(0));
+                ticks.is_some()
+            }
+            Format::Array(_) => self.push_array(input, lobs)?,
+            _ => {
+                let present = match self.format {
+                    Format::Floating => floating(input, &mut self.bytes)?,
+                    Format::Lob { utf16, .. } => lob(input, utf16, lobs, &mut self.bytes)?,
+                    _ => alphanum(input, &mut self.bytes)?,
+                };
+                self.narrow.push(self.bytes.len() as i32);
+                present
+            }
+        };
+        if !present {
+            self.null_rows.push(row as u32);
+        }
+        Ok(())
+    }
+
+    fn push_array(&mut self, input: &mut Input<'_>, lobs: &mut dyn LobSource) -> Result<bool> {
+        let items = self.items.as_mut().expect("an array's builder has items");
+        let present = input.length()?.is_some();
+        let first = items.count();
+        let count = if present { input.size32()? } else { 0 };
+        for item in first..first + count {
+            if !items.push_common(input, item)? {
+                items.push_rare(input, item, lobs)?;
+            }
+        }
+        self.narrow.push((first + count) as i32);
+        Ok(present)
+    }
+}
+
+fn date(input: &mut Input<'_>) -> Result<Option<i32>> {
+    let (year, [month, day]) = (input.size16()?, input.array()?);
+    if year & 0x8000 == 0 || year & 0x3fff == 0 {
+        return Ok(None);
+    }
+    let label = ((year & 0x3fff) as i32, i32::from(month) + 1, day.into());
+    calendar::day(label)
+        .map(Some)
+        .ok_or_else(|| unreadable("holds a date that does not exist"))
+}
+
+fn time(input: &mut Input<'_>) -> Result<Option<i32>> {
+    let ([hour, minute], millis) = (input.array()?, input.size16()?);
+    let minutes = i32::from(hour & 0x7f) * 60 + i32::from(minute);
+    Ok((hour & 0x80 != 0).then_some(minutes * 60_000 + millis as i32))
+}
+
+fn floating(input: &mut Input<'_>, out: &mut Vec<u8>) -> Result<bool> {
+    let number = Decimal::from_wire(input.array()?);
+    number.map_or(Ok(()), |number| write!(out, "{number}"))?;
+    Ok(number.is_some())
+}
+
+/// A value of digits alone comes without its leading zeros, which HANA's own clients put back.
+fn alphanum(input: &mut Input<'_>, out: &mut Vec<u8>) -> Result<bool> {
+    let Some(length) = input.length()? else {
+        return Ok(false);
+    };
+    if let [indicator, value @ ..] = input.take(length)? {
+        if indicator & NUMERIC_ALPHANUM != 0 {
+            let width = usize::from(indicator & !NUMERIC_ALPHANUM);
+            out.extend(std::iter::repeat_n(b'0', width.saturating_sub(value.len())));
+        }
+        out.extend(value);
+    }
+    Ok(true)
+}
+
+fn lob(
+    input: &mut Input<'_>,
+    utf16: bool,
+    lobs: &mut dyn LobSource,
+    out: &mut Vec<u8>,
+) -> Result<bool> {
+    let [_, options] = input.array()?;
+    if options & NULL_LOB != 0 {
+        return Ok(false);
+    }
+    input.take(10)?;
+    let (declared, locator, length) = (input.i64()?, input.array()?, input.size32()?);
+    let (mut piece, mut last) = (input.take(length)?, options & WHOLE_LOB != 0);
+    let (start, mut offset) = (out.len(), 0);
+    loop {
+        if declared > MAX_LOB_BYTES as i64 || out.len() - start + piece.len() > MAX_LOB_BYTES {
+            return Err(unreadable(format!(
+                "holds a value above the limit of {} MiB",
+                MAX_LOB_BYTES >> 20
+            )));
+        }
+        if out.capacity() - out.len() < piece.len() {
+            // Doubling would hold the largest row twice.
+            out.reserve_exact(piece.len().max(out.len() / 8));
+        }
+        out.extend(piece);
+        if last {
+            return Ok(true);
+        }
+        offset += if utf16 {
+            text::utf16_units(piece)
+        } else {
+            piece.len()
+        };
+        (piece, last) = lobs.piece(locator, offset)?;
+        if piece.is_empty() && !last {
+            return Err(Error::Protocol("a LOB does not end"));
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! One TCP or TLS stream, and the messages on it. Any thread can interrupt a blocked call.
+
+use std::{
+    io::{self, Read, Write},
+    net::{Shutdown, TcpStream, ToSocketAddrs},
+    sync::{Arc, Mutex, PoisonError, Weak},
+    time::Duration,
+};
+
+use socket2::{Domain, TcpKeepalive, Type};
+
+use crate::{
+    Address, Error, Result, Settings,
+    bytes::Input,
+    packet::{MESSAGE_HEADER, Reply, Request, SEGMENT_HEADER},
+};
+
+const GREETING: [u8; 14] = [255, 255, 255, 255, 4, 0, 20, 4, 0, 1, 0, 1, 1, 1];
+const MAX_REPLY_BYTES: usize = 512 << 20;
+/// The buffer grows by this much at most before the bytes really arrive.
+const GROWTH_BYTES: usize = 1 << 20;
+const COMPRESSED: u8 = 2;
+const LZ4_MAX_RATIO: usize = 255;
+
+/// Ends, now and for good, every call on the connections that were opened with it.
+#[derive(Clone, Default)]
+pub struct Interrupter(Arc<Mutex<Sockets>>);
+
+#[derive(Default)]
+struct Sockets {
+    interrupted: bool,
+    open: Vec<Weak<TcpStream>>,
+}
+
+impl Interrupter {
+    pub fn interrupt(&self) {
+        let mut sockets = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        sockets.interrupted = true;
+        for socket in sockets.open.iter().filter_map(Weak::upgrade) {
+            // It fails only on a socket that is already dead.
+            let _ = socket.shutdown(Shutdown::Both);
+        }
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .interrupted
+    }
+
+    fn watch(&self, socket: &Arc<TcpStream>) -> io::Result<()> {
+        let mut sockets = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        sockets.open.retain(|socket| socket.strong_count() > 0);
+        sockets.open.push(Arc::downgrade(socket));
+        match sockets.interrupted {
+            true => Err(io::ErrorKind::ConnectionAborted.into()),
+            false => Ok(()),
+        }
+    }
+}
+
+trait Stream: Read + Write + Send {}
+impl<T: Read + Write + Send> Stream for T {}
+
+pub struct Socket {
+    tcp: Arc<TcpStream>,
+    stream: Box<dyn Stream>,
+    interrupter: Interrupter,
+    pub session: i64,
+    sent: i32,
+    /// After a failed read or write, nobody knows where the next message starts.
+    broken: bool,
+}
+
+/// A reply's bytes. It keeps its allocation from one reply to the next.
+#[derive(Default)]
+pub struct Buffer {
+    bytes: Vec<u8>,
+    length: usize,
+    pub session: i64,
+}
+
+impl Buffer {
+    pub fn reply(&self) -> Reply<'_> {
+        Reply(&self.bytes[..self.length])
+    }
+}
+
+impl Socket {
+    pub fn open(address: &Address, settings: &Settings, interrupter: &Interrupter) -> Result<Self> {
+        let explain = |error| match interrupter.is_interrupted() {
+            true => Error::Interrupted,
+            false => error,
+        };
+        let (tcp, stream) = dial(address, settings, interrupter).map_err(|source| {
+            explain(Error::Connect {
+                address: address.to_string(),
+                source,
+            })
+        })?;
+        let mut stream: Box<dyn Stream> = match &settings.tls {
+            Some(tls) => Box::new(tls.handshake(address, stream).map_err(explain)?),
+            None => Box::new(stream),
+        };
+        let mut answer = [0; 8];
+        let greeted = stream.write_all(&GREETING).and_then(|()| stream.flush());
+        match greeted
+            .and_then(|()| stream.read_exact(&mut answer))
+            .map_err(Error::from)
+        {
+            Ok(()) if answer[0] == GREETING[4] => {}
+            Err(Error::TimedOut) => return Err(Error::TimedOut),
+            _ => return Err(explain(Error::Greeting(address.to_string()))),
+        }
+        let interrupter = interrupter.clone();
+        Ok(Self {
+            tcp,
+            stream,
+            interrupter,
+            session: 0,
+            sent: 0,
+            broken: false,
+        })
+    }
+
+    pub fn set_timeout(&self, timeout: Option<Duration>) -> Result<()> {
+        self.tcp.set_read_timeout(timeout)?;
+        Ok(self.tcp.set_write_timeout(timeout)?)
+    }
+
+    pub fn send(&mut self, request: Request) -> Result<()> {
+        let bytes = request.finish(self.session, self.sent);
+        self.sent = self.sent.wrapping_add(1);
+        self.guarded(|stream| {
+            stream.write_all(&bytes)?;
+            Ok(stream.flush()?)
+        })
+    }
+
+    pub fn receive<'a>(&mut self, buffer: &'a mut Buffer) -> Result<Reply<'a>> {
+        self.guarded(|stream| read_message(stream, buffer))?;
+        buffer.reply().check()
+    }
+
+    pub fn exchange<'a>(&mut self, request: Request, buffer: &'a mut Buffer) -> Result<Reply<'a>> {
+        self.send(request)?;
+        self.receive(buffer)
+    }
+
+    /// Gives the connection up, for a caller that will not read the reply that is due.
+    pub fn abandon(&mut self) {
+        self.broken = true;
+    }
+
+    fn guarded(&mut self, io: impl FnOnce(&mut dyn Stream) -> Result<()>) -> Result<()> {
+        let result = match self.broken {
+            true => Err(Error::Lost(io::ErrorKind::NotConnected.into())),
+            false => io(&mut *self.stream),
+        };
+        self.broken = result.is_err();
+        match result {
+            Err(_) if self.interrupter.is_interrupted() => Err(Error::Interrupted),
+            result => result,
+        }
+    }
+}
+
+fn dial(
+    address: &Address,
+    settings: &Settings,
+    interrupter: &Interrupter,
+) -> io::Result<(Arc<TcpStream>, TcpStream)> {
+    let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
+    for target in (address.host.as_str(), address.port).to_socket_addrs()? {
+        outcome = socket2::Socket::new(Domain::for_address(target), Type::STREAM, None).and_then(
+            |socket| {
+                let watched = Arc::new(TcpStream::from(socket.try_clone()?));
+                interrupter.watch(&watched)?;
+                socket.connect_timeout(&target.into(), settings.connect_timeout)?;
+                socket.set_tcp_nodelay(true)?;
+                socket.set_read_timeout(Some(settings.connect_timeout))?;
+                socket.set_write_timeout(Some(settings.connect_timeout))?;
+                if settings.keepalive {
+                    socket.set_tcp_keepalive(
+                        &TcpKeepalive::new().with_time(Duration::from_secs(60)),
+                    )?;
+                }
+                Ok((watched, socket.into()))
+            },
+        );
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}
+
+pub fn read_message(stream: &mut (impl Read + ?Sized), buffer: &mut Buffer) -> Result<()> {
+    let mut header = [0; MESSAGE_HEADER];
+    stream.read_exact(&mut header)?;
+    let mut header = Input(&header);
+    let (session, _number, length) = (header.i64()?, header.i32()?, header.size32()?);
+    let [.., options, _] = header.array::<8>()?;
+    let expanded = if options & COMPRESSED == 0 {
+        length
+    } else {
+        header.size32()?
+    };
+    if length.min(expanded) < SEGMENT_HEADER
+        || length.max(expanded) > MAX_REPLY_BYTES
+        || expanded / LZ4_MAX_RATIO > length
+    {
+        return Err(Error::Protocol("a message has an impossible length"));
+    }
+    buffer.length = 0;
+    buffer.session = session;
+    for start in (0..length).step_by(GROWTH_BYTES) {
+        let end = length.min(start + GROWTH_BYTES);
+        if buffer.bytes.len() < end {
+            buffer.bytes.reserve_exact(end - buffer.bytes.len());
+            buffer.bytes.resize(end, 0);
+        }
+        stream.read_exact(&mut buffer.bytes[start..end])?;
+    }
+    if options & COMPRESSED != 0 {
+        let block = buffer.bytes[SEGMENT_HEADER..length].to_vec();
+        buffer.bytes.resize(buffer.bytes.len().max(expanded), 0);
+        let target = &mut buffer.bytes[SEGMENT_HEADER..expanded];
+        if lz4_flex::block::decompress_into(&block, target).ok() != Some(target.len()) {
+            return Err(Error::Protocol("a compressed message is corrupt"));
+        }
+    }
+    buffer.length = expanded;
+    Ok(())
+}

@@ -1,0 +1,202 @@
+//! TLS, with a failure that says which certificate the server showed.
+
+use std::{
+    net::TcpStream,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use rustls::{
+    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore,
+    SignatureScheme, StreamOwned,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
+    crypto::{self, WebPkiSupportedAlgorithms},
+    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    server::ParsedCertificate,
+};
+use sha2::{Digest, Sha256};
+
+use crate::{Address, Error, Result, TlsProblem};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trust {
+    /// The operating system's authorities.
+    System,
+    /// The certificates in a PEM file: authorities, or the server's own.
+    File(PathBuf),
+    /// The one certificate with this SHA-256, whatever its name and dates.
+    Fingerprint([u8; 32]),
+    /// Encryption without authentication.
+    Anyone,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tls {
+    trust: Trust,
+    listed: Arc<[CertificateDer<'static>]>,
+    server_name: Option<String>,
+}
+
+impl Tls {
+    /// Fails with the reason why the PEM file is of no use.
+    pub fn new(trust: Trust, server_name: Option<String>) -> std::result::Result<Self, String> {
+        let listed = match &trust {
+            Trust::System => rustls_native_certs::load_native_certs().certs,
+            Trust::File(path) => {
+                let pem = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
+                CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes())
+                    .collect::<std::result::Result<Vec<_>, _>>()
+                    .ok()
+                    .filter(|listed| !listed.is_empty())
+                    .ok_or("it holds no PEM certificate")?
+            }
+            Trust::Fingerprint(_) | Trust::Anyone => Vec::new(),
+        };
+        Ok(Self {
+            trust,
+            listed: listed.into(),
+            server_name,
+        })
+    }
+
+    pub(crate) fn handshake(
+        &self,
+        address: &Address,
+        mut tcp: TcpStream,
+    ) -> Result<StreamOwned<ClientConnection, TcpStream>> {
+        let fail = |problem| Error::Tls {
+            address: address.to_string(),
+            problem,
+        };
+        let handshake =
+            |error: &dyn std::fmt::Display| fail(TlsProblem::Handshake(error.to_string()));
+        // Unlike rustls's default provider, ring builds with a C compiler alone.
+        #[allow(deprecated)]
+        let provider = Arc::new(crypto::ring::default_provider());
+        let verifier = Arc::new(Verifier {
+            tls: self.clone(),
+            algorithms: provider.signature_verification_algorithms,
+            refused: OnceLock::new(),
+        });
+        let config = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .map_err(|error| handshake(&error))?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier.clone())
+            .with_no_client_auth();
+        let name = self.server_name.as_ref().unwrap_or(&address.host);
+        let name = ServerName::try_from(name.clone()).map_err(|error| handshake(&error))?;
+        let mut session =
+            ClientConnection::new(Arc::new(config), name).map_err(|error| handshake(&error))?;
+        while session.is_handshaking() {
+            if let Err(error) = session.complete_io(&mut tcp) {
+                return Err(match verifier.refused.get() {
+                    Some((cause, fingerprint)) => fail(self.problem(cause, *fingerprint)),
+                    None => handshake(&error),
+                });
+            }
+        }
+        Ok(StreamOwned::new(session, tcp))
+    }
+
+    fn problem(&self, cause: &rustls::Error, fingerprint: [u8; 32]) -> TlsProblem {
+        use CertificateError::*;
+        match cause {
+            _ if matches!(self.trust, Trust::Fingerprint(_)) => {
+                TlsProblem::WrongFingerprint { fingerprint }
+            }
+            rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
+                TlsProblem::WrongName { fingerprint }
+            }
+            rustls::Error::InvalidCertificate(
+                Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
+            ) => TlsProblem::Expired { fingerprint },
+            _ => TlsProblem::Untrusted { fingerprint },
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    tls: Tls,
+    algorithms: WebPkiSupportedAlgorithms,
+    refused: OnceLock<(rustls::Error, [u8; 32])>,
+}
+
+type Verdict<T> = std::result::Result<T, rustls::Error>;
+
+impl Verifier {
+    fn verify_chain(
+        &self,
+        own: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        now: UnixTime,
+    ) -> Verdict<()> {
+        let parsed = ParsedCertificate::try_from(own)?;
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(self.tls.listed.iter().cloned());
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            &roots,
+            chain,
+            now,
+            self.algorithms.all,
+        ) {
+            // A self-signed certificate often claims to be an authority, which no chain may end in.
+            // Its dates have passed by then, and the user listed this very certificate.
+            Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
+                if self.tls.listed.iter().any(|listed| listed == own) => {}
+            verdict => verdict?,
+        }
+        verify_server_name(&parsed, name)
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Verdict<ServerCertVerified> {
+        let fingerprint: [u8; 32] = Sha256::digest(own).into();
+        match &self.tls.trust {
+            Trust::Anyone => Ok(()),
+            Trust::Fingerprint(wanted) if *wanted == fingerprint => Ok(()),
+            Trust::Fingerprint(_) => Err(CertificateError::ApplicationVerificationFailure.into()),
+            Trust::System | Trust::File(_) => self.verify_chain(own, chain, name, now),
+        }
+        .inspect_err(|cause| {
+            self.refused.get_or_init(|| (cause.clone(), fingerprint));
+        })
+        .map(|()| ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
