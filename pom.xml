@@ -20,6 +20,7 @@
 
   <modules>
     <module>java-shim/connector</module>
+    <module>java-shim/pipeline</module>
   </modules>
 
   <properties>

@@ -80,7 +80,7 @@ public final class SqlScript {
             SqlScript script = new SqlScript(statements);
             for (Statement statement : statements) {
                 place = "in the statement on line " + statement.line + " of " + args[0];
-                script.execute(statement.text);
+                script.execute(statement);
             }
         } catch (Exception | LinkageError e) {
             stderr.println(rootCause(e));
@@ -96,7 +96,7 @@ public final class SqlScript {
         List<Statement> statements = Statement.split(text);
         SqlScript script = new SqlScript(statements);
         for (Statement statement : statements) {
-            script.execute(statement.text);
+            script.execute(statement);
         }
     }
 
@@ -111,7 +111,8 @@ public final class SqlScript {
         }
     }
 
-    private void execute(String sql) throws ExecutionException, InterruptedException {
+    private void execute(Statement statement) throws ExecutionException, InterruptedException {
+        String sql = statement.text;
         Matcher set = SET.matcher(sql);
         Matcher reset = RESET.matcher(sql);
         if (set.matches()) {
@@ -121,7 +122,8 @@ public final class SqlScript {
             configure(key, DEFAULTS.get(key));
         } else {
             planned |= PLANNED.matcher(sql).lookingAt();
-            TableResult result = flink.executeSql(sql);
+            // The blank lines make the parser's line numbers those of the file.
+            TableResult result = flink.executeSql("\n".repeat(statement.line - 1) + sql);
             if (result.getJobClient().isPresent() && INSERT.matcher(sql).lookingAt()) {
                 result.getJobClient().get().getJobExecutionResult().get();
             } else if (result.getResultKind() == ResultKind.SUCCESS_WITH_CONTENT) {

@@ -107,6 +107,8 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
             Native.addLane(handle.id, lane.bytes);
             newLanes.add(lane.id);
         }
+        // An idle reader must hold the watermark again before the others move it.
+        woken.complete(null);
     }
 
     @Override

@@ -1,0 +1,135 @@
+package org.hanacdc.flink.table;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import org.apache.commons.lang3.exception.ExceptionUtils;
+import org.apache.flink.table.api.EnvironmentSettings;
+import org.apache.flink.table.api.ExplainDetail;
+import org.apache.flink.table.api.TableEnvironment;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** Plans on the oldest Flink that we support. Planning needs neither a server nor Rust. */
+class PlanningTest {
+    private static final String COLUMNS =
+            "ID INT, V STRING, F FLOAT, PRIMARY KEY (ID) NOT ENFORCED";
+    private static final String CDC = "'connector' = 'hana-cdc'";
+
+    private TableEnvironment flink = TableEnvironment.create(EnvironmentSettings.inStreamingMode());
+
+    private String plan(String columns, String options, String query) {
+        flink.executeSql(
+                "CREATE TABLE t (" + columns + ") WITH ('password' = 'Hush123', " + options + ")");
+        String plan =
+                flink.explainSql(
+                        query, ExplainDetail.CHANGELOG_MODE, ExplainDetail.JSON_EXECUTION_PLAN);
+        assertThat(plan).doesNotContain("Hush123");
+        return plan.substring(plan.indexOf("== Optimized Physical Plan"));
+    }
+
+    @ParameterizedTest
+    @CsvSource(
+            delimiter = '|',
+            quoteCharacter = '"',
+            value = {
+                "hana-cdc | capture.mode      | rows        | I,UB,UA,D",
+                "hana-cdc | capture.mode      | \" KEYS \"  | I,UA,D",
+                "hana-cdc | capture.mode      | Timestamp   | I,UA,D",
+                "hana-cdc | scan.startup.mode | SNAPSHOT    | I",
+                "hana-cdc | startup-mode      | \"snapshot \" | I",
+                "hana-cdc | scan.read-changelog-as-append-only.enabled | \" TRUE\" | I",
+                "hana     | capture.mode      | rows        | I",
+            })
+    void optionsChooseTheChangelog(String connector, String option, String value, String mode) {
+        String options = String.format("'connector' = '%s', '%s' = '%s'", connector, option, value);
+        assertThat(plan(COLUMNS, options, "SELECT * FROM t"))
+                .contains("fields=[ID, V, F], changelogMode=[" + mode + "]");
+    }
+
+    @Test
+    void batchModeScans() {
+        flink = TableEnvironment.create(EnvironmentSettings.inBatchMode());
+        assertThat(plan(COLUMNS, CDC, "SELECT V FROM t LIMIT 3"))
+                .contains("project=[V]", "limit=[3]");
+    }
+
+    @Test
+    void imagesMakeAnAppendOnlyStream() {
+        String columns = "op_type STRING, `before` ROW<ID INT>, `after` ROW<ID INT>";
+        assertThat(plan(columns, CDC, "SELECT * FROM t WHERE op_type = 'U'"))
+                .contains("filter=[]", "changelogMode=[I]");
+    }
+
+    @Test
+    void flinkKeepsTheFiltersThatItPushes() {
+        assertThat(plan(COLUMNS, CDC, "SELECT V FROM t WHERE ID > 5 AND F > 0.1"))
+                .contains("filter=[>(ID, 5)]", "where=[AND(>(ID, 5), >(F, 0.1");
+    }
+
+    @Test
+    void thePolicyNeverPushesNoFilter() {
+        assertThat(
+                        plan(
+                                COLUMNS,
+                                CDC + ", 'filter.handling.policy' = 'Never'",
+                                "SELECT V FROM t WHERE ID > 5"))
+                .contains("filter=[]");
+    }
+
+    @Test
+    void metadataAndWatermarksArePushedDown() {
+        String columns =
+                "ID INT, op_ts TIMESTAMP_LTZ(3) METADATA VIRTUAL, WATERMARK FOR op_ts AS op_ts";
+        assertThat(plan(columns, CDC, "SELECT * FROM t"))
+                .contains("watermark=[CAST(op_ts")
+                .doesNotContain("WatermarkAssigner");
+    }
+
+    @Test
+    void upsertsNeedAKey() {
+        assertThatThrownBy(
+                        () -> plan("ID INT", CDC + ", 'capture.mode' = 'keys'", "SELECT * FROM t"))
+                .hasStackTraceContaining("Table t needs a primary key");
+    }
+
+    @Test
+    void aScanHasAParallelismOfItsOwn() {
+        assertThat(
+                        plan(
+                                COLUMNS,
+                                "'connector' = 'hana', 'scan.parallelism' = ' 7 '",
+                                "SELECT * FROM t"))
+                .contains("\"parallelism\" : 7");
+    }
+
+    @Test
+    void thisFlinkCannotGiveAChangelogItsOwnParallelism() {
+        flink.getConfig().set("parallelism.default", "2");
+        assertThatThrownBy(
+                        () -> plan(COLUMNS, CDC + ", 'scan.parallelism' = '7'", "SELECT * FROM t"))
+                .hasMessageContainingAll("Flink 1.19", "parallelism.default");
+    }
+
+    @ParameterizedTest
+    @CsvSource({
+        "scan.parallelism, many",
+        "scan.parallelism, 0",
+        "scan.read-changelog-as-append-only.enabled, yes",
+        "lookup.cache, FULL",
+        "lookup.cache, PARTIAL",
+        "lookup.cache, some",
+        "lookup.max-retries, x",
+    })
+    void theRootCauseNamesABadOption(String option, String value) {
+        String options = String.format("'connector' = 'hana', '%s' = '%s'", option, value);
+        String join =
+                "SELECT * FROM (SELECT ID, PROCTIME() AS p FROM t) a JOIN t FOR SYSTEM_TIME AS OF a.p b ON a.ID = b.ID";
+        assertThatThrownBy(() -> plan(COLUMNS, options, join))
+                .satisfies(
+                        e ->
+                                assertThat(ExceptionUtils.getRootCause(e))
+                                        .hasMessageContaining("'" + option + "'"));
+    }
+}
