@@ -124,6 +124,7 @@
         <module>sql-examples/datastream</module>
         <module>tests/e2e/support</module>
         <module>tests/e2e</module>
+        <module>tests/ecosystem</module>
       </modules>
     </profile>
 
