@@ -1,0 +1,177 @@
+package org.hanacdc.flink.catalog;
+
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.concurrent.TimeUnit;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.flink.table.api.DataTypes;
+import org.apache.flink.table.api.Schema;
+import org.apache.flink.table.catalog.CatalogBaseTable;
+import org.apache.flink.table.catalog.CatalogDatabase;
+import org.apache.flink.table.catalog.CatalogDatabaseImpl;
+import org.apache.flink.table.catalog.DefaultCatalogTable;
+import org.apache.flink.table.catalog.ObjectPath;
+import org.apache.flink.table.catalog.exceptions.CatalogException;
+import org.apache.flink.table.catalog.exceptions.DatabaseNotExistException;
+import org.apache.flink.table.catalog.exceptions.TableNotExistException;
+import org.apache.flink.table.catalog.stats.CatalogTableStatistics;
+import org.apache.flink.table.types.DataType;
+import org.apache.flink.table.types.logical.RowType;
+import org.hanacdc.flink.bridge.Spec;
+import org.hanacdc.flink.source.HanaTable;
+
+/** One HANA tenant: its schemas are Flink's databases, and its tables and views Flink's tables. */
+public final class HanaCatalog extends ReadOnlyCatalog {
+    /** Planning one query asks the same questions many times, and each would cost a login. */
+    private static final long MEMORY_NANOS = TimeUnit.SECONDS.toNanos(5);
+
+    private final Map<String, String> options = new TreeMap<>();
+    private final String connector;
+    private final String defaultSchema;
+    private final Spec spec;
+    private final Map<Object, JsonNode> answers = new HashMap<>();
+    private long answeredNanos;
+
+    /** Takes the options of {@code CREATE CATALOG}. */
+    public HanaCatalog(Map<String, String> given) {
+        options.putAll(given);
+        options.remove("type");
+        connector = take("hana", "connector");
+        defaultSchema = take(null, "default-database", "schema-name", "schema");
+        if (!connector.equals("hana") && !connector.equals("hana-cdc")) {
+            throw new CatalogException(
+                    "The catalog's 'connector' must be 'hana', for scans, or 'hana-cdc', for"
+                            + " changelogs.");
+        }
+        for (String name : Arrays.asList("table-name", "tables", "slot.name", "slot-name")) {
+            if (options.containsKey(name)) {
+                throw new CatalogException(
+                        "A catalog's options hold for all its tables, so remove '" + name + "'.");
+            }
+        }
+        spec = Spec.of(options);
+    }
+
+    /** Removes an option that has several names. */
+    private String take(String fallback, String... names) {
+        String value = null;
+        for (String name : names) {
+            String other = options.remove(name);
+            if (other != null && value != null && !other.trim().equals(value)) {
+                throw new CatalogException("Give only one of " + Arrays.toString(names) + ".");
+            }
+            value = other == null ? value : other.trim();
+        }
+        return value == null ? fallback : value;
+    }
+
+    @Override
+    public void open() {
+        // Wrong options and logins show at CREATE CATALOG, rather than at the first query.
+        if (!databaseExists(defaultSchema) && defaultSchema != null) {
+            throw new CatalogException(
+                    "HANA has no schema '" + defaultSchema + "' that this user can see.");
+        }
+    }
+
+    @Override
+    public void close() {}
+
+    @Override
+    public String getDefaultDatabase() {
+        return defaultSchema;
+    }
+
+    @Override
+    public List<String> listDatabases() {
+        return names(ask("schemas"));
+    }
+
+    @Override
+    public boolean databaseExists(String schema) {
+        return listDatabases().stream().anyMatch(name -> name.equalsIgnoreCase(schema));
+    }
+
+    @Override
+    public CatalogDatabase getDatabase(String schema) throws DatabaseNotExistException {
+        if (!databaseExists(schema)) {
+            throw new DatabaseNotExistException("hana", schema);
+        }
+        return new CatalogDatabaseImpl(Collections.emptyMap(), null);
+    }
+
+    @Override
+    public List<String> listTables(String schema) throws DatabaseNotExistException {
+        JsonNode tables = ask(Collections.singletonMap("tables", schema));
+        if (tables.isNull()) {
+            throw new DatabaseNotExistException("hana", schema);
+        }
+        return names(tables);
+    }
+
+    @Override
+    public boolean tableExists(ObjectPath path) {
+        return !describe(path).isNull();
+    }
+
+    @Override
+    public CatalogBaseTable getTable(ObjectPath path) throws TableNotExistException {
+        HanaTable table = table(path);
+        Schema.Builder schema = Schema.newBuilder();
+        for (RowType.RowField column : table.rowType().getFields()) {
+            DataType type = DataTypes.of(column.getType());
+            boolean key = table.key().contains(column.getName());
+            schema.column(column.getName(), key ? type.notNull() : type);
+            column.getDescription().ifPresent(schema::withComment);
+        }
+        if (!table.key().isEmpty()) {
+            schema.primaryKey(table.key());
+        }
+        Map<String, String> with = new TreeMap<>(options);
+        with.put("connector", connector);
+        with.put("schema-name", table.schema());
+        with.put("table-name", table.name());
+        // No public way to make a CatalogTable exists in both Flink 1.18 and 2.
+        return new DefaultCatalogTable(
+                schema.build(), table.comment(), Collections.emptyList(), with) {};
+    }
+
+    @Override
+    public CatalogTableStatistics getTableStatistics(ObjectPath path)
+            throws TableNotExistException {
+        return new CatalogTableStatistics(table(path).rowCount(), -1, -1, -1);
+    }
+
+    private HanaTable table(ObjectPath path) throws TableNotExistException {
+        JsonNode description = describe(path);
+        if (description.isNull()) {
+            throw new TableNotExistException("hana", path);
+        }
+        return new HanaTable(description);
+    }
+
+    private JsonNode describe(ObjectPath path) {
+        return ask(
+                Collections.singletonMap(
+                        "table", Arrays.asList(path.getDatabaseName(), path.getObjectName())));
+    }
+
+    private synchronized JsonNode ask(Object request) {
+        if (answers.isEmpty() || System.nanoTime() - answeredNanos > MEMORY_NANOS) {
+            answers.clear();
+            answeredNanos = System.nanoTime();
+        }
+        return answers.computeIfAbsent(request, spec::describe);
+    }
+
+    private static List<String> names(JsonNode array) {
+        List<String> names = new ArrayList<>();
+        array.forEach(name -> names.add(name.asText()));
+        return names;
+    }
+}

@@ -1,0 +1,55 @@
+package org.hanacdc.flink.pipeline;
+
+import java.util.Collections;
+import java.util.IdentityHashMap;
+import java.util.Map;
+import org.apache.flink.api.common.typeinfo.TypeInformation;
+import org.apache.flink.cdc.common.data.RecordData;
+import org.apache.flink.cdc.common.event.CreateTableEvent;
+import org.apache.flink.cdc.common.event.DataChangeEvent;
+import org.apache.flink.cdc.common.event.Event;
+import org.apache.flink.cdc.runtime.typeutils.EventTypeInfo;
+import org.apache.flink.util.Collector;
+import org.hanacdc.flink.source.HanaChange;
+import org.hanacdc.flink.source.HanaDeserializer;
+import org.hanacdc.flink.source.HanaTable;
+
+/**
+ * Turns changes into Flink CDC's events. Its operators keep no schemas across a restore, so every
+ * reader announces each of its tables again whenever it starts.
+ */
+final class Events implements HanaDeserializer<Event> {
+    private static final long serialVersionUID = 1L;
+
+    private final IdentityHashMap<HanaTable, Records> tables = new IdentityHashMap<>();
+
+    @Override
+    public void begin(HanaTable table, Collector<Event> out) {
+        Records records = new Records(table);
+        tables.put(table, records);
+        out.collect(new CreateTableEvent(records.id, records.schema));
+    }
+
+    @Override
+    public void deserialize(HanaChange change, Collector<Event> out) {
+        Records table = tables.get(change.table());
+        RecordData before = table.convert(change.before());
+        RecordData after = table.convert(change.after());
+        Map<String, String> meta =
+                Collections.singletonMap(OpTsColumn.NAME, Long.toString(change.timestampMillis()));
+        if (change.operation() == HanaChange.Operation.INSERT) {
+            out.collect(DataChangeEvent.insertEvent(table.id, after, meta));
+        } else if (after == null) {
+            out.collect(DataChangeEvent.deleteEvent(table.id, before, meta));
+        } else if (before == null) {
+            out.collect(DataChangeEvent.replaceEvent(table.id, after, meta));
+        } else {
+            out.collect(DataChangeEvent.updateEvent(table.id, before, after, meta));
+        }
+    }
+
+    @Override
+    public TypeInformation<Event> getProducedType() {
+        return new EventTypeInfo();
+    }
+}

@@ -1,0 +1,35 @@
+package org.hanacdc.flink.pipeline;
+
+import java.util.Map;
+import org.apache.flink.cdc.common.source.DataSource;
+import org.apache.flink.cdc.common.source.EventSourceProvider;
+import org.apache.flink.cdc.common.source.FlinkSourceProvider;
+import org.apache.flink.cdc.common.source.MetadataAccessor;
+import org.apache.flink.cdc.common.source.SupportedMetadataColumn;
+import org.hanacdc.flink.bridge.Spec;
+import org.hanacdc.flink.source.HanaSource;
+
+/** {@link HanaSource} as Flink CDC wants it. */
+final class HanaDataSource implements DataSource {
+    private final Map<String, String> options;
+
+    HanaDataSource(Map<String, String> options) {
+        this.options = options;
+    }
+
+    @Override
+    public EventSourceProvider getEventSourceProvider() {
+        return FlinkSourceProvider.of(
+                HanaSource.builder().options(options).deserializer(new Events()).build());
+    }
+
+    @Override
+    public MetadataAccessor getMetadataAccessor() {
+        return new HanaMetadata(Spec.of(options));
+    }
+
+    @Override
+    public SupportedMetadataColumn[] supportedMetadataColumns() {
+        return new SupportedMetadataColumn[] {new OpTsColumn()};
+    }
+}

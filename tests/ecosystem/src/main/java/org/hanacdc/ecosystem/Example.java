@@ -1,0 +1,140 @@
+package org.hanacdc.ecosystem;
+
+import com.sun.net.httpserver.HttpServer;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.concurrent.Callable;
+import org.hanacdc.examples.SqlScript;
+import org.hanacdc.testing.Hana;
+
+/**
+ * Runs one of the examples that write to another system. It starts the stand-in and the sink,
+ * changes orders while the job runs, and shows the sink each time that it has caught up.
+ */
+public final class Example {
+    private static final String ORDERS = "SELECT * FROM SAPHANA.ORDER_HEADER";
+    private static final List<String> CHANGES =
+            List.of(
+                    "INSERT INTO SAPHANA.ORDER_HEADER VALUES (4, 101, '2024-03-05 11:00:00', 19.99, 'OPEN')",
+                    "UPDATE SAPHANA.ORDER_HEADER SET STATUS = 'SHIPPED' WHERE ORDER_ID = 2",
+                    "DELETE FROM SAPHANA.ORDER_HEADER WHERE ORDER_ID = 3");
+
+    private final Hana hana;
+    private final Path scratch;
+    private final Path lake;
+    private final String job;
+
+    private Example(Hana hana, String name, Path scratch) throws IOException {
+        this.hana = hana;
+        this.scratch = scratch;
+        lake = scratch.resolve("lake");
+        Path examples = Hana.root().resolve("sql-examples");
+        String sample = Files.readString(examples.resolve("sample.sql"));
+        hana.admin().execute(sample.replaceAll("(?m)^ *--.*", "").strip().split("(?m);$"));
+        String file = name.endsWith("pipeline") ? "pipeline.yaml" : "job.sql";
+        job =
+                Files.readString(examples.resolve(name).resolve(file))
+                        .replace("30015", Integer.toString(hana.port))
+                        .replace("/data/lake", lake.toString());
+    }
+
+    /** Takes the example's name and an empty directory. */
+    public static void main(String[] args) {
+        int status = 0;
+        try (Hana hana = Hana.standIn()) {
+            new Example(hana, args[0], Path.of(args[1])).run(args[0]);
+        } catch (Exception | LinkageError e) {
+            e.printStackTrace(System.err);
+            status = 1;
+        }
+        // Also ends the cluster and the broker.
+        System.exit(status);
+    }
+
+    private void run(String name) throws Exception {
+        if (name.equals("doris")) {
+            planDoris();
+            return;
+        }
+        Flink flink = new Flink(scratch);
+        switch (name) {
+            case "kafka" -> {
+                Kafka kafka = new Kafka(scratch);
+                flink.startSql(job.replace("127.0.0.1:9092", kafka.address));
+                follow(flink, () -> kafka.debeziumRows("orders"), ORDERS);
+                System.out.println("\n# The topic's messages, by partition:");
+                kafka.committed("orders").forEach(message -> System.out.println(message.value()));
+            }
+            case "upsert-kafka" -> {
+                Kafka kafka = new Kafka(scratch);
+                flink.startSql(job.replace("127.0.0.1:9092", kafka.address));
+                follow(
+                        flink,
+                        () -> kafka.upsertRows("revenue"),
+                        "SELECT STATUS, COUNT(*), SUM(AMOUNT) FROM SAPHANA.ORDER_HEADER GROUP BY STATUS");
+            }
+            case "iceberg" -> {
+                flink.startSql(job);
+                follow(flink, () -> Iceberg.rows(lake, "sales.orders"), ORDERS);
+            }
+            case "iceberg-pipeline" -> {
+                flink.startPipeline(job, null);
+                follow(flink, () -> Iceberg.rows(lake, "sales.ORDER_HEADER"), ORDERS);
+            }
+            case "pipeline" -> {
+                flink.startPipeline(job, null);
+                follow(
+                        flink,
+                        () -> MemorySink.rows("sales.orders"),
+                        "SELECT ORDER_ID, AMOUNT, LOWER(STATUS) FROM SAPHANA.ORDER_HEADER");
+            }
+            default -> throw new IllegalArgumentException("There is no example " + name + ".");
+        }
+        flink.close();
+    }
+
+    private void follow(Flink flink, Callable<List<String>> sink, String query) throws Exception {
+        show("The sink, after the snapshot:", flink, sink, query);
+        System.out.println();
+        for (String change : CHANGES) {
+            System.out.println("HANA> " + change + ";");
+            hana.admin().execute(change);
+        }
+        System.out.println();
+        show("The sink, after these changes:", flink, sink, query);
+    }
+
+    private void show(String title, Flink flink, Callable<List<String>> sink, String query)
+            throws Exception {
+        flink.await(() -> Rows.requireEqual(sink.call(), Rows.of(hana.admin().query(query))));
+        System.out.println("# " + title);
+        sink.call().forEach(System.out::println);
+    }
+
+    /** Doris's connector asks for the table's key model while it plans, so a stub answers that. */
+    private void planDoris() throws Exception {
+        byte[] schema =
+                "{\"code\":0,\"data\":{\"status\":200,\"keysType\":\"UNIQUE_KEYS\",\"properties\":[]}}"
+                        .getBytes(StandardCharsets.UTF_8);
+        HttpServer stub =
+                HttpServer.create(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0), 0);
+        stub.createContext(
+                "/api/sales/orders/_schema",
+                exchange -> {
+                    exchange.sendResponseHeaders(200, schema.length);
+                    exchange.getResponseBody().write(schema);
+                    exchange.close();
+                });
+        stub.start();
+        System.out.println(
+                "# No Doris server is started. This is the plan for its real connector:");
+        SqlScript.run(
+                job.replace("127.0.0.1:8030", "127.0.0.1:" + stub.getAddress().getPort())
+                        .replace("INSERT INTO", "EXPLAIN CHANGELOG_MODE INSERT INTO"));
+    }
+}

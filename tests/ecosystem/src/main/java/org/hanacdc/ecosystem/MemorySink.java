@@ -1,0 +1,128 @@
+package org.hanacdc.ecosystem;
+
+import java.time.LocalDate;
+import java.time.LocalTime;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import org.apache.flink.api.connector.sink2.Sink;
+import org.apache.flink.api.connector.sink2.SinkWriter;
+import org.apache.flink.cdc.common.configuration.ConfigOption;
+import org.apache.flink.cdc.common.data.RecordData;
+import org.apache.flink.cdc.common.event.CreateTableEvent;
+import org.apache.flink.cdc.common.event.DataChangeEvent;
+import org.apache.flink.cdc.common.event.Event;
+import org.apache.flink.cdc.common.event.OperationType;
+import org.apache.flink.cdc.common.event.TableId;
+import org.apache.flink.cdc.common.factories.DataSinkFactory;
+import org.apache.flink.cdc.common.schema.Schema;
+import org.apache.flink.cdc.common.sink.DataSink;
+import org.apache.flink.cdc.common.sink.EventSinkProvider;
+import org.apache.flink.cdc.common.sink.FlinkSinkProvider;
+import org.apache.flink.cdc.common.sink.MetadataApplier;
+import org.apache.flink.cdc.common.types.DataType;
+
+/** The pipeline sink {@code type: memory}: upserts into tables in this JVM. */
+public final class MemorySink implements DataSinkFactory, DataSink {
+    static final Map<String, Schema> SCHEMAS = new ConcurrentHashMap<>();
+    static final Map<String, Map<List<Object>, List<Object>>> TABLES = new ConcurrentHashMap<>();
+    static final Set<OperationType> OPERATIONS = ConcurrentHashMap.newKeySet();
+
+    static void clear() {
+        SCHEMAS.clear();
+        TABLES.clear();
+        OPERATIONS.clear();
+    }
+
+    static List<String> rows(String table) {
+        return Rows.of(TABLES.getOrDefault(table, Map.of()).values());
+    }
+
+    @Override
+    public String identifier() {
+        return "memory";
+    }
+
+    @Override
+    public Set<ConfigOption<?>> requiredOptions() {
+        return Set.of();
+    }
+
+    @Override
+    public Set<ConfigOption<?>> optionalOptions() {
+        return Set.of();
+    }
+
+    @Override
+    public DataSink createDataSink(Context context) {
+        return this;
+    }
+
+    @Override
+    @SuppressWarnings("deprecation") // Flink CDC 3.2 creates writers in the old way only.
+    public EventSinkProvider getEventSinkProvider() {
+        return FlinkSinkProvider.of((Sink<Event>) context -> new Writer());
+    }
+
+    @Override
+    public MetadataApplier getMetadataApplier() {
+        return event -> {
+            if (event instanceof CreateTableEvent created) {
+                SCHEMAS.put(created.tableId().identifier(), created.getSchema());
+            }
+        };
+    }
+
+    private static final class Writer implements SinkWriter<Event> {
+        private final Map<TableId, Schema> schemas = new HashMap<>();
+
+        @Override
+        public void write(Event event, SinkWriter.Context context) {
+            if (event instanceof CreateTableEvent created) {
+                schemas.put(created.tableId(), created.getSchema());
+            } else if (event instanceof DataChangeEvent change) {
+                OPERATIONS.add(change.op());
+                Schema schema = schemas.get(change.tableId());
+                Map<List<Object>, List<Object>> table =
+                        TABLES.computeIfAbsent(
+                                change.tableId().identifier(), id -> new ConcurrentHashMap<>());
+                boolean delete = change.op() == OperationType.DELETE;
+                List<Object> row = values(schema, delete ? change.before() : change.after());
+                List<Object> key =
+                        schema.primaryKeys().stream()
+                                .map(name -> row.get(schema.getColumnNames().indexOf(name)))
+                                .toList();
+                table.compute(key, (same, old) -> delete ? null : row);
+            }
+        }
+
+        private static List<Object> values(Schema schema, RecordData record) {
+            List<Object> values = new ArrayList<>();
+            for (int i = 0; i < schema.getColumnCount(); i++) {
+                DataType type = schema.getColumnDataTypes().get(i);
+                Object value = RecordData.createFieldGetter(type, i).getFieldOrNull(record);
+                values.add(
+                        value == null
+                                ? null
+                                : switch (type.getTypeRoot()) {
+                                    case DATE -> LocalDate.ofEpochDay(record.getInt(i));
+                                    case TIME_WITHOUT_TIME_ZONE ->
+                                            LocalTime.ofSecondOfDay(record.getInt(i) / 1000);
+                                    case VARBINARY -> HexFormat.of().formatHex((byte[]) value);
+                                    default -> value.toString();
+                                });
+            }
+            return values;
+        }
+
+        @Override
+        public void flush(boolean endOfInput) {}
+
+        @Override
+        public void close() {}
+    }
+}

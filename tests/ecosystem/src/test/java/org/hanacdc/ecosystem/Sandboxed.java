@@ -1,0 +1,73 @@
+package org.hanacdc.ecosystem;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.nio.file.Path;
+import java.util.List;
+import java.util.concurrent.Callable;
+import org.hanacdc.testing.Sandbox;
+import org.hanacdc.testing.Session;
+import org.hanacdc.testing.Writers;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Gives each test a sandbox on the shared server, and a cluster if it asks for one. */
+abstract class Sandboxed {
+    static final int ROWS = 2000;
+
+    final Sandbox box = new Sandbox();
+    final Session sql = box.sql;
+    @TempDir Path directory;
+    private Flink flink;
+
+    @AfterEach
+    void close() throws Exception {
+        if (flink != null) {
+            flink.close();
+        }
+        box.close();
+    }
+
+    Flink flink() throws Exception {
+        if (flink == null) {
+            flink = new Flink(directory);
+        }
+        return flink;
+    }
+
+    /** The statement that creates the catalog {@code hana}, with name, value, name, value. */
+    String catalog(String... options) {
+        return "CREATE CATALOG hana WITH ('type' = 'hana', %s)"
+                .formatted(Sandbox.with(box.options(options)));
+    }
+
+    /** The {@code source} block of a pipeline, with name, value, name, value. */
+    String source(String... options) {
+        StringBuilder yaml = new StringBuilder("source:\n  type: hana-cdc\n");
+        box.options(options)
+                .forEach((key, value) -> yaml.append("  %s: '%s'\n".formatted(key, value)));
+        return yaml.toString();
+    }
+
+    void awaitEqual(Callable<List<String>> sink, String query) {
+        List<String> table = Rows.of(sql.query(query));
+        flink.await(() -> Rows.requireEqual(sink.call(), table));
+    }
+
+    /** Applications write to T before, during and after the loss of the job's TaskManager. */
+    void writeThroughFailover(long seed) throws Exception {
+        try (Writers writers = new Writers(box, "T", ROWS, seed, Writers.Style.ANYTHING)) {
+            awaitCommits(writers);
+            flink.awaitCheckpoint();
+            awaitCommits(writers);
+            flink.failOver();
+            awaitCommits(writers);
+        }
+        assertThat(flink.restores()).isPositive();
+    }
+
+    private void awaitCommits(Writers writers) {
+        int before = writers.commits();
+        flink.await(() -> assertThat(writers.commits()).isGreaterThan(before + 30));
+    }
+}

@@ -1,0 +1,156 @@
+package org.hanacdc.ecosystem;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.IOException;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpResponse;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.awaitility.Awaitility;
+import org.hanacdc.testing.Hana;
+
+/** A JobManager and a TaskManager, started by a Flink distribution's own scripts. */
+final class Standalone implements AutoCloseable {
+    private final Path home;
+    private final Path directory;
+    private final int rest = Kafka.freePort();
+    private final HttpClient http =
+            HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
+    private final List<Process> processes = new ArrayList<>();
+
+    /** Everything that it writes goes to {@code directory}; {@code extra} jars go in its lib. */
+    Standalone(String version, Path directory, List<Path> extra) throws Exception {
+        this.directory = directory;
+        Process fetch =
+                new ProcessBuilder(
+                                Hana.root().resolve("tests/clusters/flink-home").toString(),
+                                version)
+                        .redirectError(ProcessBuilder.Redirect.INHERIT)
+                        .start();
+        home =
+                Path.of(
+                        new String(fetch.getInputStream().readAllBytes(), StandardCharsets.UTF_8)
+                                .strip());
+        assertThat(fetch.waitFor()).as("fetching Flink " + version).isZero();
+
+        Path lib = Files.createDirectory(directory.resolve("lib"));
+        try (Stream<Path> own = Files.list(home.resolve("lib"))) {
+            for (Path jar : Stream.concat(own, extra.stream()).toList()) {
+                Files.createSymbolicLink(lib.resolve(jar.getFileName()), jar);
+            }
+        }
+        String logging = "log4j-console.properties";
+        Files.copy(home.resolve("conf").resolve(logging), directory.resolve(logging));
+        Files.writeString(
+                directory.resolve(version.startsWith("1.18") ? "flink-conf.yaml" : "config.yaml"),
+                """
+                env.java.opts.all: -XX:TieredStopAtLevel=1 --add-opens=java.base/java.lang=ALL-UNNAMED --add-opens=java.base/java.util=ALL-UNNAMED --add-opens=java.base/java.time=ALL-UNNAMED
+                env.pid.dir: %s
+                env.log.dir: %1$s
+                io.tmp.dirs: %1$s
+                state.checkpoints.dir: file://%1$s/state
+                rest.port: %d
+                rest.address: 127.0.0.1
+                rest.bind-address: 127.0.0.1
+                jobmanager.rpc.port: %d
+                jobmanager.rpc.address: 127.0.0.1
+                jobmanager.bind-host: 127.0.0.1
+                jobmanager.memory.process.size: 1g
+                taskmanager.host: 127.0.0.1
+                taskmanager.bind-host: 127.0.0.1
+                taskmanager.memory.process.size: 1728m
+                taskmanager.numberOfTaskSlots: 2
+                parallelism.default: 2
+                execution.checkpointing.interval: 1s
+                restart-strategy.type: none
+                """
+                        .formatted(directory, rest, Kafka.freePort()));
+    }
+
+    void start() throws IOException {
+        launch("jobmanager", List.of("jobmanager.sh", "start-foreground"));
+        launch("taskmanager", List.of("taskmanager.sh", "start-foreground"));
+        awaitReply("/overview", "\"slots-available\":2");
+    }
+
+    /** Submits {@link ClusterJob} with {@code flink run}, and gives the job's id. */
+    String submit(Path jar, String... statements) throws Exception {
+        List<String> command =
+                new ArrayList<>(
+                        List.of(
+                                "flink",
+                                "run",
+                                "-d",
+                                "-c",
+                                ClusterJob.class.getName(),
+                                jar.toString()));
+        command.addAll(List.of(statements));
+        assertThat(launch("client", command).waitFor(3, TimeUnit.MINUTES)).isTrue();
+        Matcher job = Pattern.compile("submitted with JobID (\\w+)").matcher(output("client"));
+        assertThat(job.find()).as(output("client")).isTrue();
+        return job.group(1);
+    }
+
+    void cancel(String job) throws Exception {
+        request("PATCH", "/jobs/" + job);
+        awaitReply("/jobs/" + job + "/status", "CANCELED");
+    }
+
+    void requireNoFailure(String job) throws Exception {
+        assertThat(request("GET", "/jobs/" + job + "/exceptions")).contains("\"entries\":[]");
+    }
+
+    String output(String process) throws IOException {
+        return new String(
+                Files.readAllBytes(directory.resolve(process + ".txt")), StandardCharsets.UTF_8);
+    }
+
+    void awaitReply(String path, String pattern) {
+        Awaitility.await()
+                .atMost(Flink.PATIENCE)
+                .ignoreExceptionsInstanceOf(IOException.class)
+                .untilAsserted(() -> assertThat(request("GET", path)).containsPattern(pattern));
+    }
+
+    private String request(String method, String path) throws IOException, InterruptedException {
+        HttpRequest request =
+                HttpRequest.newBuilder(URI.create("http://127.0.0.1:" + rest + path))
+                        .method(method, HttpRequest.BodyPublishers.noBody())
+                        .build();
+        return http.send(request, HttpResponse.BodyHandlers.ofString()).body();
+    }
+
+    private Process launch(String name, List<String> script) throws IOException {
+        List<String> command = new ArrayList<>(script);
+        command.set(0, home.resolve("bin").resolve(script.get(0)).toString());
+        ProcessBuilder builder =
+                new ProcessBuilder(command)
+                        .directory(directory.toFile())
+                        .redirectErrorStream(true)
+                        .redirectOutput(directory.resolve(name + ".txt").toFile());
+        builder.environment().put("FLINK_HOME", home.toString());
+        builder.environment().put("FLINK_CONF_DIR", directory.toString());
+        builder.environment().put("FLINK_LIB_DIR", directory.resolve("lib").toString());
+        Process process = builder.start();
+        processes.add(process);
+        return process;
+    }
+
+    @Override
+    public void close() {
+        for (Process process : processes) {
+            process.descendants().forEach(ProcessHandle::destroyForcibly);
+            process.destroyForcibly().onExit().join();
+        }
+    }
+}
