@@ -1,0 +1,148 @@
+//! Finding the tenant, the two SCRAM logins, and the connect options.
+
+use super::packet::{Reply, Request, Setting, part, push_bytes};
+use super::rows::Format;
+use crate::bytes::Reader;
+use crate::error::{Error, Result, fail};
+use crate::server::{Server, TENANT};
+use crate::session::Session;
+use crate::{switches, text};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest, Sha256};
+use std::net::TcpStream;
+use std::sync::Arc;
+
+const ROUNDS: u32 = 15_000;
+const PBKDF2: &[u8] = b"SCRAMPBKDF2SHA256";
+const SCRAM: &[u8] = b"SCRAMSHA256";
+const LZ4_SUPPORTED: i32 = 0x100;
+const LZ4_ENABLED: i32 = 0x200;
+
+/// A password, salted for each of the two methods.
+#[derive(Clone)]
+pub struct Verifier {
+    salt: [u8; 16],
+    scram: [u8; 32],
+    pbkdf2: [u8; 32],
+}
+
+pub struct Challenge {
+    user: String,
+    method: &'static [u8],
+    client_nonce: Vec<u8>,
+    server_nonce: [u8; 48],
+}
+
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system has a source of random bytes");
+    bytes
+}
+
+fn hmac(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
+    let mut mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
+    parts.iter().for_each(|part| mac.update(part));
+    mac.finalize().into_bytes().into()
+}
+
+impl Verifier {
+    pub fn new(password: &str) -> Self {
+        let (password, salt) = (text::to_unicode(password), random());
+        Self { salt, scram: hmac(password.as_bytes(), &[&salt]), pbkdf2: pbkdf2::pbkdf2_hmac_array::<Sha256, 32>(password.as_bytes(), &salt, ROUNDS) }
+    }
+
+    pub fn accepts(&self, password: &str) -> bool {
+        hmac(password.as_bytes(), &[&self.salt]) == self.scram
+    }
+}
+
+fn read_fields(mut reader: Reader<'_>) -> Result<Vec<&[u8]>> {
+    let fields = (0..reader.u16()?).map(|_| {
+        let length = match reader.u8()? {
+            246 => reader.u16()?.into(),
+            247 => reader.u32()? as usize,
+            255 => usize::from(reader.be16()? as u16),
+            short => short.into(),
+        };
+        reader.take(length)
+    });
+    fields.collect()
+}
+
+fn fields(fields: &[&[u8]]) -> Vec<u8> {
+    let mut out = vec![fields.len() as u8, 0];
+    fields.iter().for_each(|field| push_bytes(&mut out, field));
+    out
+}
+
+fn redirect(reply: &mut Reply, target: &str) -> bool {
+    let Some((host, port)) = switches::address(target) else { return false };
+    reply.options(part::DB_CONNECT_INFO, &[(4, Setting::Bool(false)), (2, Setting::Text(host.into())), (3, Setting::Int(port.into()))]);
+    true
+}
+
+pub fn find_tenant(server: &Server, request: &Request, reply: &mut Reply) -> Result<()> {
+    if let Some(Setting::Text(name)) = request.option(part::DB_CONNECT_INFO, 1)? && !name.eq_ignore_ascii_case(TENANT) {
+        return fail(2, format!("database '{name}' not connected"));
+    }
+    if !redirect(reply, &server.switch("redirect")) {
+        reply.options(part::DB_CONNECT_INFO, &[(4, Setting::Bool(true))]);
+    }
+    Ok(())
+}
+
+/// `None` if the client was sent elsewhere.
+pub fn challenge(server: &Server, request: &Request, reply: &mut Reply) -> Result<Option<Challenge>> {
+    if redirect(reply, &server.switch("cloud-redirect")) {
+        return Ok(None);
+    }
+    let given = read_fields(request.reader(part::AUTHENTICATION)?)?;
+    let (user, offers) = given.split_first().ok_or_else(|| Error::new(10, ""))?;
+    let user = text::from_cesu8(user)?;
+    let user = user.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"')).map_or(user.to_uppercase(), str::to_owned);
+    let methods: &[&[u8]] = if server.switch("auth") == "scram" { &[SCRAM] } else { &[PBKDF2, SCRAM] };
+    let offered = methods.iter().find_map(|method| offers.chunks_exact(2).find(|offer| offer[0] == *method).map(|offer| (*method, offer[1])));
+    let (method, client_nonce) = offered.ok_or_else(|| Error::new(10, ""))?;
+    let salt = server.catalog().users.get(&user).map_or_else(random, |user| user.verifier.salt);
+    let server_nonce = random();
+    let details: [&[u8]; 3] = [&salt, &server_nonce, &ROUNDS.to_be_bytes()];
+    reply.part(part::AUTHENTICATION, 1, &fields(&[method, &fields(&details[..if method == PBKDF2 { 3 } else { 2 }])]));
+    Ok(Some(Challenge { user, method, client_nonce: client_nonce.to_vec(), server_nonce }))
+}
+
+/// The session, its data format, and whether replies are compressed.
+pub fn connect(server: &Arc<Server>, socket: &TcpStream, challenge: &Challenge, request: &Request, reply: &mut Reply) -> Result<(Session, Format, bool)> {
+    let Challenge { user, method, client_nonce, server_nonce } = challenge;
+    let given = read_fields(request.reader(part::AUTHENTICATION)?)?;
+    let mut server_proof = Vec::new();
+    server.authenticate(user, |verifier| {
+        let salted = if *method == PBKDF2 { &verifier.pbkdf2 } else { &verifier.scram };
+        let key = Sha256::digest(salted);
+        let signature = hmac(&Sha256::digest(key), &[&verifier.salt, server_nonce, client_nonce]);
+        if *method == PBKDF2 {
+            server_proof = fields(&[&hmac(&hmac(salted, &[&verifier.salt]), &[client_nonce, &verifier.salt, server_nonce])]);
+        }
+        let expected = key.iter().zip(signature).map(|(a, b)| a ^ b);
+        matches!(given[..], [_, used, [_, _, 32, proof @ ..]] if used == *method && expected.eq(proof.iter().copied()))
+    })?;
+    let number = |key| request.option(part::CONNECT_OPTIONS, key).map(|value| if let Some(Setting::Int(number)) = value { number } else { 0 });
+    let version = number(23)?.clamp(1, server.switch("data-format").parse().unwrap_or(8));
+    let format = Format { version, arrays: request.option(part::CONNECT_OPTIONS, 36)? == Some(Setting::Bool(true)) };
+    let wishes = if server.switch("compression") == "on" { number(49)? & (LZ4_SUPPORTED | LZ4_ENABLED) } else { 0 };
+    let session = Session::open(server, user, socket)?;
+    reply.part(part::AUTHENTICATION, 1, &fields(&[method, &server_proof]));
+    let mut options = vec![
+        (1, Setting::Int(session.link.id as i32)),
+        (2, Setting::Bool(true)),
+        (11, Setting::Text(TENANT.into())),
+        (12, Setting::Int(version)),
+        (15, Setting::Int(0)),
+        (23, Setting::Int(version)),
+        (36, Setting::Bool(format.arrays)),
+        (44, Setting::Text(server.switch("version"))),
+        (45, Setting::Text(TENANT.into())),
+    ];
+    options.extend((wishes != 0).then_some((49, Setting::Int(wishes))));
+    reply.options(part::CONNECT_OPTIONS, &options);
+    Ok((session, format, wishes == LZ4_SUPPORTED | LZ4_ENABLED))
+}

@@ -1,0 +1,149 @@
+-- What translated statements call. Dates and times are HANA's integers: see value/calendar.rs.
+CREATE SCHEMA live;
+SET search_path = public;
+
+CREATE FUNCTION h_fail(code int, detail text) RETURNS int LANGUAGE plpgsql AS $$
+BEGIN RAISE EXCEPTION USING MESSAGE = coalesce(detail, ''), DETAIL = code; END $$;
+
+CREATE FUNCTION h_fit(v text, size int, code int, name text) RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN IF length(v) > size THEN PERFORM h_fail(code, name); END IF; RETURN v; END $$;
+
+CREATE FUNCTION h_fit(v bytea, size int, code int, name text) RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN IF length(v) > size THEN PERFORM h_fail(code, name); END IF; RETURN v; END $$;
+
+CREATE FUNCTION h_dimensions(v bytea, size int) RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN IF length(v) <> 4 + 4 * size THEN PERFORM h_fail(274, 'the vector has another dimension'); END IF; RETURN v; END $$;
+
+CREATE FUNCTION h_tinyint(v int2) RETURNS int2 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN IF v NOT BETWEEN 0 AND 255 THEN PERFORM h_fail(314, 'the value does not fit TINYINT'); END IF; RETURN v; END $$;
+
+CREATE FUNCTION h_number(v text) RETURNS numeric LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN IF v ~* '[nf]' THEN PERFORM h_fail(339, v); END IF; RETURN v::numeric; END $$;
+
+CREATE FUNCTION h_floating(v numeric, digits int) RETURNS numeric LANGUAGE sql IMMUTABLE STRICT AS $$
+SELECT trim_scale(round(v, digits - CASE WHEN abs(v) >= 1 THEN length(trunc(abs(v))::text)
+    ELSE length(ltrim(abs(v)::text, '0.')) - scale(v) END)) $$;
+
+CREATE FUNCTION h_alphanum(v text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+SELECT CASE WHEN v ~ '^[0-9]+$' THEN chr(1) || lpad(v, 127, '0') ELSE v END $$;
+
+CREATE FUNCTION h_alphanum_text(v text, size int) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+SELECT CASE WHEN ascii(v) = 1 THEN right(v, greatest(size, length(ltrim(substr(v, 2), '0')))) ELSE v END $$;
+
+-- The inverse of the mapping in text.rs, as CESU-8.
+CREATE FUNCTION h_bytes(v text) RETURNS bytea LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN
+    IF octet_length(v) = length(v) THEN RETURN convert_to(v, 'UTF8'); END IF;
+    RETURN (SELECT string_agg(CASE WHEN u < 55296 THEN convert_to(c, 'UTF8') WHEN u = 65536 THEN '\x00'
+        ELSE substr(int4send(14712960 + (u >> 12 << 16) + ((u >> 6 & 63) << 8) + (u & 63)), 2) END, '' ORDER BY n)
+        FROM string_to_table(v, NULL) WITH ORDINALITY AS s(c, n), LATERAL (SELECT ascii(c) - 2048 AS u) units);
+END $$;
+
+CREATE FUNCTION h_little_endian(v bytea) RETURNS bytea LANGUAGE sql IMMUTABLE STRICT AS $$
+SELECT string_agg(substr(v, n, 1), '' ORDER BY n DESC) FROM generate_series(1, length(v)) n $$;
+
+CREATE FUNCTION h_vector(v float4[]) RETURNS bytea LANGUAGE sql IMMUTABLE STRICT AS $$
+SELECT h_little_endian(int4send(cardinality(v))) || string_agg(h_little_endian(float4send(f)), '' ORDER BY n)
+FROM unnest(v) WITH ORDINALITY AS s(f, n) $$;
+
+CREATE FUNCTION h_ticks(t timestamp) RETURNS int8 LANGUAGE sql IMMUTABLE AS $$
+SELECT (extract(epoch FROM t) * 10000000)::int8 + 621357696000000001 $$;
+
+CREATE FUNCTION h_timestamp(ticks int8) RETURNS timestamp LANGUAGE sql IMMUTABLE AS $$
+SELECT timestamp '1970-01-01' + ((ticks - 1) / 10000000 - 62135769600) * interval '1 second' $$;
+
+CREATE FUNCTION h_shift(ticks int8, source text, target text) RETURNS int8 LANGUAGE sql STABLE STRICT AS $$
+SELECT CASE WHEN ticks = 0 THEN 0
+    ELSE h_ticks(h_timestamp(ticks) AT TIME ZONE source AT TIME ZONE target) + (ticks - 1) % 10000000 END $$;
+
+CREATE FUNCTION h_add(ticks int8, more int8) RETURNS int8 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN
+    IF ticks = 0 THEN RETURN 0; END IF;
+    IF ticks + more NOT BETWEEN 1 AND 3155380704000000000 THEN PERFORM h_fail(303, 'out of range'); END IF;
+    RETURN ticks + more;
+END $$;
+
+-- The day as the number YYYYMMDD.
+CREATE FUNCTION h_civil(ticks int8) RETURNS int LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE j int := (ticks - 1) / 864000000000 + 1721424; c int := 0; r int := j + 32082; y int; m int;
+BEGIN
+    IF ticks = 0 THEN RETURN 0; END IF;
+    IF j >= 2299161 THEN c := (4 * (j + 32044) + 3) / 146097; r := j + 32044 - 146097 * c / 4; END IF;
+    y := (4 * r + 3) / 1461; r := r - 1461 * y / 4; m := (5 * r + 2) / 153;
+    RETURN (100 * c + y - 4800 + m / 10) * 10000 + (m + 3 - 12 * (m / 10)) * 100 + r - (153 * m + 2) / 5 + 1;
+END $$;
+
+CREATE FUNCTION h_midnight(civil int) RETURNS int8 LANGUAGE sql IMMUTABLE STRICT AS $$
+SELECT (civil % 100 + (153 * m + 2) / 5 + 365 * y + y / 4 - 1721424
+    + CASE WHEN civil >= 15821015 THEN y / 400 - y / 100 - 32045 ELSE -32083 END) * 864000000000 + 1
+FROM (SELECT civil / 10000 + 4800 - (civil / 100 % 100 <= 2)::int AS y, (civil / 100 % 100 + 9) % 12 AS m) march $$;
+
+CREATE FUNCTION h_add_months(ticks int8, more int) RETURNS int8 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE civil int := h_civil(ticks); months int := civil / 10000 * 12 + civil / 100 % 100 - 1 + more;
+BEGIN
+    IF ticks = 0 THEN RETURN 0; END IF;
+    RETURN h_add(1, least(h_midnight(months / 12 * 10000 + (months % 12 + 1) * 100 + civil % 100),
+        h_midnight(months / 12 * 10000 + (months % 12 + 1) * 100 + 1) + 864000000000 *
+        (extract(day FROM make_date(months / 12, months % 12 + 1, 1) + interval '1 month -1 day')::int8 - 1))
+        + (ticks - 1) % 864000000000 - 1);
+END $$;
+
+CREATE FUNCTION h_format(ticks int8, format text) RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE civil text := lpad(h_civil(ticks)::text, 8, '0'); s int := (ticks - 1) / 10000000 % 86400; r text := upper(format);
+BEGIN
+    IF ticks = 0 THEN RETURN ''; END IF;
+    IF ticks = 864000000001 AND r NOT LIKE '%DD%' THEN s := 86400; END IF;
+    FOR n IN REVERSE 7..1 LOOP r := replace(r, 'FF' || n, left(lpad(((ticks - 1) % 10000000)::text, 7, '0'), n)); END LOOP;
+    r := replace(replace(replace(replace(r, 'YYYY', left(civil, 4)), 'YY', substr(civil, 3, 2)), 'MM', substr(civil, 5, 2)), 'DD', right(civil, 2));
+    r := replace(replace(replace(r, 'HH24', lpad((s / 3600)::text, 2, '0')), 'MI', lpad((s / 60 % 60)::text, 2, '0')), 'SS', lpad((s % 60)::text, 2, '0'));
+    RETURN replace(replace(r, 'FF', lpad(((ticks - 1) % 10000000)::text, 7, '0')), '"', '');
+END $$;
+
+CREATE FUNCTION h_parse_time(v text) RETURNS int8 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE p text[] := regexp_match(v, '^\s*(\d\d?):?([0-5]?\d)(?::?([0-5]?\d)(?:\.(\d*))?)?\s*$'); ticks int8;
+BEGIN
+    IF v = '' THEN RETURN 0; END IF;
+    ticks := (p[1]::int8 * 3600 + p[2]::int * 60 + coalesce(p[3]::int, 0)) * 10000000 + rpad(coalesce(p[4], ''), 7, '0')::int;
+    IF ticks IS NULL OR ticks > 864000000000 THEN PERFORM h_fail(303, v); END IF;
+    RETURN ticks + 1;
+END $$;
+
+CREATE FUNCTION h_parse(v text) RETURNS int8 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE p text[] := regexp_match(v, '^\s*(\d{4})[-/]?(\d\d?)[-/]?(\d\d?)[ T]?(.*)$'); civil int := p[1]::int * 10000 + p[2]::int * 100 + p[3]::int;
+BEGIN
+    IF v = '' OR civil = 0 THEN RETURN 0; END IF;
+    IF civil IS NULL OR civil < 10101 OR h_civil(h_midnight(civil)) <> civil THEN PERFORM h_fail(303, v); END IF;
+    RETURN h_add(h_midnight(civil), greatest(h_parse_time(p[4]) - 1, 0));
+END $$;
+
+CREATE FUNCTION h_parse(v text, format text) RETURNS int8 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE fields text[] := '{YYYY,MM,DD,HH24,MI,SS,FF}'; p text[] := '{0001,01,01,00,00,00,0}'; rest text := v; token text; n int;
+BEGIN
+    FOR token IN SELECT (regexp_matches(replace(upper(format), '"', ''), 'YYYY|MM|DD|HH24|MI|SS|FF\d?|.', 'g'))[1] LOOP
+        n := array_position(fields, CASE WHEN token LIKE 'FF%' THEN 'FF' ELSE token END);
+        EXIT WHEN rest = '';
+        IF n IS NULL THEN rest := substr(rest, 2); CONTINUE; END IF;
+        p[n] := substring(rest FROM CASE n WHEN 1 THEN '^\d{4}' WHEN 7 THEN '^\d+' ELSE '^\d\d?' END);
+        rest := substr(rest, length(p[n]) + 1);
+    END LOOP;
+    IF rest IS DISTINCT FROM '' THEN PERFORM h_fail(303, v); END IF;
+    RETURN h_parse(format('%s-%s-%s %s:%s:%s.%s', VARIADIC p));
+END $$;
+
+CREATE FUNCTION h_count(oid int8, condition text) RETURNS int8 LANGUAGE plpgsql STABLE COST 10000 AS $$
+DECLARE n int8;
+BEGIN EXECUTE format('SELECT count(*) FROM t%s WHERE %s', oid, condition) INTO n; RETURN n;
+EXCEPTION WHEN undefined_table THEN RETURN 0; END $$;
+
+-- HANA's readers hold no lock, so a definition must not wait for PostgreSQL's.
+CREATE FUNCTION h_unless_read(name text, statement text, otherwise text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN EXECUTE format('LOCK TABLE %s NOWAIT', name); EXECUTE statement;
+EXCEPTION WHEN lock_not_available OR feature_not_supported THEN EXECUTE otherwise; END $$;
+
+CREATE FUNCTION h_drop_triggers(name regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE found_name text;
+BEGIN
+    FOR found_name IN SELECT tgname FROM pg_trigger WHERE tgrelid = name AND NOT tgisinternal LOOP
+        EXECUTE format('DROP TRIGGER %s ON %s', found_name, name);
+    END LOOP;
+END $$;

@@ -1,0 +1,56 @@
+//! Behaviour that differs between real servers, or that nobody has confirmed.
+
+use crate::error::{Result, fail};
+use std::collections::HashMap;
+
+/// Each switch with its default first. One that lists nothing else takes any value.
+const SWITCHES: [(&str, &[&str]); 13] = [
+    ("auth", &["pbkdf2", "scram"]),
+    ("data-format", &["8", "4", "5", "6", "7"]),
+    ("redirect", &[""]),
+    ("cloud-redirect", &[""]),
+    ("compression", &["on", "off"]),
+    ("delay-ms", &["0"]),
+    ("version", &["2.00.080.00.1700000000"]),
+    ("hosts", &["1", "2"]),
+    ("time-zone", &["UTC"]),
+    ("start-time", &["local", "utc"]),
+    ("statement-triggers", &["last", "first"]),
+    ("trigger-lobs", &["copy", "refuse"]),
+    ("truncation-time", &["kept", "untouched", "reset-on-restart"]),
+];
+
+#[derive(Clone)]
+pub struct Switches(HashMap<&'static str, String>);
+
+impl Default for Switches {
+    fn default() -> Self {
+        Self(SWITCHES.iter().map(|(name, values)| (*name, values[0].to_owned())).collect())
+    }
+}
+
+impl Switches {
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let Some(&(name, values)) = SWITCHES.iter().find(|switch| switch.0 == name) else {
+            return fail(8, format!("there is no switch {name}"));
+        };
+        let valid = match name {
+            "delay-ms" => value.parse::<u32>().is_ok(),
+            "redirect" | "cloud-redirect" => value.is_empty() || address(value).is_some(),
+            _ => values.len() == 1 || values.contains(&value),
+        };
+        if !valid {
+            return fail(8, format!("the switch {name} cannot be '{value}'"));
+        }
+        self.0.insert(name, value.to_owned());
+        Ok(())
+    }
+
+    pub fn get(&self, name: &str) -> &str {
+        &self.0[name]
+    }
+}
+
+pub fn address(value: &str) -> Option<(&str, u16)> {
+    value.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)))
+}

@@ -1,0 +1,120 @@
+//! The views of SYS and SIM. Their rows are worked out for each execution and bound as one JSON parameter,
+//! so they show the present whatever the reader's snapshot, as HANA's do.
+
+mod activity;
+mod objects;
+mod privileges;
+
+use crate::catalog::{Catalog, Header, Key, Table};
+use crate::error::Result;
+use crate::server::{Link, Server};
+use crate::text::{json, list};
+use crate::types::{Kind, Type};
+use std::sync::Arc;
+
+pub struct View {
+    pub schema: &'static str,
+    pub name: &'static str,
+    /// Names, each with the letter of its type unless that is NVARCHAR(256): see `columns`.
+    columns: &'static str,
+    rows: fn(&Viewer) -> Result<Rows>,
+}
+
+type Rows = Vec<Vec<String>>;
+
+struct Viewer<'a> {
+    server: &'a Server,
+    link: &'a Link,
+    catalog: Arc<Catalog>,
+    sees_all: bool,
+}
+
+const fn sys(name: &'static str, columns: &'static str, rows: fn(&Viewer) -> Result<Rows>) -> View {
+    View { schema: "SYS", name, columns, rows }
+}
+
+/// Each view of SYS also has a public synonym.
+pub fn find(schema: Option<&str>, name: &str) -> Option<&'static View> {
+    let schema = schema.filter(|schema| *schema != "PUBLIC").unwrap_or("SYS");
+    [objects::VIEWS, privileges::VIEWS, activity::VIEWS].into_iter().flatten().find(|view| view.schema == schema && view.name == name)
+}
+
+impl View {
+    /// The name, the type, and whether the cell is a `Count`.
+    pub fn columns(&self) -> impl Iterator<Item = (&'static str, Type, bool)> {
+        self.columns.split_whitespace().map(|column| {
+            let (name, letter) = column.split_once(':').unwrap_or((column, ""));
+            let ty = match letter {
+                "s" => Kind::SmallInt.into(),
+                "i" => Kind::Integer.into(),
+                "b" | "count" => Kind::BigInt.into(),
+                "d" => Kind::Decimal.into(),
+                "t" => Kind::Timestamp.into(),
+                "lob" => Kind::NClob.into(),
+                length => Type::sized(Kind::NVarchar, length.parse().unwrap_or(256)),
+            };
+            (name, ty, letter == "count")
+        })
+    }
+
+    pub fn rows(&self, server: &Server, link: &Link) -> Result<String> {
+        let catalog = server.catalog();
+        let rows = (self.rows)(&Viewer { server, link, sees_all: catalog.reads_catalog(&link.user), catalog })?;
+        Ok(format!("[{}]", list(rows.iter().map(|row| format!("[{}]", row.join(","))))))
+    }
+}
+
+impl Viewer<'_> {
+    fn sees(&self, key: &Key, header: &Header) -> bool {
+        self.sees_all || self.catalog.holds(&self.link.user, &key.0, Some(header), |_| true)
+    }
+
+    fn tables(&self) -> impl Iterator<Item = (&Key, &Table)> {
+        self.catalog.tables.iter().map(|(key, table)| (key, &**table)).filter(|(key, table)| self.sees(key, &table.header))
+    }
+}
+
+trait Cell {
+    fn json(&self) -> String;
+}
+
+/// The rows of a table that meet a condition. PostgreSQL counts them only if the query needs it.
+struct Count(i64, String);
+
+impl Cell for Count {
+    fn json(&self) -> String {
+        format!("[{},{}]", self.0, json(&self.1))
+    }
+}
+
+impl Cell for bool {
+    fn json(&self) -> String {
+        json(if *self { "TRUE" } else { "FALSE" })
+    }
+}
+
+impl<T: Cell> Cell for Option<T> {
+    fn json(&self) -> String {
+        self.as_ref().map_or("null".into(), T::json)
+    }
+}
+
+macro_rules! printed_cells {
+    ($($ty:ty),*) => {$(
+        impl Cell for $ty {
+            fn json(&self) -> String {
+                json(&self.to_string())
+            }
+        }
+    )*};
+}
+printed_cells!(&str, String, &String, u16, i32, u32, i64, u64, usize);
+
+const NULL: Option<&str> = None;
+
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => {
+        vec![$($crate::sys::Cell::json(&$cell)),*]
+    };
+}
+use row;
