@@ -74,6 +74,8 @@ pub struct LinkState {
     pub schema: String,
     pub transaction_start: Option<i64>,
     pub running: bool,
+    /// When the running statement times out.
+    pub deadline: Option<Instant>,
     pub cursors: usize,
     pub statements: usize,
 }
@@ -109,7 +111,7 @@ impl Link {
     }
 
     pub fn is_interrupted(&self) -> bool {
-        self.cancelled.load(SeqCst) || self.is_closed()
+        self.cancelled.load(SeqCst) || self.state.lock().deadline.is_some_and(|deadline| deadline <= Instant::now()) || self.is_closed()
     }
 }
 
@@ -154,6 +156,12 @@ impl Server {
     /// Never reused, not even after a restore.
     pub fn next_id(&self) -> i64 {
         self.ids.fetch_add(1, SeqCst)
+    }
+
+    pub fn delay(&self) {
+        if let Ok(delay @ 1..) = self.switch("delay-ms").parse() {
+            thread::sleep(Duration::from_millis(delay));
+        }
     }
 
     pub fn is_up(&self) -> bool {

@@ -10,6 +10,7 @@ mod rows;
 
 pub use login::{Verifier, random};
 pub use replay::Recording;
+pub use rows::{Format, array_bytes};
 
 use crate::error::{CUT, Error, Result, SILENT, fail};
 use crate::server::Server;
@@ -21,7 +22,6 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
-use std::time::Duration;
 
 const AUTHENTICATE: u8 = 65;
 const CONNECT: u8 = 66;
@@ -31,6 +31,8 @@ const DB_CONNECT_INFO: u8 = 82;
 pub fn tls_config(chain: &str, key: &str) -> Result<Arc<rustls::ServerConfig>> {
     let load = || -> std::result::Result<_, Box<dyn std::error::Error>> {
         let chain = CertificateDer::pem_file_iter(chain)?.collect::<std::result::Result<_, _>>()?;
+        // Unlike the default provider, ring builds with a C compiler alone.
+        #[allow(deprecated)]
         let builder = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
         Ok(builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, PrivateKeyDer::from_pem_file(key)?)?)
     };
@@ -93,9 +95,7 @@ fn converse(server: &Arc<Server>, socket: &TcpStream, stream: &mut (impl Read + 
         if leaving {
             client = None;
         }
-        if let Ok(delay @ 1..) = server.switch("delay-ms").parse() {
-            std::thread::sleep(Duration::from_millis(delay));
-        }
+        server.delay();
         stream.write_all(&reply.out)?;
         stream.flush()?;
         if leaving {

@@ -113,7 +113,7 @@ impl Encoder {
         for &(ty, code) in &self.0 {
             match reader.field()? {
                 None if ty.array => out.push(255),
-                Some(bytes) if ty.array => array(ty.element(), code, bytes, out, lobs)?,
+                Some(bytes) if ty.array => push_bytes(out, &array_bytes(ty, code, bytes)?),
                 Some(bytes) => value(ty, code, bytes, out, lobs)?,
                 None => null(ty, code, out),
             }
@@ -122,7 +122,9 @@ impl Encoder {
     }
 }
 
-fn array(ty: Type, code: u8, bytes: &[u8], out: &mut Vec<u8>, lobs: &mut Lobs) -> Result<()> {
+/// The number of elements, then each as in a row.
+pub fn array_bytes(ty: Type, code: u8, bytes: &[u8]) -> Result<Vec<u8>> {
+    let (ty, lobs) = (ty.element(), &mut Lobs::default());
     let mut reader = Reader(bytes);
     let dimensions = reader.be32()?;
     reader.take(8)?;
@@ -134,8 +136,7 @@ fn array(ty: Type, code: u8, bytes: &[u8], out: &mut Vec<u8>, lobs: &mut Lobs) -
             None => null(ty, code, &mut elements),
         }
     }
-    push_bytes(out, &elements);
-    Ok(())
+    Ok(elements)
 }
 
 fn null(ty: Type, code: u8, out: &mut Vec<u8>) {

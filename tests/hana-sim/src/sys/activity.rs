@@ -37,9 +37,9 @@ fn links(viewer: &Viewer) -> impl Iterator<Item = (Arc<Link>, LinkState)> {
 
 fn services(viewer: &Viewer) -> Result<Rows> {
     let port = viewer.server.port;
-    let mut rows = vec![row![HOST, 30001, "nameserver", "YES", 0, "MASTER"], row![HOST, port, "indexserver", "YES", port, "MASTER"]];
+    let mut rows = vec![row![HOST, 30001, "nameserver", "YES", 0, "COORDINATOR"], row![HOST, port, "indexserver", "YES", port, "COORDINATOR"]];
     if viewer.server.switch("hosts") == "2" {
-        rows.push(row![format!("{HOST}-2"), port, "indexserver", "YES", port, "SLAVE"]);
+        rows.push(row![format!("{HOST}-2"), port, "indexserver", "YES", port, "WORKER"]);
     }
     Ok(rows)
 }

@@ -7,7 +7,7 @@ use crate::partition;
 use crate::server::HOST;
 use crate::sql::ast::{Expr, Fill, Partitioning, Range};
 use crate::translate::Translator;
-use crate::types::Kind;
+use crate::types::{Kind, Type};
 
 macro_rules! column_facts {
     ($owner:literal) => {
@@ -28,6 +28,7 @@ pub const VIEWS: &[View] = &[
         let views = viewer.catalog.views.iter().filter(|(key, view)| viewer.sees(key, &view.header));
         Ok(views.flat_map(|(key, view)| columns(key, view.header.oid, &view.columns)).collect())
     }),
+    sys("ELEMENT_TYPES", "SCHEMA_NAME OBJECT_NAME OBJECT_OID:b OBJECT_TYPE:8 ELEMENT_NAME DATA_TYPE_ID:s DATA_TYPE_NAME:16 LENGTH:i SCALE:i", elements),
     sys("CONSTRAINTS", "SCHEMA_NAME TABLE_NAME COLUMN_NAME POSITION:s CONSTRAINT_NAME IS_PRIMARY_KEY:5 IS_UNIQUE_KEY:5", constraints),
     sys("INDEXES", "SCHEMA_NAME TABLE_NAME TABLE_OID:b INDEX_NAME INDEX_OID:b CONSTRAINT:32 INDEX_TYPE:32", |viewer| {
         Ok(indexes(viewer).map(|(_, _, facts)| [facts, row!["INVERTED VALUE"]].concat()).collect())
@@ -87,8 +88,7 @@ fn views(viewer: &Viewer) -> Result<Rows> {
 fn columns<'a>(key: &'a Key, oid: i64, columns: &'a [Column]) -> impl Iterator<Item = Vec<String>> + 'a {
     columns.iter().zip(1..).map(move |(column, position): (_, i32)| {
         let ty = column.ty;
-        let name = format!("{}{}", ty.name(), if ty.array { " ARRAY" } else { "" });
-        let scale = (ty.element().is_integer() || matches!(ty.kind, Kind::Fixed | Kind::Timestamp | Kind::SecondDate | Kind::Date | Kind::Time)).then_some(ty.scale);
+        let (id, name, length) = if ty.array { (2003, "ARRAY", i32::MAX as u32) } else { (ty.catalog_id(), ty.name(), ty.length) };
         let (default, formula, generation) = match &column.fill {
             Fill::Null => (None, None, None),
             Fill::Default(Expr::Literal(value, _), _) => (value.to_pg().map(|_| value.to_text()), None, None),
@@ -96,8 +96,22 @@ fn columns<'a>(key: &'a Key, oid: i64, columns: &'a [Column]) -> impl Iterator<I
             Fill::Identity { always, .. } => (None, None, Some(if *always { "ALWAYS AS IDENTITY" } else { "BY DEFAULT AS IDENTITY" })),
             Fill::Generated(_, text) => (None, Some(text), Some("ALWAYS AS")),
         };
-        row![key.0, key.1, oid, column.name, position, ty.catalog_id(), name, ty.length, scale, column.nullable, default, column.comment, column.oid, formula, generation, column.hidden, false]
+        row![key.0, key.1, oid, column.name, position, id, name, length, scale(ty), column.nullable, default, column.comment, column.oid, formula, generation, column.hidden, false]
     })
+}
+
+fn scale(ty: Type) -> Option<u32> {
+    (ty.is_integer() || ty.is_temporal() || ty.is_decimal() && ty.kind == Kind::Fixed).then_some(ty.scale)
+}
+
+fn elements(viewer: &Viewer) -> Result<Rows> {
+    let views = viewer.catalog.views.iter().filter(|(key, view)| viewer.sees(key, &view.header)).map(|(key, view)| (key, &view.header, "VIEW", &view.columns));
+    let owners = viewer.tables().map(|(key, table)| (key, &table.header, "TABLE", &table.columns)).chain(views);
+    let rows = owners.flat_map(|(key, header, kind, columns)| columns.iter().filter(|column| column.ty.array).map(move |column| {
+        let ty = column.ty.element();
+        row![key.0, key.1, header.oid, kind, column.name, ty.catalog_id(), ty.name(), ty.length, scale(ty)]
+    }));
+    Ok(rows.collect())
 }
 
 /// Each column's name and position.

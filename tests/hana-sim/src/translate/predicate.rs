@@ -85,8 +85,10 @@ impl Translator<'_> {
         let Some(filter) = filter else { return Ok(String::new()) };
         let allowed = std::mem::replace(&mut self.nextval_allowed, false);
         let mut sql = format!(" WHERE {}", self.condition(filter)?);
-        for part in conjuncts(filter) {
-            sql += &self.implied_bound(part)?.unwrap_or_default();
+        let parts = conjuncts(filter);
+        for (index, part) in parts.iter().enumerate() {
+            let guarded = index.checked_sub(1).and_then(|before| unguarded(parts[before], part));
+            sql += &self.implied_bound(guarded.as_ref().unwrap_or(part))?.unwrap_or_default();
         }
         self.nextval_allowed = allowed;
         Ok(sql)
@@ -132,6 +134,18 @@ impl Translator<'_> {
         let operator = if direction == Some(true) { ">=" } else { "<=" };
         Ok((!columns.is_empty()).then(|| format!(" AND ({}) {operator} ({})", list(&columns), list(&bounds))))
     }
+}
+
+/// Respells `a >= ? AND (a > ? OR rest)` as `a > ? OR (a = ? AND rest)`, which has the same implied bound.
+fn unguarded(guard: &Expr, range: &Expr) -> Option<Expr> {
+    let (Expr::Compare(inclusive @ (">=" | "<="), column, value), Expr::Or(arms)) = (guard, range) else { return None };
+    let [first @ Expr::Compare(strict, same, _), rest] = &arms[..] else { return None };
+    if *strict != &inclusive[..1] || !matches!((&**column, &**same), (Expr::Column(a), Expr::Column(b)) if a == b) {
+        return None;
+    }
+    let nested = if let [guard, range] = conjuncts(rest)[..] { unguarded(guard, range) } else { None };
+    let tie = Expr::Compare("=", column.clone(), value.clone());
+    Some(Expr::Or(vec![first.clone(), Expr::And(vec![tie, nested.unwrap_or_else(|| rest.clone())])]))
 }
 
 pub fn conjuncts(expr: &Expr) -> Vec<&Expr> {
