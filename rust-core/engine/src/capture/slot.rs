@@ -1,0 +1,214 @@
+//! A slot keeps the log for one source, and has one owner at a time.
+
+use std::time::Duration;
+
+use super::ticks;
+use crate::{
+    Class, Error, Result, config::CaptureOptions, lane::Mark, random, refuse, session::Session, sql,
+};
+
+/// How long the slot of a closed source without a checkpoint waits for Flink to restart it.
+const UNCHECKPOINTED_TIMEOUT: Duration = Duration::from_secs(3600);
+const MISSED_HEARTBEATS: u32 = 3;
+
+/// This coordinator's hold on its slot.
+pub struct Slot {
+    pub schema: String,
+    pub id: String,
+    pub run: String,
+    pub job: String,
+    pub owner: i64,
+    pub in_use_for: Duration,
+    pub options: CaptureOptions,
+}
+
+/// Any slot's row.
+#[derive(Clone, Debug)]
+pub struct SlotRecord {
+    pub id: String,
+    pub name: Option<String>,
+    pub job: String,
+    pub epoch: i64,
+    pub heartbeat_at: i64,
+    /// Since the last heartbeat.
+    pub silence: Duration,
+    pub in_use: bool,
+    pub expired: bool,
+    pub retention: Duration,
+    pub links: Vec<Link>,
+}
+
+/// A capture that a slot keeps.
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub capture: String,
+    /// The run that began to read it, and its own seal.
+    pub start: Option<(String, Mark)>,
+}
+
+impl SlotRecord {
+    pub fn all(session: &mut Session, schema: &str) -> Result<Vec<Self>> {
+        let rows = session.rows(&sql::records::slots(schema))?;
+        let slots = rows
+            .chunk_by(|one, other| one.text(1) == other.text(1))
+            .map(|rows| {
+                let row = &rows[0];
+                let millis = |at| Duration::from_millis(row.int(at).max(0) as u64);
+                let silence = Duration::from_micros(((row.int(0) - row.int(5)) / 10).max(0) as u64);
+                let links = rows.iter().filter_map(|row| {
+                    let start = row.optional(10).map(|run| {
+                        (
+                            run,
+                            Mark {
+                                epoch: row.int(11),
+                                token: row.int(12),
+                            },
+                        )
+                    });
+                    Some(Link {
+                        capture: row.optional(9)?,
+                        start,
+                    })
+                });
+                Self {
+                    id: row.text(1),
+                    name: row.optional(2),
+                    job: row.text(3),
+                    epoch: row.int(4),
+                    heartbeat_at: row.int(5),
+                    silence,
+                    in_use: silence < millis(6),
+                    expired: silence > millis(8),
+                    retention: millis(7),
+                    links: links.collect(),
+                }
+            });
+        Ok(slots.collect())
+    }
+
+    pub fn keeps(&self, capture: &str) -> bool {
+        self.links.iter().any(|link| link.capture == capture)
+    }
+
+    /// Returns false if the slot has beaten since it was read.
+    pub fn remove(&self, session: &mut Session, schema: &str) -> Result<bool> {
+        session.transaction(|session| {
+            let removed = session.execute(&sql::records::expire_slot(
+                schema,
+                &self.id,
+                self.heartbeat_at,
+            ))? > 0;
+            if removed {
+                session.execute(&sql::records::unlink_all(schema, &self.id))?;
+            }
+            Ok(removed)
+        })
+    }
+}
+
+impl Slot {
+    pub fn new(schema: &str, id: &str, spec: &crate::Spec, config: &crate::Config) -> Self {
+        Self {
+            schema: schema.to_owned(),
+            id: id.to_owned(),
+            run: spec.run(),
+            job: spec.job_id.chars().take(127).collect(),
+            owner: random::token(),
+            // A short interval alone must not free the name of a job that is merely slow.
+            in_use_for: (config.heartbeat_interval * MISSED_HEARTBEATS)
+                .max(Duration::from_secs(10)),
+            options: config.capture.clone(),
+        }
+    }
+
+    /// Refuses a fresh source the name of another job's running slot.
+    pub fn check_name(&self, slots: &[SlotRecord]) -> Result<()> {
+        let Some(name) = &self.options.slot_name else {
+            return Ok(());
+        };
+        let is_rival = |slot: &&SlotRecord| {
+            slot.name.as_ref() == Some(name) && slot.in_use && slot.job != self.job
+        };
+        match slots.iter().find(is_rival) {
+            Some(rival) if slots.iter().all(|slot| slot.id != self.id) => {
+                refuse!(
+                    "Slot '{name}' is in use by job {}. Choose another 'slot.name', leave it out, or restore this job from that job's savepoint.",
+                    rival.job
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The links that this run made before a restart, each with its start.
+    pub fn starts<'a>(&'a self, slots: &'a [SlotRecord]) -> impl Iterator<Item = (&'a str, Mark)> {
+        let links = slots
+            .iter()
+            .filter(|slot| slot.id == self.id)
+            .flat_map(|slot| &slot.links);
+        links.filter_map(|link| {
+            link.start
+                .as_ref()
+                .filter(|(run, _)| *run == self.run)
+                .map(|(_, mark)| (link.capture.as_str(), *mark))
+        })
+    }
+
+    /// Takes the slot, which fences its last owner, for exactly these captures. Runs in a transaction.
+    pub fn claim(
+        &self,
+        session: &mut Session,
+        slots: &[SlotRecord],
+        epoch: i64,
+        captures: &[(String, Option<Mark>)],
+    ) -> Result<()> {
+        session.execute(&sql::records::claim_slot(self, epoch))?;
+        let own = slots.iter().find(|slot| slot.id == self.id);
+        for link in own
+            .iter()
+            .flat_map(|slot| &slot.links)
+            .filter(|link| captures.iter().all(|(id, _)| *id != link.capture))
+        {
+            session.execute(&sql::records::unlink(&self.schema, &self.id, &link.capture))?;
+        }
+        for (capture, start) in captures
+            .iter()
+            .filter(|(id, start)| start.is_some() || !own.is_some_and(|slot| slot.keeps(id)))
+        {
+            session.execute(&sql::records::link(self, capture, *start))?;
+        }
+        Ok(())
+    }
+
+    pub fn beat(&self, session: &mut Session, epoch: i64) -> Result<()> {
+        if session.execute(&sql::records::beat(self, epoch))? > 0 {
+            return Ok(());
+        }
+        let name = self.options.slot_name.as_ref().unwrap_or(&self.id);
+        match SlotRecord::all(session, &self.schema)?
+            .iter()
+            .find(|slot| slot.id == self.id)
+        {
+            Some(slot) => refuse!(
+                "This job is fenced: job {} was restored from its state and took over slot '{name}'. Run only one job from one state.",
+                slot.job
+            ),
+            None => Err(Error::new(
+                Class::Restart,
+                format!("Slot '{name}' has expired or was removed. A restart claims it again."),
+            )),
+        }
+    }
+
+    /// Frees the name. Without a checkpoint, nothing but a restart can want the log.
+    pub fn release(&self, session: &mut Session, epoch: i64, checkpointed: bool) -> Result<()> {
+        let timeout = self.options.slot_timeout.min(if checkpointed {
+            Duration::MAX
+        } else {
+            UNCHECKPOINTED_TIMEOUT
+        });
+        session
+            .execute(&sql::records::release(self, epoch, ticks(timeout) / 10_000))
+            .map(drop)
+    }
+}

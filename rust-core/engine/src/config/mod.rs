@@ -1,0 +1,377 @@
+//! The user's options, checked and given their defaults.
+
+mod connect;
+mod options;
+#[cfg(test)]
+mod tests;
+mod url;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::tz::{Offset, TimeZone};
+use serde::{Deserialize, Serialize};
+
+use self::options::Options;
+pub use self::{
+    connect::{Connect, Odbc},
+    options::NAMES as OPTION_NAMES,
+};
+use crate::{Result, refuse};
+
+pub const MAX_LANES: usize = 10_000;
+const DEFAULT_FETCH_ROWS: usize = 10_000;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub connect: Connect,
+    pub schema: Option<String>,
+    pub table: Option<String>,
+    pub tables: Option<String>,
+    pub excluded_tables: Option<String>,
+    pub workload_class: Option<String>,
+    /// The zone of HANA's timestamps, for columns declared as `TIMESTAMP_LTZ`.
+    pub time_zone: Option<TimeZone>,
+    pub startup: Startup,
+    pub chunk_rows: usize,
+    pub fetch_rows: usize,
+    pub partition: Partition,
+    pub auto_commit: bool,
+    pub rate_limit: Option<usize>,
+    pub pool_size: usize,
+    pub mode: Mode,
+    pub capture: CaptureOptions,
+    pub polling: Option<Polling>,
+    pub poll_interval: Duration,
+    pub heartbeat_interval: Duration,
+    /// Accepted options that change nothing.
+    pub idle_options: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Startup {
+    Initial,
+    Snapshot,
+    Latest,
+    Earliest,
+    /// Milliseconds since 1970, in UTC.
+    Timestamp(i64),
+    AfterEpoch(i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    Rows,
+    Keys,
+    Timestamp,
+    /// A bounded read.
+    Scan,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rows => "rows",
+            Self::Keys => "keys",
+            Self::Timestamp => "timestamp",
+            Self::Scan => "scan",
+        }
+    }
+
+    pub fn has_log(self) -> bool {
+        matches!(self, Self::Rows | Self::Keys)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Partition {
+    pub lanes: Option<usize>,
+    pub column: Option<String>,
+    pub bounds: Option<(String, String)>,
+    pub values: Option<String>,
+    pub additional: Option<(String, usize)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CaptureOptions {
+    pub schema: String,
+    pub slot_name: Option<String>,
+    pub retention: Duration,
+    pub slot_timeout: Duration,
+    pub count_check_interval: Duration,
+    /// A seal takes about this many log rows of a table, and more only to keep a transaction whole.
+    pub seal_rows: i64,
+}
+
+/// The options of `capture.mode=timestamp`.
+#[derive(Clone, Debug)]
+pub struct Polling {
+    pub column: String,
+    /// Whether the column holds the server's time rather than UTC, if the user said so.
+    pub local: Option<bool>,
+    pub margin: Duration,
+    pub max_delay: Option<Duration>,
+    pub deletes: Deletes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Deletes {
+    None,
+    Flag { column: String, value: String },
+    Ignore,
+}
+
+impl Config {
+    /// `bounded` makes it a scan, whatever the options say of capture.
+    pub fn new(raw: &BTreeMap<String, String>, bounded: bool) -> Result<Self> {
+        let mut options = Options::new(raw)?;
+        let connect = Connect::new(&mut options)?;
+        let options = &options;
+        let startup = startup(options)?;
+        let modes = [Mode::Rows, Mode::Keys, Mode::Timestamp].map(|mode| (mode.name(), mode));
+        let capture_mode = options
+            .choice("capture.mode", &modes)?
+            .unwrap_or(Mode::Rows);
+        let polling = polling(options, capture_mode)?;
+        let mode = if bounded || startup == Startup::Snapshot {
+            Mode::Scan
+        } else {
+            capture_mode
+        };
+        if mode == Mode::Timestamp && matches!(startup, Startup::Earliest | Startup::AfterEpoch(_))
+        {
+            refuse!(
+                "'capture.mode' = 'timestamp' keeps no log, so 'scan.startup.mode' must be initial, latest-offset or timestamp."
+            );
+        }
+        if options.has("table-name") && options.has("tables") {
+            refuse!("Give only one of 'table-name' and 'tables'.");
+        }
+        let seconds = Duration::from_secs;
+        let usual_poll = if mode == Mode::Timestamp {
+            seconds(1)
+        } else {
+            Duration::from_millis(200)
+        };
+        let most = i64::from(i32::MAX);
+        let config = Self {
+            connect,
+            schema: options.text("schema-name")?,
+            table: options.text("table-name")?,
+            tables: options.text("tables")?,
+            excluded_tables: options.text("tables.exclude")?,
+            workload_class: options.text("workload-class")?,
+            time_zone: options.parse(
+                "server-time-zone",
+                "must be a zone such as UTC, Europe/Berlin or +08:00",
+                time_zone,
+            )?,
+            startup,
+            chunk_rows: options
+                .size("scan.incremental.snapshot.chunk.size", 1..=most)?
+                .unwrap_or(1_000_000),
+            // Zero is Flink JDBC's way to ask for the default.
+            fetch_rows: options
+                .size("scan.snapshot.fetch.size", 0..=most)?
+                .filter(|rows| *rows > 0)
+                .unwrap_or(DEFAULT_FETCH_ROWS),
+            partition: partition(options, mode)?,
+            auto_commit: options.flag("scan.auto-commit")?.unwrap_or(true),
+            rate_limit: options.size("scan.rate-limit", 1..=most)?,
+            pool_size: options.size("connection.pool.size", 1..=64)?.unwrap_or(2),
+            mode,
+            capture: CaptureOptions {
+                schema: options
+                    .text("capture.schema")?
+                    .unwrap_or_else(|| "HANA_CDC".to_owned()),
+                slot_name: options.parse("slot.name", "must have 1 to 127 characters", |name| {
+                    (1..=127)
+                        .contains(&name.encode_utf16().count())
+                        .then(|| name.to_owned())
+                })?,
+                retention: options
+                    .duration("capture.retention")?
+                    .unwrap_or(seconds(86_400)),
+                slot_timeout: options
+                    .interval("capture.slot-timeout")?
+                    .unwrap_or(seconds(7 * 86_400)),
+                count_check_interval: options
+                    .interval("capture.count-check-interval")?
+                    .unwrap_or(seconds(900)),
+                seal_rows: options
+                    .number("capture.seal-size", 1..=most)?
+                    .unwrap_or(500_000),
+            },
+            polling: polling.filter(|_| mode == Mode::Timestamp),
+            poll_interval: options.interval("poll.interval")?.unwrap_or(usual_poll),
+            heartbeat_interval: options
+                .interval("heartbeat.interval")?
+                .unwrap_or(seconds(30)),
+            idle_options: options.idle.clone(),
+        };
+        // A running job must beat well within its slot's timeout.
+        let heartbeat_interval = config
+            .heartbeat_interval
+            .min(config.capture.slot_timeout / 3);
+        Ok(Self {
+            heartbeat_interval,
+            ..config
+        })
+    }
+}
+
+fn startup(options: &Options) -> Result<Startup> {
+    const MILLIS: &str = "scan.startup.timestamp-millis";
+    const EPOCH: &str = "scan.startup.specific-offset.epoch";
+    let millis = options.number(MILLIS, 0..=253_402_300_799_000)?;
+    let epoch = options.number(EPOCH, 0..=i64::MAX)?;
+    let choices = [
+        ("initial", Ok(Startup::Initial)),
+        ("initial-snapshot", Ok(Startup::Initial)),
+        ("snapshot", Ok(Startup::Snapshot)),
+        ("latest-offset", Ok(Startup::Latest)),
+        ("earliest-offset", Ok(Startup::Earliest)),
+        ("timestamp", millis.map(Startup::Timestamp).ok_or(MILLIS)),
+        (
+            "specific-offset",
+            epoch.map(Startup::AfterEpoch).ok_or(EPOCH),
+        ),
+    ];
+    let startup = match options.choice("scan.startup.mode", &choices)? {
+        None => Startup::Initial,
+        Some(Ok(startup)) => startup,
+        Some(Err(missing)) => refuse!("This 'scan.startup.mode' needs the option '{missing}'."),
+    };
+    if !matches!(startup, Startup::Timestamp(_)) {
+        options.forbid(&[MILLIS], "'scan.startup.mode' = 'timestamp'")?;
+    }
+    if !matches!(startup, Startup::AfterEpoch(_)) {
+        options.forbid(&[EPOCH], "'scan.startup.mode' = 'specific-offset'")?;
+    }
+    Ok(startup)
+}
+
+fn partition(options: &Options, mode: Mode) -> Result<Partition> {
+    const LOWER: &str = "scan.partition.lower-bound";
+    const UPPER: &str = "scan.partition.upper-bound";
+    const VALUES: &str = "scan.partition.discrete-values";
+    const ADDITIONAL: &str = "scan.partition.additional-column";
+    const ADDITIONAL_NUM: &str = "scan.partition.additional-num";
+    let column = options.text("scan.partition.column")?;
+    if column.is_none() {
+        options.forbid(
+            &[LOWER, UPPER, VALUES, ADDITIONAL],
+            "'scan.partition.column'",
+        )?;
+    } else if mode != Mode::Scan {
+        refuse!(
+            "Option 'scan.partition.column' is for bounded scans; a changelog is cut by the primary key. Remove it, and set 'scan.partition.num' alone."
+        );
+    }
+    let bounds = match (options.text(LOWER)?, options.text(UPPER)?) {
+        (None, None) => None,
+        _ if options.has(VALUES) => refuse!("Give either '{VALUES}' or the two bounds."),
+        (Some(lower), Some(upper)) => Some((lower, upper)),
+        _ => refuse!("Give both '{LOWER}' and '{UPPER}', or neither."),
+    };
+    let additional = options.text(ADDITIONAL)?;
+    if additional.is_none() {
+        options.forbid(&[ADDITIONAL_NUM], "'scan.partition.additional-column'")?;
+    }
+    let buckets = options
+        .size(ADDITIONAL_NUM, 1..=MAX_LANES as i64)?
+        .unwrap_or(4);
+    let mut lanes = options.size("scan.partition.num", 1..=MAX_LANES as i64)?;
+    if options.flag("scan.incremental.snapshot.enabled")? == Some(false) {
+        if column.is_some() || lanes > Some(1) {
+            refuse!(
+                "'scan.incremental.snapshot.enabled' = 'false' means one lane, which the 'scan.partition' options contradict. Keep one of them."
+            );
+        }
+        lanes = Some(1);
+    }
+    Ok(Partition {
+        lanes,
+        column,
+        bounds,
+        values: options.text(VALUES)?,
+        additional: additional.map(|column| (column, buckets)),
+    })
+}
+
+fn polling(options: &Options, mode: Mode) -> Result<Option<Polling>> {
+    const FLAG: [&str; 2] = ["capture.deletes.column", "capture.deletes.value"];
+    let flag = options
+        .text(FLAG[0])?
+        .zip(options.raw(FLAG[1]).map(str::to_owned));
+    let flag = flag.map(|(column, value)| Deletes::Flag { column, value });
+    let choices = [
+        ("none", Some(Deletes::None)),
+        ("flag", flag),
+        ("ignore", Some(Deletes::Ignore)),
+    ];
+    let deletes = options.choice("capture.deletes", &choices)?;
+    if matches!(deletes, None | Some(Some(Deletes::None | Deletes::Ignore))) {
+        options.forbid(&FLAG, "'capture.deletes' = 'flag'")?;
+    }
+    if mode != Mode::Timestamp {
+        let names = [
+            "capture.timestamp-column",
+            "capture.timestamp-zone",
+            "capture.timestamp-margin",
+            "capture.max-delay",
+            "capture.deletes",
+        ];
+        return options
+            .forbid(&names, "'capture.mode' = 'timestamp'")
+            .map(|()| None);
+    }
+    let Some(column) = options.text("capture.timestamp-column")? else {
+        refuse!(
+            "'capture.mode' = 'timestamp' needs 'capture.timestamp-column': the column that every insert and update sets to the current time."
+        );
+    };
+    let deletes = match deletes {
+        Some(Some(deletes)) => deletes,
+        Some(None) => refuse!(
+            "'capture.deletes' = 'flag' needs '{}' and '{}'.",
+            FLAG[0],
+            FLAG[1]
+        ),
+        None => refuse!(
+            "'capture.mode' = 'timestamp' cannot see deleted rows, so it needs 'capture.deletes': 'none' if the table never deletes \
+             (the job stops if rows vanish), 'flag' if a column's value marks a deletion (name them in '{}' and '{}'), \
+             or 'ignore' to let deleted rows stay downstream.",
+            FLAG[0],
+            FLAG[1]
+        ),
+    };
+    Ok(Some(Polling {
+        column,
+        local: options.choice(
+            "capture.timestamp-zone",
+            &[("utc", false), ("server", true)],
+        )?,
+        margin: options
+            .duration("capture.timestamp-margin")?
+            .unwrap_or(Duration::from_secs(5)),
+        max_delay: options.duration("capture.max-delay")?,
+        deletes,
+    }))
+}
+
+/// A zone's name, or an offset as Java spells it.
+fn time_zone(text: &str) -> Option<TimeZone> {
+    let upper = text.to_uppercase();
+    let offset = upper.trim_start_matches("UTC").trim_start_matches("GMT");
+    if matches!(offset, "" | "Z") && !text.is_empty() {
+        return Some(TimeZone::UTC);
+    } else if !offset.starts_with(['+', '-']) {
+        return TimeZone::get(text).ok();
+    }
+    let (hours, minutes) = offset.split_once(':').unwrap_or((offset, "0"));
+    let sign = if offset.starts_with('-') { -1 } else { 1 };
+    let seconds = i32::from(hours.parse::<i8>().ok()?) * 3600
+        + sign * i32::from(minutes.parse::<u8>().ok()?) * 60;
+    Offset::from_seconds(seconds).ok().map(TimeZone::fixed)
+}

@@ -1,0 +1,300 @@
+//! The option names, and reading their values as users write them.
+
+use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
+
+use jiff::{Span, SpanRelativeTo};
+
+use crate::{Error, Result, names, refuse};
+
+/// Each option, followed by its other spellings.
+pub const NAMES: &[&[&str]] = &[
+    &["hostname"],
+    &["port"],
+    &["instance-number"],
+    &["url"],
+    &["username"],
+    &["password"],
+    &["password.env"],
+    &["password.file"],
+    &["database-name", "database"],
+    &["schema-name", "schema"],
+    &["table-name"],
+    &["tables"],
+    &["tables.exclude"],
+    &["transport"],
+    &["odbc.driver"],
+    &["odbc.dsn"],
+    &["odbc.user-store-key"],
+    &["tls.mode"],
+    &["tls.ca-file"],
+    &["tls.server-name"],
+    &["tls.fingerprint"],
+    &["compression"],
+    &["connect.timeout"],
+    &["connect.max-retries"],
+    &["connection.max-retry-timeout"],
+    &["connection.pool.size"],
+    &["socket.timeout"],
+    &["socket.keepalive"],
+    &["query.timeout"],
+    &["application-name"],
+    &["workload-class"],
+    &["server-time-zone"],
+    &["scan.startup.mode", "startup-mode"],
+    &["scan.startup.timestamp-millis"],
+    &["scan.startup.specific-offset.epoch"],
+    &["scan.incremental.snapshot.enabled"],
+    &["scan.incremental.snapshot.chunk.size", "split.size"],
+    &["scan.snapshot.fetch.size", "fetch.size", "scan.fetch-size"],
+    &["scan.partition.column"],
+    &["scan.partition.num"],
+    &["scan.partition.lower-bound"],
+    &["scan.partition.upper-bound"],
+    &["scan.partition.discrete-values"],
+    &["scan.partition.additional-column"],
+    &["scan.partition.additional-num"],
+    &["scan.auto-commit"],
+    &["scan.rate-limit"],
+    &["capture.mode"],
+    &["capture.schema"],
+    &["capture.retention"],
+    &["capture.slot-timeout"],
+    &["capture.count-check-interval"],
+    &["capture.seal-size"],
+    &["capture.timestamp-column"],
+    &["capture.timestamp-zone"],
+    &["capture.timestamp-margin"],
+    &["capture.max-delay"],
+    &["capture.deletes"],
+    &["capture.deletes.column"],
+    &["capture.deletes.value"],
+    &["slot.name", "slot-name"],
+    &["poll.interval"],
+    &["heartbeat.interval", "heartbeat-interval"],
+];
+
+/// Read by the shim or by Flink's planner.
+const PLANNER_NAMES: &[&str] = &[
+    "connector",
+    "property-version",
+    "scan.parallelism",
+    "scan.read-changelog-as-append-only.enabled",
+    "scan.watermark.emit.strategy",
+    "scan.watermark.alignment.group",
+    "scan.watermark.alignment.max-drift",
+    "scan.watermark.alignment.update-interval",
+    "scan.watermark.idle-timeout",
+    "filter.handling.policy",
+    "lookup.cache",
+    "lookup.max-retries",
+    "lookup.partial-cache.max-rows",
+    "lookup.partial-cache.expire-after-write",
+    "lookup.partial-cache.expire-after-access",
+    "lookup.partial-cache.cache-missing-key",
+    "lookup.cache.max-rows",
+    "lookup.cache.ttl",
+    "lookup.cache.caching-missing-key",
+];
+
+/// Published guides set these; they change nothing here.
+const IDLE_NAMES: &[&str] = &["driver", "debezium.log.mining.strategy"];
+const FLINK_PREFIXES: &[&str] = &[
+    "execution.",
+    "table.exec.",
+    "table.optimizer.",
+    "table.local-time-zone",
+    "pipeline.",
+    "parallelism.",
+    "state.",
+    "restart-strategy",
+    "taskmanager.",
+    "jobmanager.",
+    "metrics.",
+];
+const LONGEST_DURATION: Duration = Duration::from_secs(3650 * 86_400);
+
+/// The options under their first names, each with the spelling that the user chose.
+#[derive(Default)]
+pub struct Options {
+    given: BTreeMap<&'static str, (String, String)>,
+    pub idle: Vec<String>,
+}
+
+impl Options {
+    pub fn new(raw: &BTreeMap<String, String>) -> Result<Self> {
+        let mut options = Self::default();
+        for (key, value) in raw {
+            let spelling = key.trim().to_lowercase();
+            if let Some(names) = NAMES
+                .iter()
+                .find(|names| names.contains(&spelling.as_str()))
+            {
+                options.set(names[0], &spelling, value)?;
+            } else if IDLE_NAMES.contains(&spelling.as_str()) {
+                options.idle.push(spelling);
+            } else if FLINK_PREFIXES
+                .iter()
+                .any(|prefix| spelling.starts_with(prefix))
+            {
+                refuse!(
+                    "'{key}' is an option of Flink's, not of the table. Move it to a statement: SET '{key}' = '...';"
+                );
+            } else if !PLANNER_NAMES.contains(&spelling.as_str()) {
+                let known = NAMES
+                    .iter()
+                    .copied()
+                    .flatten()
+                    .chain(PLANNER_NAMES)
+                    .copied();
+                refuse!(
+                    "Unknown option '{key}'.{} docs/options.md lists all options.",
+                    names::suggest(key, known)
+                );
+            }
+        }
+        Ok(options)
+    }
+
+    /// Gives `name` a value, unless another spelling gave it a different one.
+    pub fn set(&mut self, name: &'static str, spelling: &str, value: &str) -> Result<()> {
+        let value = if name == "password" {
+            value
+        } else {
+            value.trim()
+        };
+        let essence = |value: &str| match name {
+            "password" => value.to_owned(),
+            "heartbeat.interval" | "connect.timeout" | "socket.timeout" => {
+                parse_duration(value, Duration::from_millis(1))
+                    .map_or(value.to_owned(), |time| format!("{time:?}"))
+            }
+            _ => names::unquote(value)
+                .to_lowercase()
+                .replace("initial-snapshot", "initial"),
+        };
+        match self.given.get(name) {
+            Some((other, earlier)) if essence(earlier) != essence(value) => {
+                refuse!(
+                    "'{other}' and '{spelling}' set the same thing to different values. Keep one of them."
+                )
+            }
+            Some(_) => {}
+            None => drop(
+                self.given
+                    .insert(name, (spelling.to_owned(), value.to_owned())),
+            ),
+        }
+        Ok(())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.raw(name).is_some()
+    }
+
+    /// The value, even if it is empty.
+    pub fn raw(&self, name: &str) -> Option<&str> {
+        debug_assert!(
+            NAMES.iter().any(|names| names[0] == name),
+            "{name} is not an option"
+        );
+        self.given.get(name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn text(&self, name: &str) -> Result<Option<String>> {
+        self.parse(name, "must not be empty", |value| {
+            (!value.is_empty()).then(|| value.to_owned())
+        })
+    }
+
+    pub fn number(&self, name: &str, range: RangeInclusive<i64>) -> Result<Option<i64>> {
+        let expected = format!(
+            "must be a whole number from {} to {}",
+            range.start(),
+            range.end()
+        );
+        self.parse(name, &expected, |value| {
+            value.parse().ok().filter(|number| range.contains(number))
+        })
+    }
+
+    pub fn size(&self, name: &str, range: RangeInclusive<i64>) -> Result<Option<usize>> {
+        Ok(self.number(name, range)?.map(|number| number as usize))
+    }
+
+    pub fn flag(&self, name: &str) -> Result<Option<bool>> {
+        self.choice(name, &[("true", true), ("false", false)])
+    }
+
+    pub fn choice<T: Clone>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+        self.parse(
+            name,
+            &format!("must be one of {}", words.join(", ")),
+            |value| {
+                let word = value.to_lowercase().replace('_', "-");
+                choices
+                    .iter()
+                    .find(|choice| choice.0 == word)
+                    .map(|choice| choice.1.clone())
+            },
+        )
+    }
+
+    /// A bare number counts in `unit`.
+    pub fn duration_in(&self, name: &str, unit: Duration) -> Result<Option<Duration>> {
+        let expected =
+            "must be a duration of at most ten years, such as 500 ms, 30 s, 15 min, 24 h or 7 d";
+        self.parse(name, expected, |value| parse_duration(value, unit))
+    }
+
+    pub fn duration(&self, name: &str) -> Result<Option<Duration>> {
+        self.duration_in(name, Duration::from_millis(1))
+    }
+
+    /// A duration above zero.
+    pub fn interval(&self, name: &str) -> Result<Option<Duration>> {
+        match self.duration(name)? {
+            Some(Duration::ZERO) => Err(self.wrong(name, "must be above zero")),
+            interval => Ok(interval),
+        }
+    }
+
+    pub fn parse<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.raw(name)
+            .map(|value| parse(value).ok_or_else(|| self.wrong(name, expected)))
+            .transpose()
+    }
+
+    /// Refuses each of `names` that is given, because it `needs` something that is not.
+    pub fn forbid(&self, names: &[&str], needs: &str) -> Result<()> {
+        match names.iter().find(|name| self.has(name)) {
+            Some(name) => refuse!("Option '{name}' needs {needs}. Add that, or remove the option."),
+            None => Ok(()),
+        }
+    }
+
+    fn wrong(&self, name: &str, expected: &str) -> Error {
+        let (spelling, value) = &self.given[name];
+        let shown: String = value.chars().take(80).collect();
+        Error::stop(format!("Option '{spelling}' {expected}, but is '{shown}'."))
+    }
+}
+
+fn parse_duration(value: &str, unit: Duration) -> Option<Duration> {
+    let duration = match value.parse::<u32>() {
+        Ok(count) => unit.checked_mul(count)?,
+        Err(_) => {
+            let span: Span = value.to_lowercase().parse().ok()?;
+            span.to_duration(SpanRelativeTo::days_are_24_hours())
+                .ok()?
+                .try_into()
+                .ok()?
+        }
+    };
+    (duration <= LONGEST_DURATION).then_some(duration)
+}

@@ -1,0 +1,267 @@
+//! What the coordinator knows, and what each reader has yet to be told. Nothing here talks to HANA.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    Error, Metrics, Result,
+    config::Mode,
+    lane::Lane,
+    metrics::now_millis,
+    state::{self, Hint, Notice, Report, SourceState, TableState},
+};
+
+/// Something to pass to a reader.
+#[derive(Debug)]
+pub enum Order {
+    Assign { subtask: usize, lane: Vec<u8> },
+    Send { subtask: usize, message: Vec<u8> },
+    NoMoreLanes { subtask: usize },
+}
+
+#[derive(Default)]
+struct Seat {
+    /// How many of the tables, and then of the word that these are all, it has had.
+    introductions: usize,
+    hint_version: u64,
+    hunger: usize,
+}
+
+pub struct Board {
+    pub state: SourceState,
+    pub checkpointed: bool,
+    pub log_rows: i64,
+    parallelism: usize,
+    /// The tables are checked and planned.
+    ready: bool,
+    hint: Option<Hint>,
+    hint_version: u64,
+    seats: BTreeMap<usize, Seat>,
+    passed: BTreeMap<u32, i64>,
+    snapshotted: BTreeSet<u32>,
+    snapshot_times: (i64, i64),
+    failure: Option<Error>,
+}
+
+impl Board {
+    pub fn new(state: SourceState, parallelism: usize, restored: bool) -> Self {
+        Self {
+            state,
+            checkpointed: restored,
+            log_rows: -1,
+            parallelism: parallelism.max(1),
+            ready: false,
+            hint: None,
+            hint_version: 0,
+            seats: BTreeMap::new(),
+            passed: BTreeMap::new(),
+            snapshotted: BTreeSet::new(),
+            snapshot_times: (-1, -1),
+            failure: None,
+        }
+    }
+
+    pub fn has_started_before(&self) -> bool {
+        !self.state.tables.is_empty()
+    }
+
+    /// Makes these the source's tables, with the lanes of those that are new.
+    pub fn publish(&mut self, tables: Vec<TableState>, new_lanes: Vec<Lane>) {
+        let state = &mut self.state;
+        state
+            .unassigned
+            .retain(|lane| tables.iter().any(|table| table.id == lane.table));
+        let lanes = tables.iter().flat_map(|table| table.lanes.clone());
+        self.passed = lanes
+            .filter_map(|lane| Some((lane, state.floor?)))
+            .collect();
+        self.passed.extend(
+            new_lanes
+                .iter()
+                .filter_map(|lane| Some((lane.id, lane.passed()?))),
+        );
+        state.floor = self.passed.values().copied().min();
+        state.next_table = tables
+            .iter()
+            .map(|table| table.id + 1)
+            .fold(state.next_table, u32::max);
+        state.next_lane = tables
+            .iter()
+            .map(|table| table.lanes.end)
+            .fold(state.next_lane, u32::max);
+        state.unassigned.extend(new_lanes);
+        state.tables = tables;
+        self.snapshot_times.0 = now_millis();
+        self.ready = true;
+    }
+
+    /// The state notes it first, so that a checkpoint is never behind its lanes.
+    pub fn announce(&mut self, hint: Hint) {
+        if let Hint::Sealed { mark, .. } = &hint {
+            self.state.mark = Some(*mark);
+        }
+        self.hint = Some(hint);
+        self.hint_version += 1;
+    }
+
+    pub fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+    }
+
+    pub fn join(&mut self, subtask: usize) {
+        self.seats.insert(subtask, Seat::default());
+    }
+
+    pub fn leave(&mut self, subtask: usize) {
+        self.seats.remove(&subtask);
+    }
+
+    pub fn take_back(&mut self, lane: Lane) {
+        if self.ready && self.state.tables.iter().all(|table| table.id != lane.table) {
+            return;
+        }
+        self.snapshotted.remove(&lane.id);
+        self.pass(lane.passed().map(|epoch| (lane.id, epoch)));
+        self.state.unassigned.retain(|other| other.id != lane.id);
+        self.state.unassigned.push(lane);
+    }
+
+    pub fn hear(&mut self, subtask: usize, report: Report) {
+        match report {
+            Report::Hungry => self
+                .seats
+                .get_mut(&subtask)
+                .into_iter()
+                .for_each(|seat| seat.hunger += 1),
+            Report::Passed(lanes) => self.pass(lanes),
+            Report::Snapshotted { lane } => {
+                if self.snapshotted.insert(lane)
+                    && self
+                        .state
+                        .tables
+                        .iter()
+                        .all(|table| self.remaining(table) == 0)
+                {
+                    self.snapshot_times.1 = now_millis();
+                }
+            }
+            Report::ChunkRead => {}
+        }
+    }
+
+    fn pass(&mut self, lanes: impl IntoIterator<Item = (u32, i64)>) {
+        for (lane, epoch) in lanes {
+            self.passed.entry(lane).and_modify(|passed| *passed = epoch);
+        }
+        self.state.floor = self.passed.values().copied().min().or(self.state.floor);
+    }
+
+    pub fn checkpoint(&mut self) -> Vec<u8> {
+        self.checkpointed = true;
+        state::encode(&self.state)
+    }
+
+    /// A lane leaves the state only here, so the state is whole at any moment.
+    pub fn next_order(&mut self) -> Result<Option<Order>> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        } else if !self.ready {
+            return Ok(None);
+        }
+        let SourceState {
+            tables,
+            unassigned,
+            mode,
+            ..
+        } = &mut self.state;
+        for (&subtask, seat) in &mut self.seats {
+            let send = |notice| {
+                Ok(Some(Order::Send {
+                    subtask,
+                    message: state::encode(&notice),
+                }))
+            };
+            if seat.introductions <= tables.len() {
+                seat.introductions += 1;
+                return send(
+                    tables
+                        .get(seat.introductions - 1)
+                        .map_or(Notice::Ready, |table| {
+                            Notice::Table(Box::new(table.clone()))
+                        }),
+                );
+            }
+            let next = match mode {
+                Mode::Scan if seat.hunger == 0 => None,
+                Mode::Scan if unassigned.is_empty() => {
+                    seat.hunger = 0;
+                    return Ok(Some(Order::NoMoreLanes { subtask }));
+                }
+                Mode::Scan => Some(0),
+                _ => unassigned
+                    .iter()
+                    .position(|lane| lane.id as usize % self.parallelism == subtask),
+            };
+            if let Some(index) = next {
+                seat.hunger = seat.hunger.saturating_sub(1);
+                return Ok(Some(Order::Assign {
+                    subtask,
+                    lane: state::encode(&unassigned.remove(index)),
+                }));
+            }
+            if let Some(hint) = self
+                .hint
+                .as_ref()
+                .filter(|_| seat.hint_version != self.hint_version)
+            {
+                seat.hint_version = self.hint_version;
+                return send(Notice::Hint(hint.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn remaining(&self, table: &TableState) -> i64 {
+        (table.lanes.len() - self.snapshotted.range(table.lanes.clone()).count()) as i64
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        let tables = &self.state.tables;
+        let lanes = tables
+            .iter()
+            .map(|table| table.lanes.len() as i64)
+            .sum::<i64>();
+        let remaining = tables
+            .iter()
+            .map(|table| self.remaining(table))
+            .sum::<i64>();
+        let tables_done = tables
+            .iter()
+            .filter(|table| self.remaining(table) == 0)
+            .count() as i64;
+        let gauges = [
+            ("unassignedSplits", self.state.unassigned.len() as i64),
+            ("isSnapshotting", (remaining > 0).into()),
+            (
+                "isStreamReading",
+                (self.state.mode != Mode::Scan && remaining < lanes).into(),
+            ),
+            ("numTablesSnapshotted", tables_done),
+            ("numTablesRemaining", tables.len() as i64 - tables_done),
+            (
+                "numSnapshotSplitsProcessed",
+                lanes - self.state.unassigned.len() as i64,
+            ),
+            ("numSnapshotSplitsFinished", lanes - remaining),
+            ("numSnapshotSplitsRemaining", remaining),
+            ("snapshotStartTime", self.snapshot_times.0),
+            ("snapshotEndTime", self.snapshot_times.1),
+            ("logRows", self.log_rows),
+            ("sealedEpoch", self.state.mark.map_or(-1, |mark| mark.epoch)),
+            ("slotEpoch", self.state.floor.unwrap_or(-1)),
+        ];
+        Metrics {
+            gauges: gauges.into(),
+            ..Metrics::default()
+        }
+    }
+}

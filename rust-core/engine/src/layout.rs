@@ -1,0 +1,346 @@
+//! How one table is read: which columns are fetched, and how they become the produced row.
+
+use arrow_array::{ArrayRef, RecordBatch};
+use hana_wire::{Kind, Value};
+use jiff::tz::TimeZone;
+
+use crate::{
+    Config, Error, Result,
+    catalog::{Column, Family, Store, Table},
+    config::{Deletes, Mode},
+    conform::{Rules, conform},
+    declared::{Declared, Root},
+    error::code,
+    filter::{Filter, Offer},
+    lane::Key,
+    literal, refuse,
+    spec::{Field, Metadata, Shape, Spec, Typed},
+    sql,
+    transport::{Batch, Fetch},
+};
+
+/// Room for the log's own columns.
+const LOG_ROW_BYTES: usize = 64;
+
+pub struct Layout {
+    pub table: Table,
+    /// The table's columns that a batch starts with, in order.
+    pub fetched: Vec<usize>,
+    /// Where the key's columns are in a batch.
+    pub key_at: Vec<usize>,
+    /// Where those key columns are that the declared key leaves out.
+    pub omitted_at: Vec<usize>,
+    pub outputs: Vec<Output>,
+    pub filter: Option<Filter>,
+    pub limit: Option<u64>,
+    /// Where the column of `capture.timestamp-column` is.
+    pub stamp_at: Option<usize>,
+    /// Where the column is whose value marks a deletion, and that value.
+    pub deleted: Option<(usize, Value)>,
+    pub workload_class: Option<String>,
+    pub fetch: Fetch,
+    zone: Option<TimeZone>,
+}
+
+pub enum Output {
+    Column(Cell),
+    Metadata(Metadata),
+    Before(Vec<Cell>),
+    After(Vec<Cell>),
+}
+
+/// A fetched column under its declared type.
+#[derive(Clone)]
+pub struct Cell {
+    pub at: usize,
+    pub declared: Declared,
+}
+
+impl Layout {
+    pub fn new(table: Table, spec: &Spec, config: &Config) -> Result<Self> {
+        let follows = config.mode != Mode::Scan;
+        if follows && table.key.is_empty() {
+            refuse!(
+                "Table {} has no primary key, which a changelog needs. Add one (ALTER TABLE ... ADD PRIMARY KEY), or copy it with 'connector' = 'hana'.",
+                table.name
+            );
+        } else if config.mode.has_log() && table.store == Store::Other {
+            refuse!(
+                "{} is not a plain table, so it takes no trigger. Capture the tables under it, or copy it with 'connector' = 'hana'.",
+                table.name
+            );
+        }
+        let mut layout = Self {
+            table,
+            fetched: Vec::new(),
+            key_at: Vec::new(),
+            omitted_at: Vec::new(),
+            outputs: Vec::new(),
+            filter: None,
+            // Flink counts after its own filter, which may pass fewer rows than ours.
+            limit: spec.limit.filter(|_| !follows && spec.filters.is_empty()),
+            stamp_at: None,
+            deleted: None,
+            workload_class: config.workload_class.clone(),
+            fetch: Fetch::default(),
+            zone: config.time_zone.clone(),
+        };
+        layout.outputs = layout.outputs(spec)?;
+        layout.key_at = layout
+            .table
+            .key
+            .clone()
+            .into_iter()
+            .map(|column| layout.fetch(column))
+            .collect();
+        if follows {
+            layout.omitted_at = layout.omitted(&spec.key)?;
+        }
+        // Without the old image, nothing would retract a row that leaves a filter on another column.
+        let usable = |column| {
+            matches!(config.mode, Mode::Scan | Mode::Rows) || layout.table.key.contains(&column)
+        };
+        layout.filter =
+            Filter::from_offer(&Offer::And(spec.filters.clone()), &layout.table, &usable);
+        for column in layout
+            .filter
+            .as_ref()
+            .map(Filter::columns)
+            .unwrap_or_default()
+        {
+            layout.fetch(column);
+        }
+        if let Some(polling) = &config.polling {
+            layout.poll(&polling.column, &polling.deletes)?;
+        }
+        let row_bytes = layout
+            .columns()
+            .map(|column| column.hana_type.max_bytes())
+            .sum::<usize>()
+            + LOG_ROW_BYTES;
+        layout.fetch = Fetch {
+            rows: config.fetch_rows,
+            row_bytes: Some(row_bytes),
+        };
+        Ok(layout)
+    }
+
+    /// The fetched columns.
+    pub fn columns(&self) -> impl Iterator<Item = &Column> + Clone {
+        self.fetched.iter().map(|index| &self.table.columns[*index])
+    }
+
+    pub fn column(&self, at: usize) -> &Column {
+        &self.table.columns[self.fetched[at]]
+    }
+
+    /// The values of some key columns in one row, as they must be bound to find it again.
+    pub fn key(rows: &RecordBatch, at: &[usize], row: usize) -> Key {
+        let of = |at: &usize| match value(rows, *at, row) {
+            Value::Null => Value::Empty,
+            value => value,
+        };
+        at.iter().map(of).collect()
+    }
+
+    /// A key whose text was mended could neither be found again nor be told from its neighbours.
+    pub fn check_keys(&self, batch: &Batch) -> Result<()> {
+        match batch.replaced.iter().find(|at| self.key_at.contains(at)) {
+            Some(at) => refuse!(
+                "Key column {} of {} holds text that is not valid Unicode. Correct that key in HANA.",
+                self.column(*at).name,
+                self.table.name
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// The cell's column in its declared type, laid out as [`crate::conform`] says.
+    pub fn conform(&self, rows: &RecordBatch, cell: &Cell) -> Result<ArrayRef> {
+        let rules = Rules {
+            is_key: self.key_at.contains(&cell.at),
+            zone: self.zone.as_ref(),
+        };
+        let kind = Kind::of(rows.schema_ref().field(cell.at));
+        conform(rows.column(cell.at), &kind, &cell.declared.root, &rules)
+            .map_err(|misfit| self.misfit(cell, misfit))
+    }
+
+    pub fn misfit(&self, cell: &Cell, why: &str) -> Error {
+        let Column {
+            name, hana_type, ..
+        } = self.column(cell.at);
+        let fitting = Root::default_for(hana_type)
+            .filter(|root| *root != cell.declared.root || !cell.declared.nullable);
+        let advice = match fitting {
+            Some(root)
+                if root != cell.declared.root
+                    || !hana_type.is_temporal()
+                    || !self.key_at.contains(&cell.at) =>
+            {
+                format!("Declare it as {root}.")
+            }
+            Some(_) => {
+                "Leave it out of the declared key, or correct the empty date in HANA.".to_owned()
+            }
+            None => "Declare it as STRING.".to_owned(),
+        };
+        Error::stop(format!(
+            "A value in column {name} of {}, which is {hana_type}, does not fit {}: {why}. {advice}",
+            self.table.name, cell.declared
+        ))
+    }
+
+    fn fetch(&mut self, column: usize) -> usize {
+        self.fetched
+            .iter()
+            .position(|fetched| *fetched == column)
+            .unwrap_or_else(|| {
+                self.fetched.push(column);
+                self.fetched.len() - 1
+            })
+    }
+
+    fn outputs(&mut self, spec: &Spec) -> Result<Vec<Output>> {
+        let Some(fields) = &spec.fields else {
+            let cells = (0..self.table.columns.len())
+                .map(|column| self.cell(column, None))
+                .collect::<Result<Vec<_>>>()?;
+            return Ok(match spec.shape {
+                Shape::Changelog | Shape::Append => cells.into_iter().map(Output::Column).collect(),
+                Shape::Events | Shape::DebeziumJson => vec![
+                    Output::Metadata(Metadata::OpType),
+                    Output::Before(cells.clone()),
+                    Output::After(cells),
+                    Output::Metadata(Metadata::OpTs),
+                ],
+            });
+        };
+        let mut cell =
+            |typed: &Typed| self.cell(self.table.find(&typed.name)?, Some(&typed.declared));
+        let output = |field: &Field| match field {
+            Field::Column(typed) => cell(typed).map(Output::Column),
+            Field::Metadata(metadata) => Ok(Output::Metadata(*metadata)),
+            Field::Before(image) => image
+                .iter()
+                .map(&mut cell)
+                .collect::<Result<_>>()
+                .map(Output::Before),
+            Field::After(image) => image
+                .iter()
+                .map(&mut cell)
+                .collect::<Result<_>>()
+                .map(Output::After),
+        };
+        fields.iter().map(output).collect()
+    }
+
+    fn cell(&mut self, column: usize, declared: Option<&Declared>) -> Result<Cell> {
+        let Column {
+            name, hana_type, ..
+        } = &self.table.columns[column];
+        let Some(default) = Root::default_for(hana_type) else {
+            refuse!(
+                "Column {name} of {} has the type {hana_type}, which cannot be read. Leave the column out.",
+                self.table.name
+            );
+        };
+        let declared = match declared {
+            Some(declared) if declared.root.accepts(hana_type) => declared.clone(),
+            Some(declared) => refuse!(
+                "Column {name} of {} is {hana_type}, which does not fit {}. Declare it as {default}.",
+                self.table.name,
+                declared.root
+            ),
+            None => default.nullable(),
+        };
+        Ok(Cell {
+            at: self.fetch(column),
+            declared,
+        })
+    }
+
+    fn omitted(&self, declared: &[Typed]) -> Result<Vec<usize>> {
+        let declared = declared
+            .iter()
+            .map(|typed| self.table.find(&typed.name))
+            .collect::<Result<Vec<_>>>()?;
+        if let Some(extra) = declared
+            .iter()
+            .find(|column| !self.table.key.contains(column))
+        {
+            let key: Vec<_> = self
+                .table
+                .key_columns()
+                .map(|column| column.name.as_str())
+                .collect();
+            refuse!(
+                "Column {} is in the declared primary key but not in that of {}, so an update could leave a stale row. Declare PRIMARY KEY ({}).",
+                self.table.columns[*extra].name,
+                self.table.name,
+                key.join(", ")
+            );
+        }
+        let is_omitted =
+            |at: &usize| !declared.is_empty() && !declared.contains(&self.fetched[*at]);
+        Ok(self.key_at.iter().copied().filter(is_omitted).collect())
+    }
+
+    fn poll(&mut self, stamp: &str, deletes: &Deletes) -> Result<()> {
+        let stamp = self.table.find_plain(stamp, "capture.timestamp-column")?;
+        let Column {
+            name, hana_type, ..
+        } = &self.table.columns[stamp];
+        match hana_type.family() {
+            Family::Timestamp | Family::SecondDate => {}
+            Family::Decimal { precision, scale } if precision.saturating_sub(scale) >= 14 => {}
+            _ => refuse!(
+                "Option 'capture.timestamp-column': column {name} of {} is {hana_type}. Choose a TIMESTAMP, a SECONDDATE or a packed timestamp such as DECIMAL(15,0).",
+                self.table.name
+            ),
+        }
+        self.stamp_at = Some(self.fetch(stamp));
+        if let Deletes::Flag { column, value } = deletes {
+            let flag = self.table.find_plain(column, "capture.deletes.column")?;
+            let Column {
+                name, hana_type, ..
+            } = &self.table.columns[flag];
+            let Some(value) = literal::parse(literal::unquote(value), hana_type) else {
+                refuse!(
+                    "Option 'capture.deletes.value' is no value of column {name} of {}, which is {hana_type}. Correct it.",
+                    self.table.name
+                );
+            };
+            self.deleted = Some((self.fetch(flag), value));
+        }
+        Ok(())
+    }
+
+    /// Names the table in an error of HANA's, with the grant if one is missing.
+    pub fn explain(&self, error: Error, config: &Config) -> Error {
+        let (table, user) = (&self.table.name, &config.connect.settings.user);
+        match error.code {
+            Some(code::NO_PRIVILEGE) => {
+                let grant = sql::install::grant("SELECT", table, user).printable();
+                Error::stop(format!(
+                    "{user} lacks a privilege to read {table}. Ask the DBA to run: {grant};\n{error}"
+                ))
+            }
+            _ if error.message.contains(&table.to_string()) => error,
+            _ => error.during(format!("Reading {table}")),
+        }
+    }
+
+    /// The error for an omitted key column that has a second value.
+    pub fn second_value(&self, at: usize) -> Error {
+        let name = &self.column(at).name;
+        Error::stop(format!(
+            "Key column {name} of {} holds several values, but the declared primary key leaves it out, so rows would overwrite each other. Add {name} to the key, or filter on one value of it.",
+            self.table.name
+        ))
+    }
+}
+
+pub fn value(rows: &RecordBatch, at: usize, row: usize) -> Value {
+    Value::at(rows.column(at), &Kind::of(rows.schema_ref().field(at)), row)
+}

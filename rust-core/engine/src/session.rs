@@ -1,0 +1,316 @@
+//! A connection that is opened when needed, and the rules for trying again.
+//!
+//! Once a job's login is refused, no thread of that job in this process tries it again.
+
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use hana_wire::{Kind, Password, Value};
+use parking_lot::Mutex;
+
+use crate::{
+    Class, Error, Result, Stop,
+    config::Connect,
+    random,
+    sql::{self, Sql},
+    transport::{self, Batch, Fetch, Flow, Transport},
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const RETRIES: u32 = 12;
+/// Before the first login, a wrong address is likelier than an outage.
+const RETRIES_AT_FIRST: u32 = 3;
+const LONGEST_CONFLICT_PAUSE: Duration = Duration::from_secs(2);
+
+/// Lets one login through at a time, and remembers a refusal.
+struct Gate {
+    login: (String, String, Password),
+    refusal: Mutex<Option<Error>>,
+}
+
+static GATES: Mutex<Vec<Weak<Gate>>> = Mutex::new(Vec::new());
+
+/// Opens the sessions of one reader, coordinator or command.
+#[derive(Clone)]
+pub struct Connector {
+    connect: Arc<Connect>,
+    gate: Arc<Gate>,
+    reconnects: Arc<AtomicU64>,
+    stop: Stop,
+}
+
+impl Connector {
+    pub fn new(connect: &Connect, job: &str, stop: &Stop) -> Self {
+        let settings = &connect.settings;
+        let login = (
+            job.to_owned(),
+            format!("{}@{:?}", settings.user, settings.addresses),
+            settings.password.clone(),
+        );
+        let mut gates = GATES.lock();
+        gates.retain(|gate| gate.strong_count() > 0);
+        let gate = gates
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(|gate| gate.login == login)
+            .unwrap_or_else(|| {
+                let gate = Arc::new(Gate {
+                    login,
+                    refusal: Mutex::new(None),
+                });
+                gates.push(Arc::downgrade(&gate));
+                gate
+            });
+        Self {
+            connect: Arc::new(connect.clone()),
+            gate,
+            reconnects: Arc::default(),
+            stop: stop.clone(),
+        }
+    }
+
+    pub fn session(&self) -> Session {
+        Session {
+            connector: self.clone(),
+            transport: None,
+            known_good: false,
+            in_transaction: false,
+        }
+    }
+
+    /// For last words after the stop: a session that waits for nothing longer than `timeout`.
+    pub fn hasty_session(&self, timeout: Duration) -> Session {
+        let mut connect = Connect::clone(&self.connect);
+        connect.settings.connect_timeout = timeout;
+        connect.settings.timeout = Some(timeout);
+        Self {
+            connect: Arc::new(connect),
+            stop: Stop::default(),
+            ..self.clone()
+        }
+        .session()
+    }
+
+    pub fn reconnects(&self) -> u64 {
+        self.reconnects.load(Ordering::Relaxed)
+    }
+
+    pub fn stop(&self) -> &Stop {
+        &self.stop
+    }
+
+    fn open(&self) -> Result<Box<dyn Transport>> {
+        let mut refusal = loop {
+            self.stop.check()?;
+            if let Some(turn) = self.gate.refusal.try_lock_for(Duration::from_millis(50)) {
+                break turn;
+            }
+        };
+        if let Some(error) = &*refusal {
+            return Err(error.clone());
+        }
+        let mut transport = transport::open(&self.connect, &self.stop).inspect_err(|error| {
+            if error.class == Class::Login {
+                *refusal = Some(error.clone());
+            }
+        })?;
+        drop(refusal);
+        transport.execute(&sql::session::short_lock_wait())?;
+        Ok(transport)
+    }
+}
+
+pub struct Session {
+    connector: Connector,
+    transport: Option<Box<dyn Transport>>,
+    known_good: bool,
+    in_transaction: bool,
+}
+
+impl Session {
+    /// Says that the options have led to HANA before, so a failure to connect is an outage.
+    pub fn known_good(mut self) -> Self {
+        self.known_good = true;
+        self
+    }
+
+    pub fn connector(&self) -> &Connector {
+        &self.connector
+    }
+
+    pub fn stream(
+        &mut self,
+        sql: &Sql,
+        fetch: Fetch,
+        mut each: impl FnMut(Batch) -> Result<Flow>,
+    ) -> Result<Flow> {
+        self.call(|transport| transport.query(sql, fetch, &mut each))
+    }
+
+    /// A small result, whole.
+    pub fn rows(&mut self, sql: &Sql) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.stream(sql, Fetch::default(), |batch| {
+            let kinds: Vec<_> = batch
+                .rows
+                .schema_ref()
+                .fields()
+                .iter()
+                .map(|field| Kind::of(field))
+                .collect();
+            rows.extend((0..batch.rows.num_rows()).map(|row| {
+                Row(batch
+                    .rows
+                    .columns()
+                    .iter()
+                    .zip(&kinds)
+                    .map(|(column, kind)| Value::at(column, kind, row))
+                    .collect())
+            }));
+            Ok(Flow::Continue)
+        })?;
+        Ok(rows)
+    }
+
+    /// The first row; all NULL if there is none.
+    pub fn row(&mut self, sql: &Sql) -> Result<Row> {
+        Ok(self.rows(sql)?.into_iter().next().unwrap_or_default())
+    }
+
+    pub fn execute(&mut self, sql: &Sql) -> Result<u64> {
+        self.call(|transport| transport.execute(sql))
+    }
+
+    /// Like [`Session::execute`], but these errors mean that it is already done.
+    pub fn execute_unless(&mut self, done: &[i32], sql: &Sql) -> Result<()> {
+        match self.execute(sql) {
+            Err(Error {
+                code: Some(code), ..
+            }) if done.contains(&code) => Ok(()),
+            result => result.map(drop),
+        }
+    }
+
+    /// Runs `work` on one snapshot of the database, and commits it.
+    pub fn transaction<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.call(|transport| transport.begin())?;
+        self.in_transaction = true;
+        let result = self
+            .execute(&sql::session::one_snapshot())
+            .and_then(|_| work(self));
+        let ended = self.call(|transport| transport.end(result.is_ok()));
+        self.in_transaction = false;
+        if ended.is_err() {
+            self.transport = None;
+        }
+        result.and_then(|value| ended.map(|()| value))
+    }
+
+    /// Repeats `work` until it succeeds, fails for good, or has used up its retries.
+    pub fn retry<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let (mut conflicts, mut failures) = (0, 0);
+        loop {
+            let error = match work(self) {
+                Err(error) if error.is_transient() => error,
+                result => return result,
+            };
+            let connect = &self.connector.connect;
+            let retries = connect.max_retries.unwrap_or(if self.known_good {
+                RETRIES
+            } else {
+                RETRIES_AT_FIRST
+            });
+            let wait = if error.class == Class::Retry {
+                conflicts += 1;
+                pause(Duration::from_millis(5), conflicts, LONGEST_CONFLICT_PAUSE)
+            } else if failures < retries {
+                failures += 1;
+                tracing::warn!("Reconnecting, attempt {failures} of {retries}, after: {error}");
+                pause(FIRST_PAUSE, failures, connect.max_pause)
+            } else {
+                return Err(Error {
+                    class: Class::Restart,
+                    ..error
+                });
+            };
+            self.connector.stop.sleep(wait)?;
+        }
+    }
+
+    fn call<T>(&mut self, call: impl FnOnce(&mut dyn Transport) -> Result<T>) -> Result<T> {
+        self.connector.stop.check()?;
+        let transport = match &mut self.transport {
+            Some(transport) => transport,
+            // A new connection would carry on outside the transaction.
+            None if self.in_transaction => {
+                return Err(Error::new(
+                    Class::BackOff,
+                    "The connection was lost in a transaction.",
+                ));
+            }
+            empty => empty.insert(self.connector.open()?),
+        };
+        self.known_good = true;
+        let result = call(transport.as_mut());
+        if let Err(error) = &result {
+            if error.class == Class::BackOff {
+                self.connector.reconnects.fetch_add(1, Ordering::Relaxed);
+            }
+            if matches!(
+                error.class,
+                Class::BackOff | Class::Restart | Class::Interrupted
+            ) {
+                self.transport = None;
+            }
+        }
+        result
+    }
+}
+
+/// Doubles with each attempt, and is spread so that many readers do not return at once.
+pub fn pause(first: Duration, attempt: u32, longest: Duration) -> Duration {
+    let full = first
+        .saturating_mul(1 << attempt.saturating_sub(1).min(20))
+        .min(longest);
+    full.mul_f64(0.5 + (random::token() % 1000) as f64 / 2000.0)
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Row(pub Vec<Value>);
+
+impl Row {
+    /// A whole number, or a timestamp's ticks.
+    pub fn number(&self, at: usize) -> Option<i64> {
+        match self.0.get(at)? {
+            Value::Timestamp(ticks) => Some(*ticks),
+            other => other.decimal()?.at_scale(0)?.try_into().ok(),
+        }
+    }
+
+    /// [`Row::number`], with NULL as zero.
+    pub fn int(&self, at: usize) -> i64 {
+        self.number(at).unwrap_or(0)
+    }
+
+    pub fn optional(&self, at: usize) -> Option<String> {
+        self.0
+            .get(at)
+            .filter(|value| **value != Value::Null)
+            .map(Value::to_string)
+    }
+
+    /// [`Row::optional`], with NULL as empty.
+    pub fn text(&self, at: usize) -> String {
+        self.optional(at).unwrap_or_default()
+    }
+
+    /// A flag of the catalog's.
+    pub fn is_true(&self, at: usize) -> bool {
+        self.text(at) == "TRUE"
+    }
+}

@@ -1,0 +1,344 @@
+//! Creating and dropping what capture consists of. This is format 1 of the capture schema.
+
+use super::{Sql, join, list, log::op, number, quote, sql};
+use crate::{
+    capture::{Blueprint, Capture, FORMAT, Trigger},
+    catalog::{Column, Family, Name},
+    config::Mode,
+};
+
+/// Name and columns of the tables that all captures share. The head comes last.
+pub const SHARED_TABLES: [(&str, &str); 6] = [
+    ("INSTALL_LOCK", "UNUSED INTEGER"),
+    (
+        "EPOCHS",
+        "EPOCH BIGINT NOT NULL PRIMARY KEY, TOKEN BIGINT NOT NULL, SEALED_AT TIMESTAMP NOT NULL",
+    ),
+    (
+        "CAPTURES",
+        "ID NVARCHAR(127) NOT NULL PRIMARY KEY, CAPTURE_MODE NVARCHAR(16) NOT NULL, SCHEMA_NAME NVARCHAR(127) NOT NULL, \
+         TABLE_NAME NVARCHAR(127) NOT NULL, TABLE_OID BIGINT NOT NULL, KEY_DIGEST NVARCHAR(32) NOT NULL, STATE NVARCHAR(16) NOT NULL, \
+         TRIGGER_DIGEST NVARCHAR(32), HORIZON BIGINT, PURGED BIGINT, LAST_EPOCH BIGINT, SEALED_ROWS BIGINT, TABLE_ROWS BIGINT, \
+         PARTITION_COUNT BIGINT, TRUNCATED_AT BIGINT, GAP_EPOCH BIGINT, GAP_CAUSE NVARCHAR(1000), CREATED_AT TIMESTAMP NOT NULL, USED_AT TIMESTAMP NOT NULL",
+    ),
+    (
+        "SLOTS",
+        "ID NVARCHAR(32) NOT NULL PRIMARY KEY, SLOT_NAME NVARCHAR(127), JOB_ID NVARCHAR(127), OWNER_TOKEN BIGINT NOT NULL, EPOCH BIGINT NOT NULL, \
+         HEARTBEAT_AT TIMESTAMP NOT NULL, IN_USE_MS BIGINT NOT NULL, RETENTION_MS BIGINT NOT NULL, TIMEOUT_MS BIGINT NOT NULL",
+    ),
+    (
+        "SLOT_CAPTURES",
+        "SLOT_ID NVARCHAR(32) NOT NULL, CAPTURE_ID NVARCHAR(127) NOT NULL, RUN_ID NVARCHAR(32), START_EPOCH BIGINT, START_TOKEN BIGINT, \
+         PRIMARY KEY (SLOT_ID, CAPTURE_ID)",
+    ),
+    (
+        "HEAD",
+        "ID INTEGER NOT NULL PRIMARY KEY, FORMAT_VERSION INTEGER NOT NULL, EPOCH BIGINT NOT NULL, TOKEN BIGINT NOT NULL",
+    ),
+];
+
+/// Caching spares writers a wait for each number; it is only monotonic on one host.
+const SEQUENCE_CACHE: i64 = 10_000;
+const LOG_COLUMNS: &str = "CDC$SEQ, CDC$OP, CDC$TX, CDC$TIME";
+
+pub fn create_schema(schema: &str, owner: &str) -> Sql {
+    sql!(
+        "CREATE SCHEMA {schema} OWNED BY {owner}",
+        schema = quote(schema),
+        owner = quote(owner)
+    )
+}
+
+pub fn grant(privileges: &'static str, table: &Name, user: &str) -> Sql {
+    sql!(
+        "GRANT {privileges} ON {table} TO {user}",
+        privileges = sql!(privileges),
+        table,
+        user = quote(user)
+    )
+}
+
+pub fn grant_on_schema(privileges: &'static str, schema: &str, user: &str) -> Sql {
+    sql!(
+        "GRANT {privileges} ON SCHEMA {schema} TO {user}",
+        privileges = sql!(privileges),
+        schema = quote(schema),
+        user = quote(user)
+    )
+}
+
+pub fn grant_catalog_read(user: &str) -> Sql {
+    sql!("GRANT CATALOG READ TO {user}", user = quote(user))
+}
+
+pub fn create_shared(schema: &str, (name, columns): (&str, &'static str)) -> Sql {
+    sql!(
+        "CREATE COLUMN TABLE {table} ({columns})",
+        table = Name::new(schema, name),
+        columns = sql!(columns)
+    )
+}
+
+/// The rows of epoch 0.
+pub fn first_epoch(schema: &str) -> [Sql; 2] {
+    let schema = quote(schema);
+    [
+        sql!(
+            "INSERT INTO {schema}.EPOCHS (EPOCH, TOKEN, SEALED_AT) VALUES (0, 0, CURRENT_UTCTIMESTAMP)",
+            schema
+        ),
+        sql!(
+            "INSERT INTO {schema}.HEAD (ID, FORMAT_VERSION, EPOCH, TOKEN) VALUES (1, {format}, 0, 0)",
+            schema,
+            format = number(FORMAT)
+        ),
+    ]
+}
+
+pub fn lock(schema: &str) -> Sql {
+    sql!(
+        "LOCK TABLE {schema}.INSTALL_LOCK IN EXCLUSIVE MODE",
+        schema = quote(schema)
+    )
+}
+
+/// Everything that installs one capture, in order. Creating a trigger waits out the table's open
+/// writers, so after the last one every change is logged whole, and what came before is dropped.
+pub fn install(blueprint: &Blueprint) -> Vec<Sql> {
+    let Blueprint {
+        capture,
+        table,
+        columns,
+        ..
+    } = blueprint;
+    let (schema, log, id) = (quote(&capture.schema), capture.log(), &capture.id);
+    let cache = if blueprint.cached {
+        sql!("CACHE {size}", size = number(SEQUENCE_CACHE))
+    } else {
+        sql!("NO CACHE")
+    };
+    let head = sql!("(SELECT EPOCH FROM {schema}.HEAD)", schema);
+    let mut statements = vec![
+        sql!(
+            "INSERT INTO {schema}.CAPTURES (ID, CAPTURE_MODE, SCHEMA_NAME, TABLE_NAME, TABLE_OID, KEY_DIGEST, STATE, CREATED_AT, USED_AT) \
+             VALUES ({id}, {mode}, {table_schema}, {name}, {oid}, {key}, 'INSTALLING', CURRENT_UTCTIMESTAMP, CURRENT_UTCTIMESTAMP)",
+            schema,
+            id,
+            mode = capture.mode.name(),
+            table_schema = table.name.schema,
+            name = table.name.table,
+            oid = table.oid,
+            key = crate::capture::key_digest(table)
+        ),
+        sql!(
+            "CREATE SEQUENCE {sequence} {cache}",
+            sequence = capture.sequence(),
+            cache
+        ),
+        sql!(
+            "CREATE COLUMN TABLE {log} (CDC$SEQ BIGINT, CDC$OP TINYINT, CDC$TX BIGINT, CDC$TIME TIMESTAMP, CDC$EPOCH BIGINT, CDC$ORD BIGINT, {columns})",
+            log,
+            columns = list(columns.iter().map(log_column))
+        ),
+        sql!(
+            "CREATE INDEX {index} ON {log} (CDC$EPOCH)",
+            index = capture.object("EPOCH"),
+            log
+        ),
+    ];
+    statements.extend(
+        capture
+            .triggers()
+            .iter()
+            .map(|kind| trigger(blueprint, *kind)),
+    );
+    statements.push(sql!("DELETE FROM {log}", log));
+    statements.push(sql!(
+        "UPDATE {schema}.CAPTURES SET STATE = 'ACTIVE', HORIZON = {head}, PURGED = {head}, LAST_EPOCH = {head}, SEALED_ROWS = 0, \
+         CREATED_AT = CURRENT_UTCTIMESTAMP WHERE ID = {id} AND STATE = 'INSTALLING'",
+        schema,
+        head,
+        id
+    ));
+    statements
+}
+
+fn log_column(column: &Column) -> Sql {
+    // Log types are our own words, never the catalog's.
+    let log_type = Sql::verbatim(&column.hana_type.log_type().unwrap_or_default());
+    sql!("{name} {log_type}", name = quote(&column.name), log_type)
+}
+
+/// A column of the old or the new row, as the log stores it.
+fn image(row: &'static str, column: &Column) -> Sql {
+    let template = if column.hana_type.family() == Family::Spatial {
+        ":{row}.{name}.ST_AsWKB()"
+    } else {
+        ":{row}.{name}"
+    };
+    sql!(template, row = sql!(row), name = quote(&column.name))
+}
+
+fn trigger(blueprint: &Blueprint, kind: Trigger) -> Sql {
+    let Blueprint {
+        capture,
+        table,
+        columns,
+        ..
+    } = blueprint;
+    let (log, sequence) = (capture.log(), capture.sequence());
+    let insert = |seq: &Sql, op: i64, row| {
+        sql!(
+            "INSERT INTO {log} ({own}, {names})\n    VALUES ({seq}, {op}, CURRENT_UPDATE_TRANSACTION(), CURRENT_UTCTIMESTAMP, {values});",
+            log,
+            own = sql!(LOG_COLUMNS),
+            names = list(columns.iter().map(|column| quote(&column.name))),
+            seq,
+            op = number(op),
+            values = list(columns.iter().map(|column| image(row, column)))
+        )
+    };
+    let (next, shared) = (sql!("{sequence}.NEXTVAL", sequence), sql!(":CDC_SEQ"));
+    let rest = match kind {
+        Trigger::Insert => {
+            sql!(
+                "INSERT ON {table}\nREFERENCING NEW ROW N FOR EACH ROW\nBEGIN\n  {body}\nEND",
+                table = table.name,
+                body = insert(&next, op::INSERT, "N")
+            )
+        }
+        Trigger::Delete => {
+            sql!(
+                "DELETE ON {table}\nREFERENCING OLD ROW O FOR EACH ROW\nBEGIN\n  {body}\nEND",
+                table = table.name,
+                body = insert(&next, op::DELETE, "O")
+            )
+        }
+        Trigger::Update => {
+            let before = (capture.mode == Mode::Rows).then(|| insert(&shared, op::BEFORE, "O"));
+            let differs = |column| {
+                sql!(
+                    "{old} <> {new}",
+                    old = image("O", column),
+                    new = image("N", column)
+                )
+            };
+            sql!(
+                "UPDATE ON {table}\nREFERENCING OLD ROW O, NEW ROW N FOR EACH ROW\nBEGIN\n  DECLARE CDC_SEQ BIGINT;\n  SELECT {next} INTO CDC_SEQ FROM DUMMY;\n  \
+                 IF {moved} THEN\n  {departure}\n  {arrival}\n  ELSE\n  {images}\n  END IF;\nEND",
+                table = table.name,
+                next,
+                moved = join(" OR ", table.key_columns().map(differs)),
+                departure = insert(&shared, op::DELETE, "O"),
+                arrival = insert(&shared, op::ARRIVAL, "N"),
+                images = join(
+                    "\n  ",
+                    before.into_iter().chain([insert(&shared, op::AFTER, "N")])
+                )
+            )
+        }
+        Trigger::Marker => sql!(
+            "UPDATE OF {key} ON {table}\nFOR EACH STATEMENT\nBEGIN\n  INSERT INTO {log} ({own})\n    \
+             VALUES ({next}, {op}, CURRENT_UPDATE_TRANSACTION(), CURRENT_UTCTIMESTAMP);\nEND",
+            key = list(table.key_columns().map(|column| quote(&column.name))),
+            table = table.name,
+            log,
+            own = sql!(LOG_COLUMNS),
+            next,
+            op = number(op::MARKER)
+        ),
+    };
+    sql!(
+        "CREATE TRIGGER {name} AFTER {rest}",
+        name = capture.trigger(kind),
+        rest
+    )
+}
+
+pub fn drop_triggers(capture: &Capture) -> Vec<Sql> {
+    capture
+        .triggers()
+        .iter()
+        .rev()
+        .map(|kind| sql!("DROP TRIGGER {name}", name = capture.trigger(*kind)))
+        .collect()
+}
+
+/// Everything that removes one capture, in order: a trigger that outlived its log would fail every write.
+pub fn uninstall(capture: &Capture) -> Vec<Sql> {
+    let (schema, id) = (quote(&capture.schema), &capture.id);
+    let mut statements = vec![sql!(
+        "UPDATE {schema}.CAPTURES SET STATE = 'REMOVING' WHERE ID = {id}",
+        schema,
+        id
+    )];
+    statements.extend(drop_triggers(capture));
+    statements.extend([
+        drop_table(&capture.log()),
+        sql!(
+            "DROP SEQUENCE {sequence} CASCADE",
+            sequence = capture.sequence()
+        ),
+        sql!(
+            "DELETE FROM {schema}.SLOT_CAPTURES WHERE CAPTURE_ID = {id}",
+            schema,
+            id
+        ),
+        sql!("DELETE FROM {schema}.CAPTURES WHERE ID = {id}", schema, id),
+    ]);
+    statements
+}
+
+pub fn drop_table(table: &Name) -> Sql {
+    sql!("DROP TABLE {table} CASCADE", table)
+}
+
+/// Statements that have a trigger copy a value like the column's between two scratch tables, and
+/// the query that then counts the copy.
+pub fn trial(source: &Name, target: &Name, column: &Column) -> ([Sql; 4], Sql) {
+    let mut column = Column {
+        name: "V".to_owned(),
+        ..column.clone()
+    };
+    let (source_type, sample) = match (column.hana_type.family(), column.hana_type.name.as_str()) {
+        (Family::Spatial, _) => ("ST_GEOMETRY", "NEW ST_Point(1, 2)"),
+        (Family::Vector, _) => ("REAL_VECTOR", "TO_REAL_VECTOR('[1,2]')"),
+        (Family::Array, _) => ("INTEGER ARRAY", "ARRAY(1, 2)"),
+        (Family::BinaryLob, _) => ("BLOB", "TO_BLOB(TO_BINARY('x'))"),
+        (_, "CLOB") => ("CLOB", "'x'"),
+        (_, "TEXT") => ("TEXT", "'x'"),
+        (_, "BINTEXT") => ("BINTEXT", "'x'"),
+        _ => ("NCLOB", "'x'"),
+    };
+    if let Some(item) = &mut column.hana_type.item {
+        item.name = "INTEGER".to_owned();
+    }
+    let statements = [
+        sql!(
+            "CREATE COLUMN TABLE {source} (V {source_type})",
+            source,
+            source_type = sql!(source_type)
+        ),
+        sql!(
+            "CREATE COLUMN TABLE {target} ({column})",
+            target,
+            column = log_column(&column)
+        ),
+        sql!(
+            "CREATE TRIGGER {name} AFTER INSERT ON {source} REFERENCING NEW ROW N FOR EACH ROW BEGIN INSERT INTO {target} (V) VALUES ({value}); END",
+            name = Name::new(&source.schema, "TRIAL_COPY"),
+            source,
+            target,
+            value = image("N", &column)
+        ),
+        sql!(
+            "INSERT INTO {source} (V) VALUES ({sample})",
+            source,
+            sample = sql!(sample)
+        ),
+    ];
+    (
+        statements,
+        sql!("SELECT COUNT(*) FROM {target} WHERE V IS NOT NULL", target),
+    )
+}

@@ -1,0 +1,181 @@
+//! What goes into checkpoints, and between the coordinator and its readers: a format number in
+//! the first byte, and then JSON.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    Error, Result,
+    capture::Capture,
+    catalog::Table,
+    config::Mode,
+    lane::{Key, Lane, Mark, Position},
+    refuse,
+};
+
+pub const FORMAT: u8 = 1;
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = vec![FORMAT];
+    serde_json::to_writer(&mut bytes, value).expect("state has only string keys");
+    bytes
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    match bytes {
+        // Serde's message could quote a key.
+        [FORMAT, json @ ..] => serde_json::from_slice(json).map_err(|_| corrupt()),
+        [newer, ..] if *newer > FORMAT => refuse!(
+            "The source's state has format {newer}, and this release of hana-cdc reads format {FORMAT}. Use the newer release that wrote it."
+        ),
+        _ => Err(corrupt()),
+    }
+}
+
+pub(crate) fn corrupt() -> Error {
+    Error::stop(
+        "The source's state is corrupt. Restore another checkpoint, or start the job without state.",
+    )
+}
+
+/// The coordinator's part of a checkpoint. Lanes that readers hold are in theirs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceState {
+    /// The slot's id, which is the run that first started the source.
+    pub slot: String,
+    pub mode: Mode,
+    pub tables: Vec<TableState>,
+    pub unassigned: Vec<Lane>,
+    /// Numbers are never reused, so a lane of a forgotten table cannot pass for another.
+    pub next_table: u32,
+    pub next_lane: u32,
+    /// The last epoch that readers were told of.
+    pub mark: Option<Mark>,
+    /// No lane needs the log up to this epoch.
+    pub floor: Option<i64>,
+    /// In `timestamp` mode: no transaction that is still open began before this UTC tick.
+    pub settled: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableState {
+    pub id: u32,
+    pub database: String,
+    /// Its columns are the ones that the source began with.
+    pub table: Table,
+    /// How many rows it had then, if that is known.
+    pub rows: Option<i64>,
+    pub lanes: std::ops::Range<u32>,
+    pub capture: Option<Capture>,
+    /// Where a lane goes on after its snapshot; a scan's lanes end instead.
+    pub start: Option<Position>,
+    /// In `timestamp` mode: the column that positions refer to.
+    pub stamp_column: Option<String>,
+    /// Under `capture.deletes=none`: the highest key at the last count, and that count.
+    pub census: Option<(Key, i64)>,
+}
+
+impl TableState {
+    pub fn new(id: u32, database: String, table: Table) -> Self {
+        Self {
+            id,
+            database,
+            table,
+            rows: None,
+            lanes: 0..0,
+            capture: None,
+            start: None,
+            stamp_column: None,
+            census: None,
+        }
+    }
+
+    /// The epoch that the source began after.
+    pub fn since(&self) -> i64 {
+        self.start
+            .as_ref()
+            .and_then(Position::passed)
+            .unwrap_or(i64::MAX)
+    }
+}
+
+impl SourceState {
+    pub fn new(slot: String, mode: Mode) -> Self {
+        Self {
+            slot,
+            mode,
+            tables: Vec::new(),
+            unassigned: Vec::new(),
+            next_table: 0,
+            next_lane: 0,
+            mark: None,
+            floor: None,
+            settled: None,
+        }
+    }
+
+    pub fn restore(bytes: &[u8]) -> Result<Self> {
+        let state: Self = decode(bytes)?;
+        let is_sound = |TableState { table, lanes, .. }: &TableState| {
+            table.key.iter().all(|column| *column < table.columns.len())
+                && lanes.len() <= 2 * crate::config::MAX_LANES
+        };
+        if state.tables.iter().all(is_sound) {
+            Ok(state)
+        } else {
+            Err(corrupt())
+        }
+    }
+}
+
+/// From the coordinator to a reader. Each is true when sent, and a later one replaces it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Notice {
+    Table(Box<TableState>),
+    /// The source has the tables sent so far, and no others.
+    Ready,
+    Hint(Hint),
+}
+
+/// How far lanes may read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Hint {
+    /// The tables are in the order of their numbers.
+    Sealed { mark: Mark, tables: Vec<Touched> },
+    /// Every row stamped before `settled` is committed; `now` is on the same clock.
+    Window { settled: i64, now: i64 },
+}
+
+impl Hint {
+    pub fn touched(&self, table: u32) -> Option<Touched> {
+        let Self::Sealed { tables, .. } = self else {
+            return None;
+        };
+        tables
+            .binary_search_by_key(&table, |touched| touched.table)
+            .ok()
+            .map(|index| tables[index])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Touched {
+    pub table: u32,
+    /// The last epoch that holds a change of the table.
+    pub epoch: i64,
+    /// The log rows sealed since capture began.
+    pub sealed_rows: i64,
+}
+
+/// From a reader to the coordinator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// A scan's reader has room for a lane.
+    Hungry,
+    /// A chunk was read, so it is time to look for gaps.
+    ChunkRead,
+    Snapshotted {
+        lane: u32,
+    },
+    /// For each lane, the last epoch that no restart will need.
+    Passed(Vec<(u32, i64)>),
+}

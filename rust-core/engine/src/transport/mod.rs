@@ -1,0 +1,42 @@
+//! The two ways to HANA, behind one trait.
+
+mod native;
+
+pub use hana_wire::{Batch, Fetch};
+
+use crate::{Result, Stop, config::Connect, refuse, sql::Sql};
+
+/// Whether to read on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Continue,
+    Break,
+}
+
+/// One connection. It never reconnects or repeats a statement by itself.
+pub trait Transport: Send {
+    /// Hands over the rows in non-empty batches, laid out as [`hana_wire::Kind`] says, and closes
+    /// the cursor. Returns [`Flow::Break`] if `each` did.
+    fn query(
+        &mut self,
+        sql: &Sql,
+        fetch: Fetch,
+        each: &mut dyn FnMut(Batch) -> Result<Flow>,
+    ) -> Result<Flow>;
+
+    /// Returns the number of changed rows.
+    fn execute(&mut self, sql: &Sql) -> Result<u64>;
+
+    /// Turns auto-commit off until [`Transport::end`].
+    fn begin(&mut self) -> Result<()>;
+
+    fn end(&mut self, commit: bool) -> Result<()>;
+}
+
+/// Logs in once. `stop` interrupts this and every later call.
+pub fn open(connect: &Connect, stop: &Stop) -> Result<Box<dyn Transport>> {
+    match connect.odbc {
+        None => Ok(Box::new(native::Native::open(connect, stop)?)),
+        Some(_) => refuse!("'transport' = 'odbc' is not built yet."),
+    }
+}
