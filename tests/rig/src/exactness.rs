@@ -1,0 +1,59 @@
+use fastrand::Rng;
+
+use crate::{Job, Options, Sandbox, Writers};
+
+/// Writers change a table during and after its snapshot, while the job is checkpointed between any
+/// two changes, fails and is rescaled. The sink refuses what does not fit, and must end equal to the table.
+pub struct Exactness<'a> {
+    pub seed: u64,
+    pub rounds: usize,
+    /// Does one more kind of harm in each round.
+    pub harm: &'a mut dyn FnMut(&mut Sandbox, &mut Rng),
+}
+
+impl Exactness<'_> {
+    /// `options` are the sandbox's, changed as the test likes.
+    pub fn run(self, sandbox: &mut Sandbox, options: &Options) {
+        let soft = options.options.contains_key("capture.timestamp-column");
+        let options = options.with(&[
+            ("table-name", "W"),
+            ("scan.incremental.snapshot.chunk.size", "25"),
+            ("scan.snapshot.fetch.size", "7"),
+            ("capture.seal-size", "40"),
+        ]);
+        Writers::create_table(sandbox);
+        let writers = Writers::start(sandbox, self.seed, soft);
+        let mut random = Rng::with_seed(self.seed);
+        let mut parallelism = 2;
+        let mut job = Job::start(&options.spec("checkpointing", true.into()), parallelism);
+        for _ in 0..self.rounds {
+            job.stride = random.usize(1..4);
+            let target = job.record_count() + random.usize(1..60);
+            job.until(|job| job.record_count() >= target);
+            match random.u32(..10) {
+                0..6 => drop(job.checkpoint()),
+                6 => job.fail_reader(random.usize(..parallelism)),
+                7 => job.restart(parallelism),
+                _ => {
+                    job.checkpoint();
+                    parallelism = random.usize(1..5);
+                    job.restart(parallelism);
+                }
+            }
+            (self.harm)(sandbox, &mut random);
+        }
+        job.stride = usize::MAX;
+        let enough = writers.transactions() + 30;
+        job.stream().until(|_| writers.transactions() >= enough);
+        drop(writers);
+        sandbox.db.await_server();
+        job.converge(
+            &mut sandbox.db,
+            if soft {
+                "SELECT * FROM W WHERE GONE = FALSE"
+            } else {
+                "SELECT * FROM W"
+            },
+        );
+    }
+}

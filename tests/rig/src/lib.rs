@@ -1,0 +1,48 @@
+//! What the tests share: a server, a sandbox in it, a host for the engine, a sink that checks, and
+//! seeded writers.
+
+mod db;
+mod exactness;
+mod job;
+mod sandbox;
+mod server;
+mod sink;
+mod writers;
+
+use std::time::{Duration, Instant};
+
+pub use self::{
+    db::Db,
+    exactness::Exactness,
+    job::{Checkpoint, Job},
+    sandbox::{Options, Sandbox},
+    server::Hana,
+    sink::{Row, Sink},
+    writers::Writers,
+};
+
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Polls until the condition holds.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Whether this is `tests/run --full`.
+pub fn is_full() -> bool {
+    std::env::var_os("HANA_CDC_FULL").is_some()
+}
+
+/// Checks that the error's first line has all the words.
+#[track_caller]
+pub fn assert_says(error: &hana_engine::Error, words: &[&str]) {
+    let line = error.message.lines().next().unwrap_or_default();
+    for word in words {
+        assert!(line.contains(word), "{word:?} is not in: {error}");
+    }
+}

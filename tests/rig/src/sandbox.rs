@@ -1,0 +1,206 @@
+use std::collections::BTreeMap;
+
+use hana_engine::{Config, Result, Spec, random};
+use serde_json::{Value, json};
+
+use crate::{Db, Hana};
+
+pub const PASSWORD: &str = "Sandb0xSecret";
+
+/// A source's options, and the rest of its spec.
+#[derive(Clone, Default)]
+pub struct Options {
+    pub options: BTreeMap<String, String>,
+    spec: serde_json::Map<String, Value>,
+}
+
+impl Options {
+    pub fn with(&self, pairs: &[(&str, &str)]) -> Self {
+        let mut copy = self.clone();
+        copy.options.extend(
+            pairs
+                .iter()
+                .map(|(key, value)| (key.to_string(), value.to_string())),
+        );
+        copy
+    }
+
+    pub fn without(&self, names: &[&str]) -> Self {
+        let mut copy = self.clone();
+        copy.options
+            .retain(|name, _| !names.contains(&name.as_str()));
+        copy
+    }
+
+    /// Sets a member of the spec, as `Native.java` describes them.
+    pub fn spec(&self, member: &str, value: Value) -> Self {
+        let mut copy = self.clone();
+        copy.spec.insert(member.to_owned(), value);
+        copy
+    }
+
+    pub fn bounded(&self) -> Self {
+        self.spec("bounded", true.into())
+    }
+
+    /// Declares columns, by name and Flink type.
+    pub fn columns(&self, columns: &[(&str, &str)]) -> Self {
+        self.spec(
+            "fields",
+            columns
+                .iter()
+                .map(|(name, declared)| json!({"column": {"name": name, "type": declared}}))
+                .collect(),
+        )
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        self.to_spec().config()
+    }
+
+    pub fn to_spec(&self) -> Spec {
+        Spec::from_json(&Value::from(self.spec("options", json!(self.options)).spec).to_string())
+            .unwrap()
+    }
+}
+
+/// A data schema, a capture schema and a user that belong to one test.
+pub struct Sandbox {
+    /// The administrator's connection, in the data schema.
+    pub db: Db,
+    pub user: String,
+    pub schema: String,
+    pub capture_schema: String,
+    /// The user's login and schemas, with a quick poll and no table.
+    pub options: Options,
+    admin: Options,
+    is_real: bool,
+}
+
+impl Sandbox {
+    /// On any server.
+    pub fn create() -> Self {
+        Self::on(Hana::any())
+    }
+
+    /// On the shared stand-in, for tests that need its faults or counters.
+    pub fn simulated() -> Self {
+        Self::on(Hana::simulated())
+    }
+
+    pub fn on(hana: &Hana) -> Self {
+        let schema = format!("SCRATCH_{:08X}", random::token() as u32);
+        let (capture_schema, mut user) = (format!("{schema}_CDC"), format!("{schema}_USER"));
+        let mut options = hana.admin.with(&[
+            ("schema-name", &schema),
+            ("capture.schema", &capture_schema),
+            ("poll.interval", "20 ms"),
+        ]);
+        if hana.is_real() {
+            user = options.options["username"].clone();
+            hana.db().run(&format!(
+                "CREATE SCHEMA {schema}; CREATE SCHEMA {capture_schema}"
+            ));
+        } else {
+            options = options.with(&[("username", &user), ("password", PASSWORD)]);
+            hana.db().run(&format!(
+                "CREATE USER {user} PASSWORD \"{PASSWORD}\" NO FORCE_FIRST_PASSWORD_CHANGE; CREATE SCHEMA {schema}; \
+                 CREATE SCHEMA {capture_schema} OWNED BY {user}; GRANT SELECT, TRIGGER ON SCHEMA {schema} TO {user}"
+            ));
+        }
+        Self {
+            db: Db::new(&hana.admin, Some(&schema)),
+            user,
+            schema,
+            capture_schema,
+            options,
+            admin: hana.admin.clone(),
+            is_real: hana.is_real(),
+        }
+    }
+
+    /// Another connection of the administrator's.
+    pub fn connect(&self) -> Db {
+        Db::new(&self.admin, Some(&self.schema))
+    }
+
+    pub fn table(&self, name: &str) -> Options {
+        self.options.with(&[("table-name", name)])
+    }
+
+    /// Creates `name (ID INTEGER PRIMARY KEY, V NVARCHAR(20))` with the ids 1 to `rows`.
+    pub fn simple_table(&mut self, name: &str, rows: usize) -> Options {
+        self.db.run(&format!(
+            "CREATE COLUMN TABLE {name} (ID INTEGER PRIMARY KEY, V NVARCHAR(20))"
+        ));
+        self.fill(name, 1, rows);
+        self.table(name)
+    }
+
+    pub fn fill(&mut self, name: &str, first: usize, rows: usize) {
+        if rows > 0 {
+            let series = format!("SERIES_GENERATE_INTEGER(1, {first}, {})", first + rows);
+            self.db.run(&format!("INSERT INTO {name} (ID, V) SELECT GENERATED_PERIOD_START, 'v' || GENERATED_PERIOD_START FROM {series}"));
+        }
+    }
+
+    /// Aims a fault of the stand-in's at the user, and returns its name.
+    pub fn fault(&mut self, matching: &str, action: &str, skip: usize, times: i64) -> String {
+        let name = format!("F{}", random::token());
+        let matching = matching.replace('\'', "''");
+        self.db.run(&format!(
+            "CALL SIM.FAULT('{name}', '{}', '{matching}', '{action}', {skip}, {times})",
+            self.user
+        ));
+        name
+    }
+
+    pub fn has_fired(&mut self, fault: &str) -> bool {
+        self.db.number(&format!(
+            "SELECT FIRED FROM SIM.FAULTS WHERE NAME = '{fault}'"
+        )) > 0
+    }
+
+    pub fn release(&mut self, fault: &str) {
+        self.db.run(&format!("CALL SIM.RELEASE('{fault}')"));
+    }
+
+    /// One of the stand-in's counters for the user.
+    pub fn counter(&mut self, name: &str) -> i64 {
+        self.db.number(&format!(
+            "SELECT {name} FROM SIM.COUNTERS WHERE USER_NAME = '{}'",
+            self.user
+        ))
+    }
+
+    /// The quoted name of one of a capture's objects, such as `LOG`.
+    pub fn capture_object(&mut self, table: &str, suffix: &str) -> String {
+        let sql = format!(
+            "SELECT ID FROM {}.CAPTURES WHERE TABLE_NAME = '{table}' AND STATE = 'ACTIVE'",
+            self.capture_schema
+        );
+        format!(
+            "{}.\"{}_{suffix}\"",
+            self.capture_schema,
+            self.db.rows(&sql)[0][0]
+        )
+    }
+
+    pub fn trigger_count(&mut self) -> i64 {
+        self.db.number(&format!(
+            "SELECT COUNT(*) FROM SYS.TRIGGERS WHERE SUBJECT_TABLE_SCHEMA = '{}'",
+            self.schema
+        ))
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if self.is_real {
+            for schema in [&self.schema, &self.capture_schema] {
+                // A panic here would hide the test's own.
+                let _ = self.db.try_run(&format!("DROP SCHEMA {schema} CASCADE"));
+            }
+        }
+    }
+}

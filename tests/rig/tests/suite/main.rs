@@ -1,0 +1,3 @@
+//! The engine against the stand-in. One binary, so that the tests share a server.
+
+mod changelog;
