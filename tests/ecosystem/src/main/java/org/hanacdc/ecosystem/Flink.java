@@ -37,6 +37,8 @@ final class Flink {
         Map<String, String> config = new HashMap<>();
         config.put("rest.bind-port", "0");
         config.put("taskmanager.memory.managed.size", "256m");
+        // MemorySink's tables are static, so jobs must share its class with us.
+        config.put("classloader.parent-first-patterns.additional", "org.hanacdc.ecosystem.");
         config.put("classloader.check-leaked-classloader", "false");
         for (String key :
                 List.of(

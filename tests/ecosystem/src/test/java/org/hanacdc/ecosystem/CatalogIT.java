@@ -66,9 +66,9 @@ class CatalogIT extends Sandboxed {
         assertThat(query("SHOW TABLES")).containsExactly("+I[TOTALS]", "+I[VBAK]");
         assertThat(query("DESCRIBE VBAK"))
                 .containsExactly(
-                        "+I[MANDT, VARCHAR(3), false, PRI(MANDT, VBELN), null, null, null]",
-                        "+I[VBELN, VARCHAR(10), false, PRI(MANDT, VBELN), null, null, null]",
-                        "+I[ERDAT, VARCHAR(8), true, null, null, null, null]",
+                        "+I[MANDT, STRING, false, PRI(MANDT, VBELN), null, null, null]",
+                        "+I[VBELN, STRING, false, PRI(MANDT, VBELN), null, null, null]",
+                        "+I[ERDAT, STRING, true, null, null, null, null]",
                         "+I[NETWR, DECIMAL(15, 2), true, null, null, null, Net value]",
                         "+I[/BIC/ZZ, SMALLINT, true, null, null, null, null]");
         Catalog hana = tables.getCatalog("hana").orElseThrow();
@@ -171,7 +171,8 @@ class CatalogIT extends Sandboxed {
                                 """
                                 SELECT sap_alpha_out(VBELN), SAP_ALPHA_IN(MANDT, 5), ERDAT,
                                   TRY_SAP_TIMESTAMP(ERDAT, '240000'), SAP_AMOUNT(NETWR, `/BIC/ZZ`),
-                                  SAP_TIME('134501'), SAP_UTC_TIMESTAMP(20240229134501.1234567)
+                                  SAP_TIME('134501'),
+                                  SAP_UTC_TIMESTAMP(CAST('20240229134501.1234567' AS DECIMAL(21, 7)))
                                 FROM %s"""
                                         .formatted(vbak)))
                 .containsExactlyInAnyOrder(

@@ -261,7 +261,11 @@ class PipelineIT extends Sandboxed {
             create("T" + i);
         }
         flink().startPipeline(source("tables", "T\\.*") + into(2), null);
-        flink().await(() -> assertThat(MemorySink.TABLES).hasSize(200));
+        // Flink CDC 3.2 takes a second to create each table.
+        for (int step = 1; step <= 10; step++) {
+            int tables = step * 20;
+            flink().await(() -> assertThat(MemorySink.TABLES).hasSizeGreaterThanOrEqualTo(tables));
+        }
         flink().awaitCheckpoint();
 
         long start = System.nanoTime();

@@ -16,12 +16,12 @@ import org.apache.flink.table.catalog.CatalogDatabase;
 import org.apache.flink.table.catalog.CatalogDatabaseImpl;
 import org.apache.flink.table.catalog.DefaultCatalogTable;
 import org.apache.flink.table.catalog.ObjectPath;
-import org.apache.flink.table.catalog.exceptions.CatalogException;
 import org.apache.flink.table.catalog.exceptions.DatabaseNotExistException;
 import org.apache.flink.table.catalog.exceptions.TableNotExistException;
 import org.apache.flink.table.catalog.stats.CatalogTableStatistics;
 import org.apache.flink.table.types.DataType;
 import org.apache.flink.table.types.logical.RowType;
+import org.hanacdc.flink.bridge.PermanentHanaException;
 import org.hanacdc.flink.bridge.Spec;
 import org.hanacdc.flink.source.HanaTable;
 
@@ -44,13 +44,13 @@ public final class HanaCatalog extends ReadOnlyCatalog {
         connector = take("hana", "connector");
         defaultSchema = take(null, "default-database", "schema-name", "schema");
         if (!connector.equals("hana") && !connector.equals("hana-cdc")) {
-            throw new CatalogException(
+            throw new PermanentHanaException(
                     "The catalog's 'connector' must be 'hana', for scans, or 'hana-cdc', for"
                             + " changelogs.");
         }
         for (String name : Arrays.asList("table-name", "tables", "slot.name", "slot-name")) {
             if (options.containsKey(name)) {
-                throw new CatalogException(
+                throw new PermanentHanaException(
                         "A catalog's options hold for all its tables, so remove '" + name + "'.");
             }
         }
@@ -63,7 +63,8 @@ public final class HanaCatalog extends ReadOnlyCatalog {
         for (String name : names) {
             String other = options.remove(name);
             if (other != null && value != null && !other.trim().equals(value)) {
-                throw new CatalogException("Give only one of " + Arrays.toString(names) + ".");
+                throw new PermanentHanaException(
+                        "Give only one of " + Arrays.toString(names) + ".");
             }
             value = other == null ? value : other.trim();
         }
@@ -73,8 +74,9 @@ public final class HanaCatalog extends ReadOnlyCatalog {
     @Override
     public void open() {
         // Wrong options and logins show at CREATE CATALOG, rather than at the first query.
+        // Flink would add every option to a CatalogException, the password too.
         if (!databaseExists(defaultSchema) && defaultSchema != null) {
-            throw new CatalogException(
+            throw new PermanentHanaException(
                     "HANA has no schema '" + defaultSchema + "' that this user can see.");
         }
     }

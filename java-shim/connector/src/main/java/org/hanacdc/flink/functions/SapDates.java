@@ -7,7 +7,6 @@ import java.time.LocalDate;
 import java.time.LocalDateTime;
 import java.time.LocalTime;
 import java.time.ZoneOffset;
-import java.util.function.Supplier;
 import org.apache.flink.table.annotation.DataTypeHint;
 import org.apache.flink.table.annotation.InputGroup;
 import org.apache.flink.table.functions.ScalarFunction;
@@ -28,14 +27,9 @@ public final class SapDates {
             this.lenient = lenient;
         }
 
-        <T> T convert(String name, String expected, Supplier<T> conversion) {
-            try {
-                return conversion.get();
-            } catch (DateTimeException | ArithmeticException | NumberFormatException e) {
-                if (lenient) {
-                    return null;
-                }
-                // The cause is left out because it quotes the row's value.
+        /** Takes no cause, since that would quote the row's value. */
+        void refuse(String name, String expected) {
+            if (!lenient) {
                 throw new IllegalArgumentException(
                         String.format(
                                 "%s got a value that is not %s. TRY_%s gives NULL for such values,"
@@ -54,7 +48,12 @@ public final class SapDates {
         }
 
         public LocalDate eval(String dats) {
-            return convert("SAP_DATE", "a date as YYYYMMDD", () -> date(dats));
+            try {
+                return date(dats);
+            } catch (DateTimeException | ArithmeticException | NumberFormatException e) {
+                refuse("SAP_DATE", "a date as YYYYMMDD");
+                return null;
+            }
         }
     }
 
@@ -67,7 +66,12 @@ public final class SapDates {
         }
 
         public @DataTypeHint("TIME(0)") LocalTime eval(String tims) {
-            return convert("SAP_TIME", "a time from 000000 to 235959", () -> time(tims));
+            try {
+                return time(tims);
+            } catch (DateTimeException | ArithmeticException | NumberFormatException e) {
+                refuse("SAP_TIME", "a time from 000000 to 235959");
+                return null;
+            }
         }
     }
 
@@ -80,10 +84,12 @@ public final class SapDates {
         }
 
         public @DataTypeHint("TIMESTAMP(0)") LocalDateTime eval(String dats, String tims) {
-            return convert(
-                    "SAP_TIMESTAMP",
-                    "a date as YYYYMMDD with a time as HHMMSS",
-                    () -> timestamp(dats, tims));
+            try {
+                return timestamp(dats, tims);
+            } catch (DateTimeException | ArithmeticException | NumberFormatException e) {
+                refuse("SAP_TIMESTAMP", "a date as YYYYMMDD with a time as HHMMSS");
+                return null;
+            }
         }
     }
 
@@ -98,10 +104,12 @@ public final class SapDates {
         // Any type, since a cast to one DECIMAL type would round, or overflow into NULL.
         public @DataTypeHint("TIMESTAMP_LTZ(7)") Instant eval(
                 @DataTypeHint(inputGroup = InputGroup.ANY) Object packed) {
-            return convert(
-                    "SAP_UTC_TIMESTAMP",
-                    "a timestamp as YYYYMMDDHHMMSS[.FFFFFFF]",
-                    () -> instant(packed));
+            try {
+                return instant(packed);
+            } catch (DateTimeException | ArithmeticException | NumberFormatException e) {
+                refuse("SAP_UTC_TIMESTAMP", "a timestamp as YYYYMMDDHHMMSS[.FFFFFFF]");
+                return null;
+            }
         }
     }
 
