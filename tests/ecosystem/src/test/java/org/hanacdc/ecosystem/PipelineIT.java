@@ -120,11 +120,12 @@ class PipelineIT extends Sandboxed {
                                         .formatted(box.schema)
                                 + into(2),
                         null);
-        writeThroughFailover(5);
-        awaitEqual(
+        // Flink CDC 3.2 can hang if a task fails while it creates a table.
+        awaitCopy("T_ITEM");
+        assertEqualAfterFailover(
+                5,
                 () -> MemorySink.rows("lake.main"),
                 "SELECT ID, N * 2, CHANGED, 'T' FROM T WHERE ID < 1000");
-        awaitCopy("T_ITEM");
         assertThat(MemorySink.SCHEMAS).containsOnlyKeys("lake.main", box.schema + ".T_ITEM");
     }
 

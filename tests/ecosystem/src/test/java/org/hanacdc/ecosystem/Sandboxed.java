@@ -54,16 +54,21 @@ abstract class Sandboxed {
         flink.await(() -> Rows.requireEqual(sink.call(), table));
     }
 
-    /** Applications write to T before, during and after the loss of the job's TaskManager. */
-    void writeThroughFailover(long seed) throws Exception {
+    /**
+     * Applications write to T during the snapshot, and before and after the loss of the job's
+     * TaskManager. Then the sink must come to equal the query's result.
+     */
+    void assertEqualAfterFailover(long seed, Callable<List<String>> sink, String query)
+            throws Exception {
         try (Writers writers = new Writers(box, "T", ROWS, seed, Writers.Style.ANYTHING)) {
-            awaitCommits(writers);
+            flink.await(() -> assertThat(sink.call()).isNotEmpty());
             flink.awaitCheckpoint();
             awaitCommits(writers);
             flink.failOver();
             awaitCommits(writers);
         }
         assertThat(flink.restores()).isPositive();
+        awaitEqual(sink, query);
     }
 
     private void awaitCommits(Writers writers) {

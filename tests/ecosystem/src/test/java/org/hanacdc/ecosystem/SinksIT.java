@@ -56,8 +56,7 @@ class SinksIT extends Sandboxed {
                   'properties.transaction.timeout.ms' = '600000'
                 ) LIKE hana.%s.T (EXCLUDING OPTIONS)"""
                         .formatted(kafka.address, box.schema));
-        writeThroughFailover(1);
-        awaitEqual(() -> kafka.debeziumRows("changes"), ALL);
+        assertEqualAfterFailover(1, () -> kafka.debeziumRows("changes"), ALL);
     }
 
     /** The materializer finds the row to retract by its bytes, after a trip through RocksDB. */
@@ -72,8 +71,7 @@ class SinksIT extends Sandboxed {
                   'properties.bootstrap.servers' = '%s', 'key.format' = 'json', 'value.format' = 'json'
                 ) LIKE hana.%s.T (EXCLUDING OPTIONS)"""
                         .formatted(kafka.address, box.schema));
-        writeThroughFailover(2);
-        awaitEqual(() -> kafka.upsertRows("upserts"), ALL);
+        assertEqualAfterFailover(2, () -> kafka.upsertRows("upserts"), ALL);
         assertThat(flink().graph().getStateBackendName().orElseThrow()).contains("RocksDB");
     }
 
@@ -91,8 +89,7 @@ class SinksIT extends Sandboxed {
                   PRIMARY KEY (ID) NOT ENFORCED
                 ) WITH ('format-version' = '2', 'write.upsert.enabled' = 'true')"""
                         .formatted(lake));
-        writeThroughFailover(3);
-        awaitEqual(() -> Iceberg.rows(lake, "db.sink"), ALL);
+        assertEqualAfterFailover(3, () -> Iceberg.rows(lake, "db.sink"), ALL);
     }
 
     @Test
@@ -113,7 +110,6 @@ class SinksIT extends Sandboxed {
                                 """
                                         .formatted(lake),
                         null);
-        writeThroughFailover(4);
-        awaitEqual(() -> Iceberg.rows(lake, box.schema + ".T"), ALL);
+        assertEqualAfterFailover(4, () -> Iceberg.rows(lake, box.schema + ".T"), ALL);
     }
 }
