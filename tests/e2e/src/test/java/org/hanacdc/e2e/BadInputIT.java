@@ -40,7 +40,7 @@ class BadInputIT extends Sandboxed {
         "capture.mode,           key,           keys",
         "split.size,             -5,            -5",
         "poll.interval,          soon,          soon",
-        "table,                  T,             table-name",
+        "tablename,              T,             table-name",
     })
     void aBadOption(String option, String value, String hint) throws Exception {
         assertRefused(SMALL, capture(option, value), option, hint);

@@ -193,9 +193,14 @@ class ChangelogIT extends Sandboxed {
 
     /** With more readers than lanes, and with more lanes than are written to. */
     @ParameterizedTest
-    @CsvSource({"3, 1", "2, 6"})
-    void idleLanesAndReadersDoNotHoldBackTheWatermark(int parallelism, String lanes)
-            throws Exception {
+    @CsvSource({
+        "3, 1, pipeline.name, no checkpoints",
+        "1, 6, pipeline.name, no checkpoints",
+        "2, 6, execution.checkpointing.interval, 2500 ms",
+        "2, 6, table.optimizer.agg-phase-strategy, ONE_PHASE"
+    })
+    void idleLanesAndReadersDoNotHoldBackTheWatermark(
+            int parallelism, String lanes, String setting, String value) throws Exception {
         sql.execute(
                 "CREATE COLUMN TABLE T (ID INT PRIMARY KEY, TS TIMESTAMP)",
                 "INSERT INTO T SELECT GENERATED_PERIOD_START, TO_TIMESTAMP('2024-01-01 00:10:00') FROM SERIES_GENERATE_INTEGER(1, 0, 600)",
@@ -213,6 +218,7 @@ class ChangelogIT extends Sandboxed {
                                         "scan.partition.num",
                                         lanes))
                         .parallelism(parallelism)
+                        .set(setting, value)
                         .query(windows)) {
             assertThat(job.lines(1)).containsExactly("+I[2024-01-01T00:00, 600]");
             sql.execute("INSERT INTO T VALUES (1001, '2024-01-01 02:10:00')");

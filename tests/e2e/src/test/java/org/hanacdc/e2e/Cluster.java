@@ -26,7 +26,7 @@ final class Cluster implements AutoCloseable {
                         new MiniClusterConfiguration.Builder()
                                 .setConfiguration(Configuration.fromMap(all))
                                 .withRandomPorts()
-                                .setNumSlotsPerTaskManager(16)
+                                .setNumSlotsPerTaskManager(32)
                                 .setHaServices(MiniCluster.HaServices.WITH_LEADERSHIP_CONTROL)
                                 .build());
         flink.start();

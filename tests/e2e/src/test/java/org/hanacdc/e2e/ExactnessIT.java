@@ -35,7 +35,7 @@ class ExactnessIT extends Sandboxed {
                         "scan.incremental.snapshot.chunk.size", "120",
                         "scan.snapshot.fetch.size", "50",
                         "scan.partition.num", "6",
-                        "scan.rate-limit", "800");
+                        "scan.rate-limit", "1000");
         Launch launch = launch(WRITTEN, options).parallelism(parallelism).restarts();
         launch.set(
                 "execution.checkpointing.unaligned.enabled",

@@ -17,11 +17,13 @@ import org.hanacdc.testing.Sandbox;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.api.parallel.Isolated;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
 /** The examples give the right answers, and {@code sql-examples/run} keeps its promises. */
 @StandInOnly
+@Isolated("replaces System.out")
 class ExamplesIT extends Sandboxed {
     private static final Path EXAMPLES = Hana.root().resolve("sql-examples");
 

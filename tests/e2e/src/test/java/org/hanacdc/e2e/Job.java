@@ -33,8 +33,8 @@ final class Job implements AutoCloseable {
     static ConditionFactory await(String what) {
         return Awaitility.await(what)
                 .pollInSameThread()
-                .pollInterval(Duration.ofMillis(40))
-                .atMost(Duration.ofSeconds(90));
+                .pollInterval(Duration.ofMillis(60))
+                .atMost(Duration.ofSeconds(Long.getLong("e2e.patience-seconds", 90)));
     }
 
     void until(String what, Callable<Boolean> condition) {

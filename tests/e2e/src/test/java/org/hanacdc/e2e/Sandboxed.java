@@ -21,6 +21,8 @@ abstract class Sandboxed {
     static final String WRITTEN = "ID INT, V STRING, N BIGINT, PRIMARY KEY (ID) NOT ENFORCED";
 
     static final String ALL = "SELECT * FROM T";
+    static final String LOOKUP =
+            "SELECT V FROM (SELECT 1 AS K, PROCTIME() AS P) AS S JOIN T FOR SYSTEM_TIME AS OF S.P ON S.K = T.ID";
 
     final Sandbox box = new Sandbox();
     final Session sql = box.sql;

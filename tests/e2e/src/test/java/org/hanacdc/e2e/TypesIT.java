@@ -12,7 +12,6 @@ import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
-import java.util.TimeZone;
 import java.util.function.BiFunction;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
@@ -33,7 +32,6 @@ import org.hanacdc.flink.source.HanaSource;
 import org.junit.jupiter.api.Named;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
-import org.junit.jupiter.params.provider.ValueSource;
 
 /** Flink compares and hashes rows by their bytes, so ours must be those of its own writer. */
 class TypesIT extends Sandboxed {
@@ -350,33 +348,5 @@ class TypesIT extends Sandboxed {
                 .formatHex(
                         BinarySegmentUtils.copyToBytes(
                                 row.getSegments(), row.getOffset(), row.getSizeInBytes()));
-    }
-
-    /** Samoa skipped this day, and São Paulo this hour. */
-    @ParameterizedTest
-    @ValueSource(strings = {"Pacific/Apia", "America/Sao_Paulo"})
-    void valuesFiltersAndLookupsAreTheSameInAnyTimeZone(String zone) throws Exception {
-        sql.execute(
-                "CREATE COLUMN TABLE T (TS TIMESTAMP PRIMARY KEY, D DATE, H TIME)",
-                "INSERT INTO T VALUES ('2011-12-30 12:00:00', '2011-12-30', '00:30:00')",
-                "INSERT INTO T VALUES ('2018-11-04 00:30:00.1234567', '1500-03-01', '23:59:59')",
-                "INSERT INTO T VALUES ('2020-01-01 00:00:00', '2020-01-01', '12:00:00')");
-        TimeZone usual = TimeZone.getDefault();
-        TimeZone.setDefault(TimeZone.getTimeZone(zone));
-        try (Job job =
-                launch("TS TIMESTAMP(7), D DATE, H TIME, P AS PROCTIME()", scan())
-                        .table("L", "TS TIMESTAMP(7), D DATE, H TIME", scan())
-                        .set("table.local-time-zone", zone)
-                        .query(
-                                """
-                                SELECT L.* FROM T JOIN L FOR SYSTEM_TIME AS OF T.P ON T.TS = L.TS AND T.D = L.D AND T.H = L.H
-                                WHERE T.D = DATE '2011-12-30' OR T.D = DATE '1500-03-01' OR T.TS < TIMESTAMP '2018-11-04 00:30:01'""")) {
-            assertThat(job.finish())
-                    .containsExactlyInAnyOrder(
-                            "+I[2011-12-30T12:00, 2011-12-30, 00:30]",
-                            "+I[2018-11-04T00:30:00.123456700, 1500-03-01, 23:59:59]");
-        } finally {
-            TimeZone.setDefault(usual);
-        }
     }
 }

@@ -55,7 +55,8 @@ abstract class Format<T> implements Serializable {
 
         @Override
         void begin(Frame frame, long reader, Consumer<T> output) throws Exception {
-            if (!tables.containsKey(frame.table)) {
+            // A table that a restore has forgotten ends its lanes with no table.
+            if (frame.table >= 0 && !tables.containsKey(frame.table)) {
                 HanaTable table = new HanaTable(Json.parse(Native.table(reader, frame.table)));
                 tables.put(frame.table, table);
                 deserializer.begin(table, collector(output));

@@ -22,6 +22,7 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
             CompletableFuture.completedFuture(null);
 
     private final SourceReaderContext context;
+    private final boolean idlesAfterCheckpoint;
     private final Handle handle;
     private final Emitter<T> emitter;
     private final Queue<Integer> newLanes = new ArrayDeque<>();
@@ -29,9 +30,13 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
     private boolean starved;
     private LaneOutputs<T> outputs;
     private SourceOutput<T> laneOutput;
-    private long lastTickMillis = nowMillis();
 
-    HanaReader(Spec spec, Format<T> format, SourceReaderContext context) {
+    HanaReader(
+            Spec spec,
+            Format<T> format,
+            boolean idlesAfterCheckpoint,
+            SourceReaderContext context) {
+        this.idlesAfterCheckpoint = idlesAfterCheckpoint;
         this.context = context;
         Spec running =
                 spec.runningIn(context.metricGroup(), context.currentParallelism())
@@ -54,12 +59,13 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
             }
         }
         emitter.emitSome(laneOutput::collect);
+        outputs.emitted();
         return InputStatus.MORE_AVAILABLE;
     }
 
     private InputStatus nextFrame(ReaderOutput<T> output) throws Exception {
         if (outputs == null) {
-            outputs = new LaneOutputs<>(output);
+            outputs = new LaneOutputs<>(output, idlesAfterCheckpoint, nowMillis());
         }
         while (!newLanes.isEmpty()) {
             outputs.active(newLanes.remove());
@@ -71,10 +77,7 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
         Frame frame = emitter.nextFrame();
         long now = nowMillis();
         InputStatus status = frame == null ? InputStatus.NOTHING_AVAILABLE : accept(frame, now);
-        if (now - lastTickMillis >= Handle.TICK_MILLIS) {
-            lastTickMillis = now;
-            outputs.markIdleLanes(now);
-        }
+        outputs.tick(now);
         return status;
     }
 
@@ -123,6 +126,9 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
 
     @Override
     public List<Lane> snapshotState(long checkpointId) {
+        if (outputs != null) {
+            outputs.checkpointed();
+        }
         List<Lane> lanes = new ArrayList<>();
         for (byte[] lane : emitter.checkpoint(checkpointId)) {
             lanes.add(new Lane(lane));

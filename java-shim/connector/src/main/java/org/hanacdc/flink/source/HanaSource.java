@@ -36,6 +36,7 @@ public final class HanaSource<T>
     final Format<T> format;
     private final TypeInformation<T> type;
     private final boolean bounded;
+    private boolean idlesAfterCheckpoint;
 
     HanaSource(Spec spec, boolean bounded, Format<T> format, TypeInformation<T> type) {
         this.spec = spec.with("bounded", bounded).withNewRunId();
@@ -55,6 +56,12 @@ public final class HanaSource<T>
                 spec, bounded, new Format.Rows(type.getFieldCount()), InternalTypeInfo.of(type));
     }
 
+    /** For the table source: {@link LaneOutputs} says why. */
+    @Internal
+    public void idleOnlyAfterCheckpoint(boolean wait) {
+        idlesAfterCheckpoint = wait;
+    }
+
     @Override
     public Boundedness getBoundedness() {
         return bounded ? Boundedness.BOUNDED : Boundedness.CONTINUOUS_UNBOUNDED;
@@ -62,7 +69,7 @@ public final class HanaSource<T>
 
     @Override
     public SourceReader<T, Lane> createReader(SourceReaderContext context) {
-        return new HanaReader<>(spec, format, context);
+        return new HanaReader<>(spec, format, idlesAfterCheckpoint, context);
     }
 
     @Override

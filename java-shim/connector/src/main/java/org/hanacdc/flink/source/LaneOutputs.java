@@ -1,7 +1,6 @@
 package org.hanacdc.flink.source;
 
 import java.util.HashMap;
-import java.util.LinkedHashMap;
 import java.util.Map;
 import org.apache.flink.api.connector.source.ReaderOutput;
 import org.apache.flink.api.connector.source.SourceOutput;
@@ -11,21 +10,29 @@ import org.apache.flink.api.connector.source.SourceOutput;
  * others'.
  *
  * <p>Flink forgets that an output is idle whenever its periodic watermark generator runs, so {@link
- * #markIdleLanes} has to say it again on every tick.
+ * #tick} has to say it again on every tick.
+ *
+ * <p>A SQL window may first aggregate next to the source, and pass that on only at a checkpoint or
+ * when this subtask's own watermark ends the window. Were the subtask idle before that, the others
+ * would end the window without its rows. So there it waits for a checkpoint.
  */
 final class LaneOutputs<T> {
     /** Lanes reach one epoch at slightly different times; that must not make their rows late. */
-    static final long IDLE_AFTER_MILLIS = 1000;
+    private static final long IDLE_AFTER_MILLIS = 1000;
 
     private final ReaderOutput<T> reader;
     private final Map<Integer, SourceOutput<T>> outputs = new HashMap<>();
 
-    /** Oldest first: the lane marked last sets the watermark, so it is the one that read last. */
-    private final Map<Integer, Long> idleSince = new LinkedHashMap<>();
+    private final Map<Integer, Long> idleSince = new HashMap<>();
 
-    private boolean readerIdle;
+    private final boolean waitsForCheckpoint;
+    private boolean rowsHeldDownstream;
+    private boolean readerIdle = true;
+    private long lastTickMillis;
 
-    LaneOutputs(ReaderOutput<T> reader) {
+    LaneOutputs(ReaderOutput<T> reader, boolean waitsForCheckpoint, long nowMillis) {
+        this.waitsForCheckpoint = waitsForCheckpoint;
+        lastTickMillis = nowMillis;
         this.reader = reader;
     }
 
@@ -42,6 +49,14 @@ final class LaneOutputs<T> {
         return output;
     }
 
+    void emitted() {
+        rowsHeldDownstream = waitsForCheckpoint;
+    }
+
+    void checkpointed() {
+        rowsHeldDownstream = false;
+    }
+
     void idle(int lane, long nowMillis) {
         output(lane);
         idleSince.putIfAbsent(lane, nowMillis);
@@ -53,7 +68,12 @@ final class LaneOutputs<T> {
         reader.releaseOutputForSplit(Integer.toString(lane));
     }
 
-    void markIdleLanes(long nowMillis) {
+    void tick(long nowMillis) {
+        // Flink visits every lane for each one that is marked, so many lanes tick less often.
+        if (nowMillis - lastTickMillis < Handle.TICK_MILLIS + outputs.size()) {
+            return;
+        }
+        lastTickMillis = nowMillis;
         int marked = 0;
         for (Map.Entry<Integer, Long> lane : idleSince.entrySet()) {
             if (nowMillis - lane.getValue() >= IDLE_AFTER_MILLIS) {
@@ -62,8 +82,16 @@ final class LaneOutputs<T> {
             }
         }
         if (marked == outputs.size()) {
-            readerIdle = true;
-            reader.markIdle();
+            // With all idle, the watermark is due to reach the highest. Flink needs to see each
+            // alone.
+            for (SourceOutput<T> output : outputs.values()) {
+                output.markActive();
+                output.markIdle();
+            }
+            if (!rowsHeldDownstream) {
+                readerIdle = true;
+                reader.markIdle();
+            }
         }
     }
 

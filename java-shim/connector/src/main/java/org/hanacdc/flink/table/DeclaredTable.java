@@ -8,13 +8,18 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.TreeMap;
+import org.apache.flink.api.common.RuntimeExecutionMode;
 import org.apache.flink.configuration.ConfigOption;
 import org.apache.flink.configuration.ConfigOptions;
 import org.apache.flink.configuration.Configuration;
+import org.apache.flink.configuration.ExecutionOptions;
+import org.apache.flink.configuration.ReadableConfig;
 import org.apache.flink.table.api.ValidationException;
+import org.apache.flink.table.api.config.ExecutionConfigOptions;
 import org.apache.flink.table.catalog.ResolvedCatalogTable;
 import org.apache.flink.table.catalog.UniqueConstraint;
 import org.apache.flink.table.connector.ChangelogMode;
+import org.apache.flink.table.factories.DynamicTableFactory;
 import org.apache.flink.table.types.logical.RowType;
 import org.apache.flink.table.types.logical.RowType.RowField;
 import org.hanacdc.flink.bridge.Spec;
@@ -27,10 +32,15 @@ final class DeclaredTable {
             ConfigOptions.key("scan.read-changelog-as-append-only.enabled")
                     .booleanType()
                     .defaultValue(false);
+    private static final ConfigOption<String> AGGREGATION =
+            ConfigOptions.key("table.optimizer.agg-phase-strategy").stringType().noDefaultValue();
 
     final String name;
     final RowType columns;
     final boolean bounded;
+
+    /** Unless windows hold no rows next to the source, or the user has asked for idleness. */
+    final boolean idlesAfterCheckpoint;
 
     /** The options, the key and the shape. */
     final Spec spec;
@@ -40,8 +50,10 @@ final class DeclaredTable {
     private final boolean appendOnly;
     private final List<Object> key = new ArrayList<>();
 
-    DeclaredTable(String name, ResolvedCatalogTable table, boolean scan) {
-        this.name = name;
+    DeclaredTable(DynamicTableFactory.Context context, boolean scan) {
+        ResolvedCatalogTable table = context.getCatalogTable();
+        ReadableConfig job = context.getConfiguration();
+        name = context.getObjectIdentifier().getObjectName();
         columns = (RowType) table.getResolvedSchema().toPhysicalRowDataType().getLogicalType();
         Map<String, String> given = new TreeMap<>(table.getOptions());
         // The planner's own options.
@@ -61,7 +73,14 @@ final class DeclaredTable {
         appendOnly = events || get(APPEND_ONLY).orElse(false);
         String shape = events ? "events" : appendOnly ? "append" : "changelog";
         spec = Spec.of(given).with("key", key).with("shape", shape);
-        bounded = scan || spec.isSnapshotOnly();
+        bounded =
+                scan
+                        || spec.isSnapshotOnly()
+                        || job.get(ExecutionOptions.RUNTIME_MODE) == RuntimeExecutionMode.BATCH;
+        idlesAfterCheckpoint =
+                !String.valueOf(job.get(AGGREGATION)).equalsIgnoreCase("ONE_PHASE")
+                        && job.get(ExecutionConfigOptions.TABLE_EXEC_SOURCE_IDLE_TIMEOUT).isZero()
+                        && !table.getOptions().containsKey("scan.watermark.idle-timeout");
     }
 
     <T> Optional<T> get(ConfigOption<T> option) {

@@ -40,7 +40,7 @@ final class Filters {
 
     private Filters() {}
 
-    /** Null if any part of the filter has no such form. */
+    /** A filter that passes at least the same rows, or null. */
     static Object translate(ResolvedExpression filter, RowType columns) {
         if (filter instanceof FieldReferenceExpression) {
             return test(filter, "=", new ValueLiteralExpression(true), columns);
@@ -54,7 +54,9 @@ final class Filters {
         if (and || function.equals(BuiltInFunctionDefinitions.OR)) {
             List<Object> parts = new ArrayList<>();
             arguments.forEach(argument -> parts.add(translate(argument, columns)));
-            return parts.contains(null)
+            // Leaving out a part of an AND only lets more rows through.
+            parts.removeIf(part -> and && part == null);
+            return parts.isEmpty() || parts.contains(null)
                     ? null
                     : Collections.singletonMap(and ? "and" : "or", parts);
         }

@@ -39,9 +39,9 @@ final class HanaScanProvider implements DataStreamScanProvider, ParallelismProvi
             ProviderContext context, StreamExecutionEnvironment env) {
         Spec running =
                 spec.with("checkpointing", env.getCheckpointConfig().isCheckpointingEnabled());
-        DataStreamSource<RowData> stream =
-                env.fromSource(
-                        HanaSource.ofRows(running, table.bounded, type), watermarks, table.name);
+        HanaSource<RowData> source = HanaSource.ofRows(running, table.bounded, type);
+        source.idleOnlyAfterCheckpoint(table.idlesAfterCheckpoint);
+        DataStreamSource<RowData> stream = env.fromSource(source, watermarks, table.name);
         context.generateUid("hana").ifPresent(stream::uid);
         if (!PLANNER_SETS_PARALLELISM && getParallelism().isPresent()) {
             int parallelism = getParallelism().get();

@@ -2,9 +2,7 @@ package org.hanacdc.flink.table;
 
 import java.util.Collections;
 import java.util.Set;
-import org.apache.flink.api.common.RuntimeExecutionMode;
 import org.apache.flink.configuration.ConfigOption;
-import org.apache.flink.configuration.ExecutionOptions;
 import org.apache.flink.table.connector.source.DynamicTableSource;
 import org.apache.flink.table.factories.DynamicTableSourceFactory;
 
@@ -23,14 +21,7 @@ abstract class HanaTableFactory implements DynamicTableSourceFactory {
 
     @Override
     public DynamicTableSource createDynamicTableSource(Context context) {
-        boolean batch =
-                context.getConfiguration().get(ExecutionOptions.RUNTIME_MODE)
-                        == RuntimeExecutionMode.BATCH;
-        return new HanaTableSource(
-                new DeclaredTable(
-                        context.getObjectIdentifier().getObjectName(),
-                        context.getCatalogTable(),
-                        alwaysBounded || batch));
+        return new HanaTableSource(new DeclaredTable(context, alwaysBounded));
     }
 
     @Override

@@ -12,7 +12,10 @@ import java.util.Map;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** The server under test: the stand-in, or the real HANA that {@code HANA_URL} names. */
+/**
+ * The server under test: the stand-in, or the real HANA that {@code HANA_URL} names. The tests' own
+ * sessions use TLS there if {@code HANA_TLS} is set.
+ */
 public final class Hana implements AutoCloseable {
     private static Hana shared;
 

@@ -88,7 +88,7 @@ public final class Writers implements AutoCloseable {
             }
             boolean commit = random.nextInt(7) > 0;
             // The late writer stays open over several polls, while the others commit past it.
-            int openMillis = random.nextInt(late ? 700 : 20);
+            int openMillis = random.nextInt(late ? 700 : 120);
             try {
                 session.execute("BEGIN");
                 statements.forEach(session::execute);
