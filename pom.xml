@@ -137,6 +137,14 @@
     </profile>
 
     <profile>
+      <!-- What tests/bench/run needs. -->
+      <id>bench</id>
+      <modules>
+        <module>tests/bench/flink</module>
+      </modules>
+    </profile>
+
+    <profile>
       <id>lint</id>
       <build>
         <plugins>

@@ -1,0 +1,176 @@
+//! Clients alone, with no Flink: from the same packets to values in memory.
+
+use std::{
+    hint::black_box,
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+};
+
+use hana_engine::{
+    Stop,
+    layout::value,
+    sql::Sql,
+    transport::{self, Fetch, Flow},
+};
+use hana_rig::Options;
+use hdbconnect::{ConnectParams, Connection, ConnectionConfiguration};
+
+use crate::{
+    Bench,
+    checksum::Checksum,
+    flink::done,
+    report::{Contest, Cost, Runs, heading},
+    socket,
+};
+
+const REPLAYS: usize = 4;
+
+/// Reads a query, into the checksum if there is one. Gives the rows, and a row's CPU nanoseconds.
+type Client = fn(&Options, &str, Option<&mut Checksum<'_>>) -> (usize, f64);
+
+pub fn run(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
+    let orders = &bench.orders;
+    let query = format!("SELECT * FROM {}.{}", bench.sandbox.schema, orders.name);
+    let native = &bench.sandbox.table(&orders.name);
+    let db = &mut bench.sandbox.db;
+    let odbc = &native.with(&[
+        ("transport", "odbc"),
+        ("odbc.driver", "PostgreSQL Unicode"),
+        ("port", &bench.hana.ready["pg-port"]),
+    ]);
+    let checksum = |client: Client, options| {
+        let mut checksum = Checksum::new(orders);
+        client(options, &query, Some(&mut checksum));
+        checksum
+    };
+    checksum(engine, native).verify(expected, "our client");
+    checksum(engine, odbc).verify(expected, "our ODBC transport");
+    checksum(hdbconnect, native).verify(expected, "hdbconnect");
+    checksum(go_hdb, native).verify(expected, "go-hdb");
+
+    db.run("UPDATE orders SET tax = tax + 0.01 WHERE id = 7");
+    let planted = checksum(engine, native);
+    assert_eq!(planted.differences(expected), ["tax"], "the checker is blind");
+    db.run("UPDATE orders SET tax = tax - 0.01 WHERE id = 7");
+
+    orders.replay(db, REPLAYS);
+    let measure = |client: Client, options, replays| {
+        let (rows, cpu) = client(options, &query, None);
+        assert_eq!(rows, expected.records * replays, "a client has a wrong count");
+        cpu
+    };
+    let mut row_bytes = 0.0;
+    let [limit, ours, peer, go, over_odbc] = Runs::in_turns(
+        bench.rounds,
+        [
+            &mut || {
+                let (cost, bytes) = socket::drain(native, &query);
+                row_bytes = bytes;
+                cost.cpu
+            },
+            &mut || measure(engine, native, REPLAYS),
+            &mut || measure(hdbconnect, native, REPLAYS),
+            &mut || measure(go_hdb, native, REPLAYS),
+            // The stand-in replays on HANA's protocol only.
+            &mut || measure(engine, odbc, 1),
+        ],
+    );
+    orders.replay(db, 0);
+
+    let title = format!("Clients alone, on rows of {row_bytes:.0} bytes");
+    heading(&title, "client | CPU ns a row | times ours");
+    for (name, runs) in [
+        ("the socket alone", &limit),
+        ("ours", &ours),
+        ("hdbconnect", &peer),
+        ("go-hdb", &go),
+        ("our ODBC transport, over psqlODBC", &over_odbc),
+    ] {
+        println!("| {name} | {runs} | {:.1} |", runs.median() / ours.median());
+    }
+    Contest {
+        name: "decode",
+        peer_name: "hdbconnect",
+        ours,
+        peer,
+    }
+}
+
+fn engine(options: &Options, query: &str, mut checksum: Option<&mut Checksum<'_>>) -> (usize, f64) {
+    let connect = options.config().unwrap().connect;
+    let mut transport = transport::open(&connect, &Stop::default()).unwrap();
+    let mut count = 0;
+    let cost = Cost::of(|| {
+        let read = transport.query(&Sql::verbatim(query), Fetch::default(), &mut |batch| {
+            let rows = black_box(batch.rows);
+            count += rows.num_rows();
+            if let Some(checksum) = &mut checksum {
+                for row in 0..rows.num_rows() {
+                    let columns = 0..rows.num_columns();
+                    checksum.add_row(columns.map(|at| value(&rows, at, row).to_string()));
+                }
+            }
+            Ok(Flow::Continue)
+        });
+        read.unwrap();
+        count
+    });
+    (count, cost.cpu)
+}
+
+pub fn connect_hdbconnect(options: &Options) -> Connection {
+    let options = &options.options;
+    let parameters = ConnectParams::builder()
+        .hostname(&options["hostname"])
+        .port(options["port"].parse().unwrap())
+        .dbuser(&options["username"])
+        .password(&options["password"])
+        .always_uncompressed(true)
+        .build();
+    let configuration = ConnectionConfiguration::default()
+        .with_fetch_size(10_000)
+        .with_max_buffer_size(16 << 20);
+    Connection::with_configuration(parameters.unwrap(), &configuration).unwrap()
+}
+
+fn hdbconnect(
+    options: &Options,
+    query: &str,
+    mut checksum: Option<&mut Checksum<'_>>,
+) -> (usize, f64) {
+    let connection = connect_hdbconnect(options);
+    let mut count = 0;
+    let cost = Cost::of(|| {
+        for row in connection.query(query).unwrap() {
+            let row = black_box(row.unwrap());
+            count += 1;
+            if let Some(checksum) = &mut checksum {
+                checksum.add_row(row.map(|value| value.to_string()));
+            }
+        }
+        count
+    });
+    (count, cost.cpu)
+}
+
+fn go_hdb(options: &Options, query: &str, mut checksum: Option<&mut Checksum<'_>>) -> (usize, f64) {
+    let [user, password, host, port] =
+        ["username", "password", "hostname", "port"].map(|name| &options.options[name]);
+    let mut child = Command::new("go-hdb")
+        .arg(format!("hdb://{user}:{password}@{host}:{port}"))
+        .args([query, &checksum.is_some().to_string()])
+        .stdout(Stdio::piped())
+        .spawn()
+        .expect("go-hdb starts");
+    let mut result = None;
+    for line in BufReader::new(child.stdout.take().unwrap()).lines() {
+        let line = line.unwrap();
+        result = done(&line);
+        if let (None, Some(checksum)) = (result, &mut checksum) {
+            checksum.add(&line);
+        }
+    }
+    child.wait().unwrap();
+    let [rows, cpu] = result.expect("go-hdb reads to the end");
+    (rows as usize, cpu / rows)
+}

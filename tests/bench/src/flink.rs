@@ -1,0 +1,139 @@
+//! A JVM that runs jobs on request: see `Jobs.java`.
+
+use std::{
+    env, fs,
+    io::{BufRead, BufReader, Read, Write},
+    path::PathBuf,
+    process::{Child, ChildStdout, Command, Stdio},
+};
+
+use hana_rig::Options;
+
+use crate::{checksum::Checksum, memory::peak_mib, report::Cost, tables::Table};
+
+const HEAP_MIB: usize = 2048;
+
+pub struct Flink {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+    checkpoints: PathBuf,
+    pub parallelism: usize,
+    pub checkpoint_interval: &'static str,
+}
+
+pub struct Source<'a> {
+    pub table: &'a Table,
+    pub options: Options,
+    /// How many records a job reads.
+    pub records: usize,
+}
+
+impl Flink {
+    pub fn start() -> Self {
+        let scratch = PathBuf::from(env::var("BENCH_SCRATCH").expect("tests/bench/run sets it"));
+        let opens = ["lang", "time", "util"]
+            .map(|package| format!("--add-opens=java.base/java.{package}=ALL-UNNAMED"));
+        let mut process = Command::new("java")
+            .args(opens)
+            // The heap is resident from the start, so whatever grows is native memory.
+            .args([format!("-Xms{HEAP_MIB}m"), format!("-Xmx{HEAP_MIB}m")])
+            .args(["-XX:+AlwaysPreTouch", "-XX:+UseG1GC"])
+            .args(["-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8"])
+            .args(["-Duser.timezone=UTC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"])
+            .arg("org.hanacdc.bench.Jobs")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("java starts");
+        Self {
+            answers: BufReader::new(process.stdout.take().unwrap()),
+            checkpoints: scratch.join(format!("checkpoints-{}", process.id())),
+            process,
+            parallelism: 1,
+            checkpoint_interval: "10 s",
+        }
+    }
+
+    /// Runs a job that discards its records.
+    pub fn measure(&mut self, source: &Source<'_>) -> Cost {
+        self.run(source, false, |line| panic!("Flink printed: {line}"))
+    }
+
+    pub fn checksum<'a>(&mut self, source: &Source<'a>) -> Checksum<'a> {
+        let mut checksum = Checksum::new(source.table);
+        self.print(source, |record| checksum.add(record));
+        checksum
+    }
+
+    /// Runs a job, and hands over each record as it arrives.
+    pub fn print(&mut self, source: &Source<'_>, each: impl FnMut(&str)) {
+        self.run(source, true, each);
+    }
+
+    fn run(&mut self, source: &Source<'_>, print: bool, mut each: impl FnMut(&str)) -> Cost {
+        // There is none before the first job.
+        let _ = fs::remove_dir_all(&self.checkpoints);
+        let options = source.options.options.iter();
+        let options = Vec::from_iter(options.map(|(key, value)| format!("'{key}' = '{value}'")));
+        let request = [
+            source.records.to_string(),
+            print.to_string(),
+            format!("{} WITH ({})", source.table.declaration(), options.join(", ")),
+            format!("parallelism.default={}", self.parallelism),
+            "pipeline.object-reuse=true".to_owned(),
+            "restart-strategy.type=none".to_owned(),
+            "rest.bind-address=127.0.0.1".to_owned(),
+            format!("execution.checkpointing.interval={}", self.checkpoint_interval),
+            format!("execution.checkpointing.dir=file://{}", self.checkpoints.display()),
+            "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION"
+                .to_owned(),
+        ];
+        writeln!(self.process.stdin.as_ref().unwrap(), "{}", request.join("\t")).unwrap();
+        for line in self.answers.by_ref().lines() {
+            let line = line.unwrap();
+            let Some([all, records, cpu, wall]) = done(&line) else {
+                each(&line);
+                continue;
+            };
+            assert_eq!(all, source.records as f64, "the job has a wrong count");
+            return Cost {
+                cpu: cpu / records,
+                wall: wall / records,
+            };
+        }
+        panic!("the job failed");
+    }
+
+    /// The process's highest resident memory, less the heap.
+    pub fn peak_native_mib(&self) -> f64 {
+        peak_mib(self.process.id()) - HEAP_MIB as f64
+    }
+
+    /// The number and the bytes of the last job's last checkpoint, if it was cancelled.
+    pub fn last_checkpoint(&self) -> (u64, u64) {
+        let entries = |directory| fs::read_dir(directory).unwrap().flatten();
+        let all = entries(self.checkpoints.clone()).flat_map(|job| entries(job.path()));
+        let complete = all.filter_map(|entry| {
+            let number = entry.file_name().to_str()?.strip_prefix("chk-")?.parse().ok()?;
+            // State this small lies in the metadata file.
+            Some((number, entry.path().join("_metadata").metadata().ok()?.len()))
+        });
+        complete.max().expect("a checkpoint completed")
+    }
+}
+
+/// The numbers of a child's last line.
+pub fn done<const N: usize>(line: &str) -> Option<[f64; N]> {
+    let numbers = line.strip_prefix("done ")?.split(' ');
+    Vec::from_iter(numbers.map(|number| number.parse().unwrap()))
+        .try_into()
+        .ok()
+}
+
+impl Drop for Flink {
+    fn drop(&mut self) {
+        // A job that is still running would never see its input end.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

@@ -1,0 +1,91 @@
+//! Figures, and the Markdown tables that they go to stdout in.
+
+use std::time::Instant;
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// Nanoseconds for one record.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub cpu: f64,
+    pub wall: f64,
+}
+
+impl Cost {
+    /// Measures this whole process while `work` handles the records that it counts.
+    pub fn of(work: impl FnOnce() -> usize) -> Self {
+        let cpu = || {
+            let time = clock_gettime(ClockId::ProcessCPUTime);
+            time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
+        };
+        let (start, cpu_before) = (Instant::now(), cpu());
+        let records = work() as f64;
+        Self {
+            cpu: (cpu() - cpu_before) / records,
+            wall: start.elapsed().as_nanos() as f64 / records,
+        }
+    }
+
+    pub fn per_second(self) -> f64 {
+        1e9 / self.wall
+    }
+}
+
+/// One figure from several runs.
+pub struct Runs(Vec<f64>);
+
+impl Runs {
+    /// Lets the contenders take turns, so that the machine's moods hit all alike. The first round
+    /// is their warm-up.
+    pub fn in_turns<const N: usize>(
+        rounds: usize,
+        mut contenders: [&mut dyn FnMut() -> f64; N],
+    ) -> [Self; N] {
+        let round = |_| contenders.each_mut().map(|contender| contender());
+        let figures = Vec::from_iter((0..=rounds).map(round));
+        std::array::from_fn(|at| figures[1..].iter().map(|round| round[at]).collect())
+    }
+
+    pub fn quantile(&self, share: f64) -> f64 {
+        self.0[((self.0.len() - 1) as f64 * share).round() as usize]
+    }
+
+    pub fn median(&self) -> f64 {
+        self.quantile(0.5)
+    }
+}
+
+impl FromIterator<f64> for Runs {
+    fn from_iter<I: IntoIterator<Item = f64>>(figures: I) -> Self {
+        let mut figures = Vec::from_iter(figures);
+        figures.sort_by(f64::total_cmp);
+        Self(figures)
+    }
+}
+
+impl std::fmt::Display for Runs {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [median, lowest, highest] = [0.5, 0.0, 1.0].map(|share| self.quantile(share));
+        write!(out, "{median:.0} ({lowest:.0} to {highest:.0})")
+    }
+}
+
+/// A headline figure: CPU nanoseconds a row, ours and a peer's.
+pub struct Contest {
+    pub name: &'static str,
+    pub peer_name: &'static str,
+    pub ours: Runs,
+    pub peer: Runs,
+}
+
+impl Contest {
+    pub fn ratio(&self) -> f64 {
+        (self.peer.median() / self.ours.median() * 10.0).round() / 10.0
+    }
+}
+
+/// Starts a table. Its rows are printed as they are measured.
+pub fn heading(title: &str, columns: &str) {
+    let rule = "---|".repeat(columns.split('|').count());
+    println!("\n## {title}\n\n| {columns} |\n|{rule}");
+}
