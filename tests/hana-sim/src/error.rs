@@ -19,7 +19,11 @@ impl Error {
     pub fn new(code: i32, detail: impl Display) -> Self {
         let detail = detail.to_string();
         let colon = if detail.is_empty() { "" } else { ": " };
-        Self { code, message: format!("{}{colon}{detail}", standard_text(code)), position: 0 }
+        Self {
+            code,
+            message: format!("{}{colon}{detail}", standard_text(code)),
+            position: 0,
+        }
     }
 
     pub fn rolls_back(&self) -> bool {
@@ -63,6 +67,7 @@ fn standard_text(code: i32) -> &'static str {
         7 => "feature not supported",
         8 => "invalid argument",
         10 => "authentication failed",
+        128 => "transaction error",
         129 => "transaction rolled back by an internal error",
         131 => "transaction rolled back by lock wait timeout",
         133 => "transaction rolled back by detected deadlock",

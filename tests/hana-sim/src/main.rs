@@ -47,7 +47,10 @@ struct Options {
 
 fn options() -> Result<Options> {
     let usage = || Error::new(8, USAGE);
-    let mut options = Options { log: env::var("HANA_SIM_LOG").is_ok_and(|log| log == "1"), ..Options::default() };
+    let mut options = Options {
+        log: env::var("HANA_SIM_LOG").is_ok_and(|log| log == "1"),
+        ..Options::default()
+    };
     let mut args = env::args().skip(1);
     while let Some(arg) = args.next() {
         let mut value = || args.next().ok_or_else(usage);
@@ -57,24 +60,40 @@ fn options() -> Result<Options> {
             "--tls-cert" => options.tls_cert = Some(value()?),
             "--tls-key" => options.tls_key = Some(value()?),
             "--pg-port" => options.pg_port = Some(value()?.parse().map_err(|_| usage())?),
-            "--set" => value()?.split_once('=').ok_or_else(usage).and_then(|(name, value)| options.switches.set(name, value))?,
+            "--set" => value()?
+                .split_once('=')
+                .ok_or_else(usage)
+                .and_then(|(name, value)| options.switches.set(name, value))?,
             port => options.port = Some(port.parse().map_err(|_| usage())?),
         }
     }
-    if options.port.is_none() || options.tls_cert.is_some() != options.tls_key.is_some() { Err(usage()) } else { Ok(options) }
+    if options.port.is_none() || options.tls_cert.is_some() != options.tls_key.is_some() {
+        Err(usage())
+    } else {
+        Ok(options)
+    }
 }
 
 fn listen(port: u16) -> Result<TcpListener> {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| Error::new(2, format!("cannot listen on port {port}: {error}")))
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .map_err(|error| Error::new(2, format!("cannot listen on port {port}: {error}")))
 }
 
-fn accept(listener: TcpListener, server: &Arc<Server>, serve: impl Fn(&Arc<Server>, TcpStream) -> Result<()> + Clone + Send + 'static) {
+fn accept(
+    listener: TcpListener,
+    server: &Arc<Server>,
+    serve: impl Fn(&Arc<Server>, TcpStream) -> Result<()> + Clone + Send + 'static,
+) {
     let server = server.clone();
     thread::spawn(move || {
         for socket in listener.incoming().flatten().filter(|_| server.is_up()) {
             let (server, serve) = (server.clone(), serve.clone());
             // However a connection ends, and if its thread cannot start, the client sees it close.
-            drop(thread::Builder::new().stack_size(STACK_SIZE).spawn(move || serve(&server, socket)));
+            drop(
+                thread::Builder::new()
+                    .stack_size(STACK_SIZE)
+                    .spawn(move || serve(&server, socket)),
+            );
         }
     });
 }
@@ -82,13 +101,22 @@ fn accept(listener: TcpListener, server: &Arc<Server>, serve: impl Fn(&Arc<Serve
 fn run() -> Result<()> {
     let options = options()?;
     let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    let tls = options.tls_cert.zip(options.tls_key).map(|(cert, key)| hana::tls_config(&cert, &key)).transpose()?;
-    let (listener, pg_listener) = (listen(options.port.unwrap_or_default())?, options.pg_port.map(listen).transpose()?);
+    let tls = options
+        .tls_cert
+        .zip(options.tls_key)
+        .map(|(cert, key)| hana::tls_config(&cert, &key))
+        .transpose()?;
+    let (listener, pg_listener) = (
+        listen(options.port.unwrap_or_default())?,
+        options.pg_port.map(listen).transpose()?,
+    );
     let port = listener.local_addr()?.port();
     let cluster = pg::Cluster::start()?;
     let server = Server::start(&cluster.socket, port, options.switches, options.log)?;
     let mut ready = format!("ready port={port} pid={}", std::process::id());
-    accept(listener, &server, move |server, socket| hana::serve(server, socket, tls.clone()));
+    accept(listener, &server, move |server, socket| {
+        hana::serve(server, socket, tls.clone())
+    });
     if let Some(listener) = pg_listener {
         ready += &format!(" pg-port={}", listener.local_addr()?.port());
         accept(listener, &server, odbc::serve);
@@ -100,7 +128,7 @@ fn run() -> Result<()> {
             signals.close();
         });
     }
-    println!("{ready}");
+    println!("{ready} dir={}", cluster.directory.display());
     signals.forever().next();
     Ok(())
 }
@@ -109,7 +137,13 @@ fn main() -> ExitCode {
     match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("hana-sim: {}", error.message.split_once(": ").map_or(&*error.message, |(_, detail)| detail));
+            eprintln!(
+                "hana-sim: {}",
+                error
+                    .message
+                    .split_once(": ")
+                    .map_or(&*error.message, |(_, detail)| detail)
+            );
             ExitCode::FAILURE
         }
     }

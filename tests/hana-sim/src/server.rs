@@ -107,40 +107,80 @@ impl Link {
         let hang_up = PollFlags::RDHUP;
         #[cfg(not(target_os = "linux"))]
         let hang_up = PollFlags::HUP;
-        poll(&mut [PollFd::new(&self.socket, hang_up)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+        poll(
+            &mut [PollFd::new(&self.socket, hang_up)],
+            Some(&Timespec::default()),
+        )
+        .is_ok_and(|ready| ready > 0)
     }
 
     pub fn is_interrupted(&self) -> bool {
-        self.cancelled.load(SeqCst) || self.state.lock().deadline.is_some_and(|deadline| deadline <= Instant::now()) || self.is_closed()
+        self.cancelled.load(SeqCst)
+            || self
+                .state
+                .lock()
+                .deadline
+                .is_some_and(|deadline| deadline <= Instant::now())
+            || self.is_closed()
     }
 }
 
 impl Server {
     pub fn start(pg_socket: &Path, port: u16, switches: Switches, log: bool) -> Result<Arc<Self>> {
-        let header = |oid, owner: &str| Header { oid, owner: owner.into(), created: calendar::now(), comment: None };
+        let header = |oid, owner: &str| Header {
+            oid,
+            owner: owner.into(),
+            created: calendar::now(),
+            comment: None,
+        };
         let mut catalog = Catalog::default();
-        catalog.schemas.extend([(SYSTEM.into(), header(1, SYSTEM)), ("SYS".into(), header(2, "SYS")), ("SIM".into(), header(3, "SYS"))]);
-        catalog.users.insert(SYSTEM.into(), Arc::new(User { header: header(4, "SYS"), verifier: Verifier::new("Manager1"), must_change: false, active: true }));
+        catalog.schemas.extend([
+            (SYSTEM.into(), header(1, SYSTEM)),
+            ("SYS".into(), header(2, "SYS")),
+            ("SIM".into(), header(3, "SYS")),
+        ]);
+        catalog.users.insert(
+            SYSTEM.into(),
+            Arc::new(User {
+                header: header(4, "SYS"),
+                verifier: Verifier::new("Manager1"),
+                must_change: false,
+                active: true,
+            }),
+        );
         crate::ddl::add_standard_roles(&mut catalog);
         let server = Arc::new(Self {
-            pg_socket: pg_socket.to_owned(), port, log,
-            catalog: Shared::new(Arc::new(catalog)), defining: Shared::default(), switches: Shared::new(switches), faults: Faults::default(),
-            links: Shared::default(), usage: Shared::default(), replays: Shared::default(), backup: Shared::default(), garbage: Shared::default(),
-            down_until: Shared::new(Instant::now()), started: AtomicI64::new(calendar::now()),
-            admin: Shared::new(Client::connect(pg_socket)?), ids: AtomicI64::new(200_000),
+            pg_socket: pg_socket.to_owned(),
+            port,
+            log,
+            catalog: Shared::new(Arc::new(catalog)),
+            defining: Shared::default(),
+            switches: Shared::new(switches),
+            faults: Faults::default(),
+            links: Shared::default(),
+            usage: Shared::default(),
+            replays: Shared::default(),
+            backup: Shared::default(),
+            garbage: Shared::default(),
+            down_until: Shared::new(Instant::now()),
+            started: AtomicI64::new(calendar::now()),
+            admin: Shared::new(Client::connect(pg_socket)?),
+            ids: AtomicI64::new(200_000),
         });
         server.check_zone(&server.switch("time-zone"))?;
         let mut pg = Client::connect(pg_socket)?;
         pg.run("SET lock_timeout = 1")?;
         let shared = server.clone();
-        thread::spawn(move || loop {
-            thread::sleep(Duration::from_secs(1));
-            let mut garbage = std::mem::take(&mut *shared.garbage.lock());
-            garbage.retain(|statement| {
-                let _defining = shared.defining.lock();
-                pg.run(statement).is_err()
-            });
-            shared.garbage.lock().extend(garbage);
+        thread::spawn(move || {
+            loop {
+                thread::sleep(Duration::from_secs(1));
+                let mut garbage = std::mem::take(&mut *shared.garbage.lock());
+                garbage.retain(|statement| {
+                    let _defining = shared.defining.lock();
+                    pg.run(statement).is_err()
+                });
+                shared.garbage.lock().extend(garbage);
+            }
         });
         Ok(server)
     }
@@ -174,13 +214,17 @@ impl Server {
     }
 
     pub fn check_zone(&self, zone: &str) -> Result<()> {
-        self.admin(&format!("SELECT now() AT TIME ZONE {}", quote(zone))).map(drop)
+        self.admin(&format!("SELECT now() AT TIME ZONE {}", quote(zone)))
+            .map(drop)
     }
 
     pub fn local(&self, utc: i64) -> i64 {
         let zone = self.switch("time-zone");
-        let shifted = (zone != "UTC").then(|| self.admin(&format!("SELECT h_shift({utc}, 'UTC', {})", quote(&zone))));
-        shifted.and_then(|rows| rows.ok()?[0][0].parse().ok()).unwrap_or(utc)
+        let shifted = (zone != "UTC")
+            .then(|| self.admin(&format!("SELECT h_shift({utc}, 'UTC', {})", quote(&zone))));
+        shifted
+            .and_then(|rows| rows.ok()?[0][0].parse().ok())
+            .unwrap_or(utc)
     }
 
     pub fn links(&self) -> Vec<Arc<Link>> {

@@ -17,7 +17,10 @@ const SWITCHES: [(&str, &[&str]); 13] = [
     ("start-time", &["local", "utc"]),
     ("statement-triggers", &["last", "first"]),
     ("trigger-lobs", &["copy", "refuse"]),
-    ("truncation-time", &["kept", "untouched", "reset-on-restart"]),
+    (
+        "truncation-time",
+        &["kept", "untouched", "reset-on-restart"],
+    ),
 ];
 
 #[derive(Clone)]
@@ -25,7 +28,12 @@ pub struct Switches(HashMap<&'static str, String>);
 
 impl Default for Switches {
     fn default() -> Self {
-        Self(SWITCHES.iter().map(|(name, values)| (*name, values[0].to_owned())).collect())
+        Self(
+            SWITCHES
+                .iter()
+                .map(|(name, values)| (*name, values[0].to_owned()))
+                .collect(),
+        )
     }
 }
 
@@ -52,5 +60,7 @@ impl Switches {
 }
 
 pub fn address(value: &str) -> Option<(&str, u16)> {
-    value.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)))
+    value
+        .rsplit_once(':')
+        .and_then(|(host, port)| Some((host, port.parse().ok()?)))
 }

@@ -10,7 +10,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 impl Change<'_> {
-    pub(super) fn create_view(&mut self, name: &Name, names: &[String], query: &Query, text: &str, replace: bool) -> Result<()> {
+    pub(super) fn create_view(
+        &mut self,
+        name: &Name,
+        names: &[String],
+        query: &Query,
+        text: &str,
+        replace: bool,
+    ) -> Result<()> {
         let key = self.new_key(name)?;
         let old = self.catalog.views.remove(&key);
         if old.is_some() && !replace || self.catalog.tables.contains_key(&key) {
@@ -19,18 +26,40 @@ impl Change<'_> {
         let mut translator = self.translator();
         let (_, fields) = translator.stored_query(query)?;
         if !names.is_empty() && names.len() != fields.len() {
-            return fail(if names.len() < fields.len() { 269 } else { 270 }, "the column list does not match the query");
+            return fail(
+                if names.len() < fields.len() { 269 } else { 270 },
+                "the column list does not match the query",
+            );
         }
         let mut columns = Vec::<Column>::new();
         for (index, field) in fields.iter().enumerate() {
-            let (name, definition) = (names.get(index).unwrap_or(&field.name).clone(), column_for(field));
+            let (name, definition) = (
+                names.get(index).unwrap_or(&field.name).clone(),
+                column_for(field),
+            );
             if columns.iter().any(|column| column.name == name) {
                 return fail(308, name);
             }
-            columns.push(Column { oid: 0, name, ty: field.term.ty, nullable: definition.nullable != Some(false), fill: Fill::Null, generated: None, comment: None, hidden: false });
+            columns.push(Column {
+                oid: 0,
+                name,
+                ty: field.term.ty,
+                nullable: definition.nullable != Some(false),
+                fill: Fill::Null,
+                generated: None,
+                comment: None,
+                hidden: false,
+            });
         }
         let header = old.map_or_else(|| self.header(self.user), |old| old.header.clone());
-        let view = View { header, schema: self.schema.to_owned(), query: query.clone(), text: text.to_owned(), columns, uses: translator.uses };
+        let view = View {
+            header,
+            schema: self.schema.to_owned(),
+            query: query.clone(),
+            text: text.to_owned(),
+            columns,
+            uses: translator.uses,
+        };
         self.catalog.views.insert(key, Arc::new(view));
         Ok(())
     }
@@ -40,21 +69,42 @@ impl Change<'_> {
         if self.catalog.sequences.contains_key(&key) {
             return fail(324, &key.1);
         }
-        let sequence = Sequence { header: self.header(self.user), options: options.clone(), per_session: self.server.switch("hosts") != "1" };
-        self.sql.push(render::sequence(sequence.header.oid, options, sequence.per_session));
+        let sequence = Sequence {
+            header: self.header(self.user),
+            options: options.clone(),
+            per_session: self.server.switch("hosts") != "1",
+        };
+        self.sql.push(render::sequence(
+            sequence.header.oid,
+            options,
+            sequence.per_session,
+        ));
         self.catalog.sequences.insert(key, Arc::new(sequence));
         Ok(())
     }
 
     pub(super) fn restart_sequence(&mut self, name: &Name, value: i64) -> Result<()> {
         let key = self.key(name);
-        let sequence = self.catalog.sequences.get(&key).ok_or_else(|| Error::new(313, &key.1))?;
-        self.catalog.require(self.user, "ALTER", &key.0, Some(&sequence.header))?;
-        self.sql.push(format!("SELECT setval('s{}', {value}, false)", sequence.header.oid));
+        let sequence = self
+            .catalog
+            .sequences
+            .get(&key)
+            .ok_or_else(|| Error::new(313, &key.1))?;
+        self.catalog
+            .require(self.user, "ALTER", &key.0, Some(&sequence.header))?;
+        self.sql.push(format!(
+            "SELECT setval('s{}', {value}, false)",
+            sequence.header.oid
+        ));
         Ok(())
     }
 
-    pub(super) fn create_trigger(&mut self, name: &Name, definition: &TriggerDef, replace: bool) -> Result<()> {
+    pub(super) fn create_trigger(
+        &mut self,
+        name: &Name,
+        definition: &TriggerDef,
+        replace: bool,
+    ) -> Result<()> {
         let key = self.new_key(name)?;
         let (_, table) = self.open(&definition.table, "TRIGGER")?;
         let header = match self.catalog.triggers.get(&key).cloned() {
@@ -62,30 +112,69 @@ impl Change<'_> {
             Some(_) => return fail(446, &key.1),
             None => self.header(self.user),
         };
-        let named = definition.columns.iter().map(|name| table.column(name).map(|column| column.oid)).collect::<Result<Vec<_>>>()?;
-        let watched = table.columns.iter().map(|column| column.oid).filter(|oid| named.contains(oid) != definition.except).collect();
-        let early = definition.before || !definition.each_row && self.server.switch("statement-triggers") == "first";
-        let mut trigger = Trigger { header, schema: self.schema.to_owned(), table: table.header.oid, definition: definition.clone(), watched, early,
-            body: None, uses: BTreeSet::new(), enabled: true };
-        let (body, uses) = self.compile(&trigger, self.server.switch("trigger-lobs") == "refuse")?;
+        let named = definition
+            .columns
+            .iter()
+            .map(|name| table.column(name).map(|column| column.oid))
+            .collect::<Result<Vec<_>>>()?;
+        let watched = table
+            .columns
+            .iter()
+            .map(|column| column.oid)
+            .filter(|oid| named.contains(oid) != definition.except)
+            .collect();
+        let early = definition.before
+            || !definition.each_row && self.server.switch("statement-triggers") == "first";
+        let mut trigger = Trigger {
+            header,
+            schema: self.schema.to_owned(),
+            table: table.header.oid,
+            definition: definition.clone(),
+            watched,
+            early,
+            body: None,
+            uses: BTreeSet::new(),
+            enabled: true,
+        };
+        let (body, uses) =
+            self.compile(&trigger, self.server.switch("trigger-lobs") == "refuse")?;
         (trigger.body, trigger.uses) = (Some(body), uses);
         self.lock(trigger.table, Lock::Writers);
-        self.sql.extend([render::trigger_function(&trigger), render::trigger(&trigger, &table)]);
+        self.sql.extend([
+            render::trigger_function(&trigger),
+            render::trigger(&trigger, &table),
+        ]);
         self.catalog.triggers.insert(key, Arc::new(trigger));
         Ok(())
     }
 
     fn compile(&self, trigger: &Trigger, refuse_lobs: bool) -> Result<(String, BTreeSet<Key>)> {
-        let (key, table) = self.catalog.table_by_oid(trigger.table).ok_or_else(|| Error::new(259, ""))?;
-        trigger.definition.columns.iter().try_for_each(|name| table.position(name).map(drop))?;
+        let (key, table) = self
+            .catalog
+            .table_by_oid(trigger.table)
+            .ok_or_else(|| Error::new(259, ""))?;
+        trigger
+            .definition
+            .columns
+            .iter()
+            .try_for_each(|name| table.position(name).map(drop))?;
         let mut translator = Translator::new(&self.catalog, &trigger.header.owner, &trigger.schema);
         translator.refuse_trigger_lobs = refuse_lobs;
-        Ok((translator.trigger(&trigger.definition, key, table)?, translator.uses))
+        Ok((
+            translator.trigger(&trigger.definition, key, table)?,
+            translator.uses,
+        ))
     }
 
     /// A trigger is valid exactly while its body translates. Without `all`, only the invalid ones are tried.
     pub(super) fn revalidate_triggers(&mut self, all: bool) {
-        for (key, mut trigger) in self.catalog.triggers.clone().into_iter().filter(|(_, trigger)| all || trigger.body.is_none()) {
+        for (key, mut trigger) in self
+            .catalog
+            .triggers
+            .clone()
+            .into_iter()
+            .filter(|(_, trigger)| all || trigger.body.is_none())
+        {
             let body = self.compile(&trigger, false).ok().map(|(body, _)| body);
             if body != trigger.body {
                 Arc::make_mut(&mut trigger).body = body;

@@ -5,18 +5,42 @@ use crate::sql::ast::{Fill, SequenceDef};
 use crate::text::{list, quote};
 
 pub fn column(column: &Column) -> String {
-    let generated = column.generated.as_ref().map_or(String::new(), |sql| format!(" GENERATED ALWAYS AS ({sql}) STORED"));
-    format!("{} {}{generated}{}", column.pg(), column.ty.pg(), if column.nullable { "" } else { " NOT NULL" })
+    let generated = column.generated.as_ref().map_or(String::new(), |sql| {
+        format!(" GENERATED ALWAYS AS ({sql}) STORED")
+    });
+    format!(
+        "{} {}{generated}{}",
+        column.pg(),
+        column.ty.pg(),
+        if column.nullable { "" } else { " NOT NULL" }
+    )
 }
 
 pub fn identity(column: &Column) -> Option<String> {
-    if let Fill::Identity { sequence: options, .. } = &column.fill { Some(sequence(column.oid, options, false)) } else { None }
+    if let Fill::Identity {
+        sequence: options, ..
+    } = &column.fill
+    {
+        Some(sequence(column.oid, options, false))
+    } else {
+        None
+    }
 }
 
 /// Without its constraints.
 pub fn table(table: &Table) -> String {
-    let create = format!("CREATE UNLOGGED TABLE {} ({})", table.pg(), list(table.columns.iter().map(column)));
-    table.columns.iter().filter_map(identity).chain([create]).collect::<Vec<_>>().join("; ")
+    let create = format!(
+        "CREATE UNLOGGED TABLE {} ({})",
+        table.pg(),
+        list(table.columns.iter().map(column))
+    );
+    table
+        .columns
+        .iter()
+        .filter_map(identity)
+        .chain([create])
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 pub fn constraint(table: &Table, constraint: &Constraint) -> String {
@@ -25,16 +49,33 @@ pub fn constraint(table: &Table, constraint: &Constraint) -> String {
     let add = format!("ALTER TABLE {} ADD CONSTRAINT k{oid}", table.pg());
     match &constraint.kind {
         // Deferrable keys are checked at the end of the statement, so `SET id = id + 1` works.
-        ConstraintKind::Primary | ConstraintKind::Unique => format!("{add} UNIQUE ({columns}) DEFERRABLE"),
+        ConstraintKind::Primary | ConstraintKind::Unique => {
+            format!("{add} UNIQUE ({columns}) DEFERRABLE")
+        }
         ConstraintKind::Check(condition) => format!("{add} CHECK ({condition})"),
         ConstraintKind::Index => {
-            let nullable = |oid: &i64| table.columns.iter().any(|column| column.oid == *oid && column.nullable);
-            let keys = constraint.columns.iter().map(|oid| format!("c{oid}{}", if nullable(oid) { " NULLS FIRST" } else { "" }));
+            let nullable = |oid: &i64| {
+                table
+                    .columns
+                    .iter()
+                    .any(|column| column.oid == *oid && column.nullable)
+            };
+            let keys = constraint
+                .columns
+                .iter()
+                .map(|oid| format!("c{oid}{}", if nullable(oid) { " NULLS FIRST" } else { "" }));
             format!("CREATE INDEX k{oid} ON {} ({})", table.pg(), list(keys))
         }
         // PostgreSQL refers only to a key that is not deferrable.
-        ConstraintKind::Foreign { table: parent, columns: referenced, actions } => {
-            format!("CREATE UNIQUE INDEX r{oid} ON t{parent} ({0}); {add} FOREIGN KEY ({columns}) REFERENCES t{parent} ({0}){actions}", names(referenced))
+        ConstraintKind::Foreign {
+            table: parent,
+            columns: referenced,
+            actions,
+        } => {
+            format!(
+                "CREATE UNIQUE INDEX r{oid} ON t{parent} ({0}); {add} FOREIGN KEY ({columns}) REFERENCES t{parent} ({0}){actions}",
+                names(referenced)
+            )
         }
     }
 }
@@ -42,27 +83,73 @@ pub fn constraint(table: &Table, constraint: &Constraint) -> String {
 /// PostgreSQL caches per session, as HANA does per host.
 pub fn sequence(oid: i64, options: &SequenceDef, per_session: bool) -> String {
     let (start, increment, min, max) = options.resolved();
-    let cache = if per_session { options.cache.unwrap_or(1).max(1) } else { 1 };
+    let cache = if per_session {
+        options.cache.unwrap_or(1).max(1)
+    } else {
+        1
+    };
     let cycle = if options.cycle { "CYCLE" } else { "" };
-    format!("CREATE UNLOGGED SEQUENCE s{oid} INCREMENT {increment} MINVALUE {min} MAXVALUE {max} START {start} CACHE {cache} {cycle}")
+    format!(
+        "CREATE UNLOGGED SEQUENCE s{oid} INCREMENT {increment} MINVALUE {min} MAXVALUE {max} START {start} CACHE {cache} {cycle}"
+    )
 }
 
 pub fn trigger_function(trigger: &Trigger) -> String {
-    let body = trigger.body.as_deref().unwrap_or("BEGIN PERFORM h_fail(465, ''); END");
-    format!("CREATE OR REPLACE FUNCTION g{}() RETURNS trigger LANGUAGE plpgsql AS {}", trigger.header.oid, quote(body))
+    let body = trigger
+        .body
+        .as_deref()
+        .unwrap_or("BEGIN PERFORM h_fail(465, ''); END");
+    format!(
+        "CREATE OR REPLACE FUNCTION g{}() RETURNS trigger LANGUAGE plpgsql AS {}",
+        trigger.header.oid,
+        quote(body)
+    )
 }
 
 pub fn trigger(trigger: &Trigger, table: &Table) -> String {
-    let watched = list(table.columns.iter().filter(|column| trigger.watched.contains(&column.oid)).map(Column::pg));
-    let event = |event: &&str| if *event == "UPDATE" && !watched.is_empty() { format!("UPDATE OF {watched}") } else { (*event).to_owned() };
-    let events = trigger.definition.events.iter().map(event).collect::<Vec<_>>().join(" OR ");
-    let (time, level) = (if trigger.early { "BEFORE" } else { "AFTER" }, if trigger.definition.each_row { "ROW" } else { "STATEMENT" });
+    let watched = list(
+        table
+            .columns
+            .iter()
+            .filter(|column| trigger.watched.contains(&column.oid))
+            .map(Column::pg),
+    );
+    let event = |event: &&str| {
+        if *event == "UPDATE" && !watched.is_empty() {
+            format!("UPDATE OF {watched}")
+        } else {
+            (*event).to_owned()
+        }
+    };
+    let events = trigger
+        .definition
+        .events
+        .iter()
+        .map(event)
+        .collect::<Vec<_>>()
+        .join(" OR ");
+    let (time, level) = (
+        if trigger.early { "BEFORE" } else { "AFTER" },
+        if trigger.definition.each_row {
+            "ROW"
+        } else {
+            "STATEMENT"
+        },
+    );
     let (oid, table) = (trigger.header.oid, table.pg());
-    format!("CREATE OR REPLACE TRIGGER g{oid} {time} {events} ON {table} FOR EACH {level} EXECUTE FUNCTION g{oid}(); {}", trigger_switch(trigger))
+    format!(
+        "CREATE OR REPLACE TRIGGER g{oid} {time} {events} ON {table} FOR EACH {level} EXECUTE FUNCTION g{oid}(); {}",
+        trigger_switch(trigger)
+    )
 }
 
 pub fn trigger_switch(trigger: &Trigger) -> String {
-    format!("ALTER TABLE t{} {} TRIGGER g{}", trigger.table, if trigger.enabled { "ENABLE" } else { "DISABLE" }, trigger.header.oid)
+    format!(
+        "ALTER TABLE t{} {} TRIGGER g{}",
+        trigger.table,
+        if trigger.enabled { "ENABLE" } else { "DISABLE" },
+        trigger.header.oid
+    )
 }
 
 impl SequenceDef {
@@ -72,6 +159,11 @@ impl SequenceDef {
         let limit = (1 << 62) - 1;
         let min = self.min.unwrap_or(if increment > 0 { 1 } else { -limit });
         let max = self.max.unwrap_or(if increment > 0 { limit } else { -1 });
-        (self.start.unwrap_or(if increment > 0 { min } else { max }), increment, min, max)
+        (
+            self.start.unwrap_or(if increment > 0 { min } else { max }),
+            increment,
+            min,
+            max,
+        )
     }
 }

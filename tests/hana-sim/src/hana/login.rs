@@ -48,7 +48,11 @@ fn hmac(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
 impl Verifier {
     pub fn new(password: &str) -> Self {
         let (password, salt) = (text::to_unicode(password), random());
-        Self { salt, scram: hmac(password.as_bytes(), &[&salt]), pbkdf2: pbkdf2::pbkdf2_hmac_array::<Sha256, 32>(password.as_bytes(), &salt, ROUNDS) }
+        Self {
+            salt,
+            scram: hmac(password.as_bytes(), &[&salt]),
+            pbkdf2: pbkdf2::pbkdf2_hmac_array::<Sha256, 32>(password.as_bytes(), &salt, ROUNDS),
+        }
     }
 
     pub fn accepts(&self, password: &str) -> bool {
@@ -76,13 +80,24 @@ fn fields(fields: &[&[u8]]) -> Vec<u8> {
 }
 
 fn redirect(reply: &mut Reply, target: &str) -> bool {
-    let Some((host, port)) = switches::address(target) else { return false };
-    reply.options(part::DB_CONNECT_INFO, &[(4, Setting::Bool(false)), (2, Setting::Text(host.into())), (3, Setting::Int(port.into()))]);
+    let Some((host, port)) = switches::address(target) else {
+        return false;
+    };
+    reply.options(
+        part::DB_CONNECT_INFO,
+        &[
+            (4, Setting::Bool(false)),
+            (2, Setting::Text(host.into())),
+            (3, Setting::Int(port.into())),
+        ],
+    );
     true
 }
 
 pub fn find_tenant(server: &Server, request: &Request, reply: &mut Reply) -> Result<()> {
-    if let Some(Setting::Text(name)) = request.option(part::DB_CONNECT_INFO, 1)? && !name.eq_ignore_ascii_case(TENANT) {
+    if let Some(Setting::Text(name)) = request.option(part::DB_CONNECT_INFO, 1)?
+        && !name.eq_ignore_ascii_case(TENANT)
+    {
         return fail(2, format!("database '{name}' not connected"));
     }
     if !redirect(reply, &server.switch("redirect")) {
@@ -92,27 +107,73 @@ pub fn find_tenant(server: &Server, request: &Request, reply: &mut Reply) -> Res
 }
 
 /// `None` if the client was sent elsewhere.
-pub fn challenge(server: &Server, request: &Request, reply: &mut Reply) -> Result<Option<Challenge>> {
-    if redirect(reply, &server.switch("cloud-redirect")) {
+pub fn challenge(
+    server: &Server,
+    request: &Request,
+    reply: &mut Reply,
+) -> Result<Option<Challenge>> {
+    let elsewhere = server.switch("cloud-redirect");
+    if !elsewhere.is_empty() {
+        reply.errors(&[&Error::new(2, "connect to another host")]);
+        redirect(reply, &elsewhere);
         return Ok(None);
     }
     let given = read_fields(request.reader(part::AUTHENTICATION)?)?;
     let (user, offers) = given.split_first().ok_or_else(|| Error::new(10, ""))?;
     let user = text::from_cesu8(user)?;
-    let user = user.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"')).map_or(user.to_uppercase(), str::to_owned);
-    let methods: &[&[u8]] = if server.switch("auth") == "scram" { &[SCRAM] } else { &[PBKDF2, SCRAM] };
-    let offered = methods.iter().find_map(|method| offers.chunks_exact(2).find(|offer| offer[0] == *method).map(|offer| (*method, offer[1])));
+    let user = user
+        .strip_prefix('"')
+        .and_then(|quoted| quoted.strip_suffix('"'))
+        .map_or(user.to_uppercase(), str::to_owned);
+    let methods: &[&[u8]] = if server.switch("auth") == "scram" {
+        &[SCRAM]
+    } else {
+        &[PBKDF2, SCRAM]
+    };
+    let offered = methods.iter().find_map(|method| {
+        offers
+            .chunks_exact(2)
+            .find(|offer| offer[0] == *method)
+            .map(|offer| (*method, offer[1]))
+    });
     let (method, client_nonce) = offered.ok_or_else(|| Error::new(10, ""))?;
-    let salt = server.catalog().users.get(&user).map_or_else(random, |user| user.verifier.salt);
+    let salt = server
+        .catalog()
+        .users
+        .get(&user)
+        .map_or_else(random, |user| user.verifier.salt);
     let server_nonce = random();
     let details: [&[u8]; 3] = [&salt, &server_nonce, &ROUNDS.to_be_bytes()];
-    reply.part(part::AUTHENTICATION, 1, &fields(&[method, &fields(&details[..if method == PBKDF2 { 3 } else { 2 }])]));
-    Ok(Some(Challenge { user, method, client_nonce: client_nonce.to_vec(), server_nonce }))
+    reply.part(
+        part::AUTHENTICATION,
+        1,
+        &fields(&[
+            method,
+            &fields(&details[..if method == PBKDF2 { 3 } else { 2 }]),
+        ]),
+    );
+    Ok(Some(Challenge {
+        user,
+        method,
+        client_nonce: client_nonce.to_vec(),
+        server_nonce,
+    }))
 }
 
 /// The session, its data format, and whether replies are compressed.
-pub fn connect(server: &Arc<Server>, socket: &TcpStream, challenge: &Challenge, request: &Request, reply: &mut Reply) -> Result<(Session, Format, bool)> {
-    let Challenge { user, method, client_nonce, server_nonce } = challenge;
+pub fn connect(
+    server: &Arc<Server>,
+    socket: &TcpStream,
+    challenge: &Challenge,
+    request: &Request,
+    reply: &mut Reply,
+) -> Result<(Session, Format, bool)> {
+    let Challenge {
+        user,
+        method,
+        client_nonce,
+        server_nonce,
+    } = challenge;
     let given = read_fields(request.reader(part::AUTHENTICATION)?)?;
     let mut server_proof = Vec::new();
     server.authenticate(user, |verifier| {
@@ -125,10 +186,25 @@ pub fn connect(server: &Arc<Server>, socket: &TcpStream, challenge: &Challenge, 
         let expected = key.iter().zip(signature).map(|(a, b)| a ^ b);
         matches!(given[..], [_, used, [_, _, 32, proof @ ..]] if used == *method && expected.eq(proof.iter().copied()))
     })?;
-    let number = |key| request.option(part::CONNECT_OPTIONS, key).map(|value| if let Some(Setting::Int(number)) = value { number } else { 0 });
+    let number = |key| {
+        request.option(part::CONNECT_OPTIONS, key).map(|value| {
+            if let Some(Setting::Int(number)) = value {
+                number
+            } else {
+                0
+            }
+        })
+    };
     let version = number(23)?.clamp(1, server.switch("data-format").parse().unwrap_or(8));
-    let format = Format { version, arrays: request.option(part::CONNECT_OPTIONS, 36)? == Some(Setting::Bool(true)) };
-    let wishes = if server.switch("compression") == "on" { number(49)? & (LZ4_SUPPORTED | LZ4_ENABLED) } else { 0 };
+    let format = Format {
+        version,
+        arrays: request.option(part::CONNECT_OPTIONS, 36)? == Some(Setting::Bool(true)),
+    };
+    let wishes = if server.switch("compression") == "on" {
+        number(49)? & (LZ4_SUPPORTED | LZ4_ENABLED)
+    } else {
+        0
+    };
     let session = Session::open(server, user, socket)?;
     reply.part(part::AUTHENTICATION, 1, &fields(&[method, &server_proof]));
     let mut options = vec![

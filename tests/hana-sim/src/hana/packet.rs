@@ -7,6 +7,7 @@ use crate::text;
 pub const MESSAGE_HEADER: usize = 32;
 const SEGMENT_HEADER: usize = 24;
 const HEADERS: usize = MESSAGE_HEADER + SEGMENT_HEADER;
+const ERROR_HEADER: usize = 18;
 const LARGEST_MESSAGE: usize = 1 << 30;
 const COMPRESSED: u8 = 2;
 const SMALLEST_COMPRESSED: usize = 10 * 1024;
@@ -70,7 +71,8 @@ pub fn decompress(header: &[u8; MESSAGE_HEADER], body: &mut Vec<u8>) -> Result<(
     if header[22] == COMPRESSED {
         let mut plain = body[..SEGMENT_HEADER].to_vec();
         plain.resize(checked_length(&header[24..])?, 0);
-        lz4_flex::block::decompress_into(&body[SEGMENT_HEADER..], &mut plain[SEGMENT_HEADER..]).map_err(|error| Error::new(1033, error))?;
+        lz4_flex::block::decompress_into(&body[SEGMENT_HEADER..], &mut plain[SEGMENT_HEADER..])
+            .map_err(|error| Error::new(1033, error))?;
         *body = plain;
     }
     Ok(())
@@ -85,24 +87,53 @@ impl<'a> Request<'a> {
         }
         let mut parts = Vec::new();
         for _ in 0..Reader(&segment[8..]).u16()? {
-            let (kind, _, count, big_count, length, _) = (reader.u8()?, reader.u8()?, reader.u16()?, reader.u32()?, reader.u32()? as usize, reader.u32()?);
-            let count = if count == u16::MAX { big_count as usize } else { count.into() };
-            parts.push((kind, Part { count, bytes: reader.take(length)? }));
+            let (kind, _, count, big_count, length, _) = (
+                reader.u8()?,
+                reader.u8()?,
+                reader.u16()?,
+                reader.u32()?,
+                reader.u32()? as usize,
+                reader.u32()?,
+            );
+            let count = if count == u16::MAX {
+                big_count as usize
+            } else {
+                count.into()
+            };
+            parts.push((
+                kind,
+                Part {
+                    count,
+                    bytes: reader.take(length)?,
+                },
+            ));
             reader.take((length.next_multiple_of(8) - length).min(reader.0.len()))?;
         }
-        Ok(Self { kind: segment[13], autocommit: segment[14] != 0, holdable: segment[15] & 8 != 0, parts })
+        Ok(Self {
+            kind: segment[13],
+            autocommit: segment[14] != 0,
+            holdable: segment[15] & 8 != 0,
+            parts,
+        })
     }
 
     pub fn find(&self, kind: u8) -> Option<Part<'a>> {
-        self.parts.iter().find(|part| part.0 == kind).map(|part| part.1)
+        self.parts
+            .iter()
+            .find(|part| part.0 == kind)
+            .map(|part| part.1)
     }
 
     pub fn reader(&self, kind: u8) -> Result<Reader<'a>> {
-        self.find(kind).map(|part| Reader(part.bytes)).ok_or_else(|| Error::new(1033, format!("part {kind} is missing")))
+        self.find(kind)
+            .map(|part| Reader(part.bytes))
+            .ok_or_else(|| Error::new(1033, format!("part {kind} is missing")))
     }
 
     pub fn option(&self, kind: u8, wanted: u8) -> Result<Option<Setting>> {
-        let Some(part) = self.find(kind) else { return Ok(None) };
+        let Some(part) = self.find(kind) else {
+            return Ok(None);
+        };
         let mut reader = Reader(part.bytes);
         for _ in 0..part.count {
             let key = reader.u8()?;
@@ -170,8 +201,18 @@ impl Reply {
 
     pub fn end(&mut self, start: usize, count: usize, attributes: u8) {
         let length = ((self.out.len() - start) as u32).to_le_bytes();
-        let (count, big_count) = i16::try_from(count).map_or((-1, count as u32), |count| (count, 0));
-        self.out[start - 15..start].copy_from_slice(&[&[attributes][..], &count.to_le_bytes(), &big_count.to_le_bytes(), &length, &length].concat());
+        let (count, big_count) =
+            i16::try_from(count).map_or((-1, count as u32), |count| (count, 0));
+        self.out[start - 15..start].copy_from_slice(
+            &[
+                &[attributes][..],
+                &count.to_le_bytes(),
+                &big_count.to_le_bytes(),
+                &length,
+                &length,
+            ]
+            .concat(),
+        );
         self.out.resize(self.out.len().next_multiple_of(8), 0);
     }
 
@@ -185,22 +226,46 @@ impl Reply {
         let encode = |(key, value): &(u8, Setting)| match value {
             Setting::Bool(flag) => vec![*key, 28, u8::from(*flag)],
             Setting::Int(number) => [&[*key, 3][..], &number.to_le_bytes()].concat(),
-            Setting::Text(text) => [&[*key, 29][..], &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat(),
+            Setting::Text(text) => [
+                &[*key, 29][..],
+                &(text.len() as u16).to_le_bytes(),
+                text.as_bytes(),
+            ]
+            .concat(),
             Setting::Other => vec![*key, 28, 0],
         };
-        self.part(kind, options.len(), &options.iter().flat_map(encode).collect::<Vec<_>>());
+        self.part(
+            kind,
+            options.len(),
+            &options.iter().flat_map(encode).collect::<Vec<_>>(),
+        );
     }
 
-    pub fn errors<'e>(&mut self, errors: impl IntoIterator<Item = &'e Error>) {
-        let (start, mut count) = (self.begin(part::ERROR), 0);
+    /// A lone error's text is followed by one spare byte; each of several is padded.
+    pub fn errors(&mut self, errors: &[&Error]) {
+        let (start, count) = (self.begin(part::ERROR), errors.len());
         for error in errors {
-            let message = text::to_cesu8(error.message.as_bytes());
-            self.out.extend([error.code, error.position as i32, message.len() as i32].map(i32::to_le_bytes).concat());
+            let mut message = text::to_cesu8(error.message.as_bytes()).into_owned();
+            // The open clients disagree on the padding of an entry that needs none.
+            if count > 1 && (ERROR_HEADER + message.len()) % 8 == 0 {
+                message.push(b' ');
+            }
+            self.out.extend(
+                [error.code, error.position as i32, message.len() as i32]
+                    .map(i32::to_le_bytes)
+                    .concat(),
+            );
             self.out.push(1);
             self.out.extend(error.sql_state().as_bytes());
-            self.out.extend(&*message);
-            self.out.resize(self.out.len().next_multiple_of(8), 0);
-            count += 1;
+            self.out.extend(message);
+            self.out.resize(
+                if count == 1 {
+                    self.out.len() + 1
+                } else {
+                    self.out.len().next_multiple_of(8)
+                },
+                0,
+            );
         }
         self.end(start, count, 0);
         self.failed = true;
@@ -209,7 +274,8 @@ impl Reply {
     /// Fills in the headers. Returns whether it compressed the reply.
     pub fn finish(&mut self, session: i64, request: &[u8; MESSAGE_HEADER], compress: bool) -> bool {
         let length = self.out.len() - MESSAGE_HEADER;
-        let packed = (compress && length >= SMALLEST_COMPRESSED).then(|| lz4_flex::block::compress(&self.out[HEADERS..]));
+        let packed = (compress && length >= SMALLEST_COMPRESSED)
+            .then(|| lz4_flex::block::compress(&self.out[HEADERS..]));
         let packed = packed.filter(|packed| packed.len() < length * 95 / 100);
         let length = (length as u32).to_le_bytes();
         if let Some(packed) = &packed {
@@ -219,9 +285,27 @@ impl Reply {
             self.out[24..28].copy_from_slice(&length);
         }
         let sent = ((self.out.len() - MESSAGE_HEADER) as u32).to_le_bytes();
-        self.out[..22].copy_from_slice(&[&session.to_le_bytes()[..], &request[8..12], &sent, &length, &[1, 0]].concat());
+        self.out[..22].copy_from_slice(
+            &[
+                &session.to_le_bytes()[..],
+                &request[8..12],
+                &sent,
+                &length,
+                &[1, 0],
+            ]
+            .concat(),
+        );
         let kind = if self.failed { 5 } else { 2 };
-        self.out[MESSAGE_HEADER..MESSAGE_HEADER + 16].copy_from_slice(&[&length[..], &[0; 4], &self.parts.to_le_bytes(), &[1, 0, kind, 0], &self.function.to_le_bytes()].concat());
+        self.out[MESSAGE_HEADER..MESSAGE_HEADER + 16].copy_from_slice(
+            &[
+                &length[..],
+                &[0; 4],
+                &self.parts.to_le_bytes(),
+                &[1, 0, kind, 0],
+                &self.function.to_le_bytes(),
+            ]
+            .concat(),
+        );
         packed.is_some()
     }
 }

@@ -49,7 +49,13 @@ fn function_code(plan: &Plan) -> u16 {
         (Verb::Insert, _) => 2,
         (Verb::Update | Verb::Upsert, _) => 3,
         (Verb::Delete, _) => 4,
-        (Verb::Select, _) => if plan.locks { 6 } else { 5 },
+        (Verb::Select, _) => {
+            if plan.locks {
+                6
+            } else {
+                5
+            }
+        }
         (_, Some(Command::Commit)) => 11,
         (_, Some(Command::Rollback)) => 12,
         _ => 1,
@@ -58,15 +64,27 @@ fn function_code(plan: &Plan) -> u16 {
 
 impl Client {
     pub fn new(session: Session, format: Format) -> Self {
-        Self { session, format, statements: HashMap::new(), results: HashMap::new(), lobs: Lobs::default(), upload: None }
+        Self {
+            session,
+            format,
+            statements: HashMap::new(),
+            results: HashMap::new(),
+            lobs: Lobs::default(),
+            upload: None,
+        }
     }
 
     pub fn read_variables(&mut self, request: &Request) -> Result<()> {
-        let mut reader = Reader(request.find(part::CLIENT_INFO).map_or(&[], |part| part.bytes));
+        let mut reader = Reader(
+            request
+                .find(part::CLIENT_INFO)
+                .map_or(&[], |part| part.bytes),
+        );
         while !reader.0.is_empty() {
             let mut text = || read_bytes(&mut reader)?.map(text::from_cesu8).transpose();
             let (key, value) = (text()?.unwrap_or_default(), text()?);
-            self.session.set_variable(key, value.filter(|value| !value.is_empty()));
+            self.session
+                .set_variable(key, value.filter(|value| !value.is_empty()));
         }
         Ok(())
     }
@@ -76,20 +94,34 @@ impl Client {
         let id = |kind| request.reader(kind)?.u64();
         match request.kind {
             2 | 3 => {
-                let prepared = self.session.prepare(&text::from_cesu8(request.reader(part::COMMAND)?.0)?)?;
+                let prepared = self
+                    .session
+                    .prepare(&text::from_cesu8(request.reader(part::COMMAND)?.0)?)?;
                 if request.kind == 3 {
                     self.prepared(prepared, reply);
                 } else {
-                    self.execute(&prepared, vec![Vec::new()], request.autocommit, request.holdable, true, reply)?;
+                    self.execute(
+                        &prepared,
+                        vec![Vec::new()],
+                        request.autocommit,
+                        request.holdable,
+                        true,
+                        reply,
+                    )?;
                 }
             }
             13 => {
-                let declared = self.statements.get(&id(part::STATEMENT_ID)?).cloned().ok_or_else(|| Error::new(1033, "invalid statement id"))?;
+                let declared = self
+                    .statements
+                    .get(&id(part::STATEMENT_ID)?)
+                    .cloned()
+                    .ok_or_else(|| Error::new(1033, "invalid statement id"))?;
                 self.execute_prepared(&declared, request, reply)?;
             }
             16 => {
                 reply.function = 16;
-                self.lobs.read(request.reader(part::READ_LOB_REQUEST)?, reply)?;
+                self.lobs
+                    .read(request.reader(part::READ_LOB_REQUEST)?, reply)?;
             }
             17 => self.write_lobs(request, reply)?,
             67 => self.session.commit().map(|()| self.ended(true, reply))?,
@@ -118,7 +150,10 @@ impl Client {
             self.lobs.clear();
         }
         reply.function = if committed { 11 } else { 12 };
-        reply.options(part::TRANSACTION_FLAGS, &[(committed.into(), Setting::Bool(true))]);
+        reply.options(
+            part::TRANSACTION_FLAGS,
+            &[(committed.into(), Setting::Bool(true))],
+        );
     }
 
     fn prepared(&mut self, prepared: Rc<Prepared>, reply: &mut Reply) {
@@ -126,29 +161,65 @@ impl Client {
         reply.function = function_code(plan);
         reply.part(part::STATEMENT_ID, 1, &id.to_le_bytes());
         if !plan.params.is_empty() {
-            reply.part(part::PARAMETER_METADATA, plan.params.len(), &self.format.params(&plan.params));
+            reply.part(
+                part::PARAMETER_METADATA,
+                plan.params.len(),
+                &self.format.params(&plan.params),
+            );
         }
         if plan.verb == Verb::Select {
-            reply.part(part::RESULT_METADATA, plan.columns.len(), &self.format.columns(&plan.columns));
+            reply.part(
+                part::RESULT_METADATA,
+                plan.columns.len(),
+                &self.format.columns(&plan.columns),
+            );
         }
         self.statements.insert(id, prepared);
         self.session.link.state.lock().statements = self.statements.len();
-        self.session.server.count(&self.session.link.user, |usage| usage.prepares += 1);
+        self.session
+            .server
+            .count(&self.session.link.user, |usage| usage.prepares += 1);
     }
 
-    fn execute_prepared(&mut self, declared: &Rc<Prepared>, request: &Request, reply: &mut Reply) -> Result<()> {
+    fn execute_prepared(
+        &mut self,
+        declared: &Rc<Prepared>,
+        request: &Request,
+        reply: &mut Reply,
+    ) -> Result<()> {
         let batch = params::read(request.find(part::PARAMETERS), &declared.plan.params)?;
         let prepared = self.session.current(declared)?;
         if batch.unfinished.is_empty() {
             // After a definition, the result may no longer be what the client was told.
-            let changed = !Rc::ptr_eq(declared, &prepared) && self.format.columns(&declared.plan.columns) != self.format.columns(&prepared.plan.columns);
-            return self.execute(&prepared, batch.rows, request.autocommit, request.holdable, changed, reply);
+            let changed = !Rc::ptr_eq(declared, &prepared)
+                && self.format.columns(&declared.plan.columns)
+                    != self.format.columns(&prepared.plan.columns);
+            return self.execute(
+                &prepared,
+                batch.rows,
+                request.autocommit,
+                request.holdable,
+                changed,
+                reply,
+            );
         }
         let open: Vec<_> = (1..=batch.unfinished.len() as u64).collect();
         reply.function = function_code(&prepared.plan);
         reply.part(part::ROWS_AFFECTED, 1, &(-1i32).to_le_bytes());
-        reply.part(part::WRITE_LOB_REPLY, open.len(), &open.iter().flat_map(|locator| locator.to_le_bytes()).collect::<Vec<_>>());
-        self.upload = Some(Upload { prepared, batch, open, autocommit: request.autocommit });
+        reply.part(
+            part::WRITE_LOB_REPLY,
+            open.len(),
+            &open
+                .iter()
+                .flat_map(|locator| locator.to_le_bytes())
+                .collect::<Vec<_>>(),
+        );
+        self.upload = Some(Upload {
+            prepared,
+            batch,
+            open,
+            autocommit: request.autocommit,
+        });
         Ok(())
     }
 
@@ -157,8 +228,13 @@ impl Client {
         let mut upload = self.upload.take().ok_or_else(unknown)?;
         let mut reader = request.reader(part::WRITE_LOB_REQUEST)?;
         while !reader.0.is_empty() {
-            let (locator, options, _offset, length) = (reader.u64()?, reader.u8()?, reader.u64()?, reader.u32()?);
-            let place = upload.open.iter().position(|open| *open == locator).ok_or_else(unknown)?;
+            let (locator, options, _offset, length) =
+                (reader.u64()?, reader.u8()?, reader.u64()?, reader.u32()?);
+            let place = upload
+                .open
+                .iter()
+                .position(|open| *open == locator)
+                .ok_or_else(unknown)?;
             let (row, column) = upload.batch.unfinished[locator as usize - 1];
             if let Value::Bytes(data) = &mut upload.batch.rows[row][column] {
                 data.extend(reader.take(length as usize)?);
@@ -167,9 +243,24 @@ impl Client {
                 upload.open.remove(place);
             }
         }
-        reply.part(part::WRITE_LOB_REPLY, upload.open.len(), &upload.open.iter().flat_map(|locator| locator.to_le_bytes()).collect::<Vec<_>>());
+        reply.part(
+            part::WRITE_LOB_REPLY,
+            upload.open.len(),
+            &upload
+                .open
+                .iter()
+                .flat_map(|locator| locator.to_le_bytes())
+                .collect::<Vec<_>>(),
+        );
         if upload.open.is_empty() {
-            self.execute(&upload.prepared, upload.batch.rows, upload.autocommit, true, false, reply)?;
+            self.execute(
+                &upload.prepared,
+                upload.batch.rows,
+                upload.autocommit,
+                true,
+                false,
+                reply,
+            )?;
         } else {
             self.upload = Some(upload);
         }
@@ -177,13 +268,27 @@ impl Client {
         Ok(())
     }
 
-    fn execute(&mut self, prepared: &Rc<Prepared>, batch: Vec<Vec<Value>>, autocommit: bool, holdable: bool, describe: bool, reply: &mut Reply) -> Result<()> {
+    fn execute(
+        &mut self,
+        prepared: &Rc<Prepared>,
+        batch: Vec<Vec<Value>>,
+        autocommit: bool,
+        holdable: bool,
+        describe: bool,
+        reply: &mut Reply,
+    ) -> Result<()> {
         let plan = &prepared.plan;
         reply.function = function_code(plan);
-        let replay = plan.scans.and_then(|table| self.session.server.replays.lock().get(&table).cloned());
-        let replay = replay.map(|replay| (replay, format!("{} {batch:?} {:?}", plan.sql, self.format)));
+        let replay = plan
+            .scans
+            .and_then(|table| self.session.server.replays.lock().get(&table).cloned());
+        let replay =
+            replay.map(|replay| (replay, format!("{} {batch:?} {:?}", plan.sql, self.format)));
         let had_written = self.session.has_written();
-        match self.session.execute(prepared, batch, autocommit, holdable)? {
+        match self
+            .session
+            .execute(prepared, batch, autocommit, holdable)?
+        {
             Executed::Cursor(id) => {
                 let encoder = Encoder::new(self.format, &plan.columns);
                 let source = match replay {
@@ -198,23 +303,48 @@ impl Client {
                 };
                 self.results.insert(id, source);
                 if describe {
-                    reply.part(part::RESULT_METADATA, plan.columns.len(), &self.format.columns(&plan.columns));
+                    reply.part(
+                        part::RESULT_METADATA,
+                        plan.columns.len(),
+                        &self.format.columns(&plan.columns),
+                    );
                 }
                 reply.part(part::RESULT_SET_ID, 1, &id.to_le_bytes());
                 self.rows(id, false, FIRST_ROWS, reply)?;
             }
             Executed::Counts(counts) => {
                 if counts.iter().any(Result::is_err) {
-                    reply.errors(counts.iter().filter_map(|count| count.as_ref().err()));
+                    reply.errors(
+                        &counts
+                            .iter()
+                            .filter_map(|count| count.as_ref().err())
+                            .collect::<Vec<_>>(),
+                    );
                 }
-                let numbers = counts.iter().flat_map(|count| count.as_ref().map_or(FAILED, |count| i32::try_from(*count).unwrap_or(i32::MAX)).to_le_bytes());
-                reply.part(part::ROWS_AFFECTED, counts.len(), &numbers.collect::<Vec<_>>());
+                let numbers = counts.iter().flat_map(|count| {
+                    count
+                        .as_ref()
+                        .map_or(FAILED, |count| i32::try_from(*count).unwrap_or(i32::MAX))
+                        .to_le_bytes()
+                });
+                reply.part(
+                    part::ROWS_AFFECTED,
+                    counts.len(),
+                    &numbers.collect::<Vec<_>>(),
+                );
                 if autocommit || !had_written {
-                    reply.options(part::TRANSACTION_FLAGS, &[(if autocommit { 1 } else { 4 }, Setting::Bool(true))]);
+                    reply.options(
+                        part::TRANSACTION_FLAGS,
+                        &[(if autocommit { 1 } else { 4 }, Setting::Bool(true))],
+                    );
                 }
             }
-            Executed::Done if matches!(reply.function, 11 | 12) => self.ended(reply.function == 11, reply),
-            Executed::Done => reply.part(part::ROWS_AFFECTED, 1, &[0; 4]),
+            Executed::Done => {
+                reply.part(part::ROWS_AFFECTED, 1, &[0; 4]);
+                if matches!(reply.function, 11 | 12) {
+                    self.ended(reply.function == 11, reply);
+                }
+            }
         }
         Ok(())
     }
@@ -226,19 +356,26 @@ impl Client {
             recording.ends.push(recording.bytes.len());
             Ok(true)
         })?;
-        if lobs.is_empty() { Ok(Arc::new(recording)) } else { fail(7, "a replay of LOBs that do not fit in their rows") }
+        if lobs.total_bytes() == 0 {
+            Ok(Arc::new(recording))
+        } else {
+            fail(7, "a replay of LOBs that do not fit in their rows")
+        }
     }
 
     fn rows(&mut self, id: u64, asked: bool, count: usize, reply: &mut Reply) -> Result<()> {
-        let mut source = self.results.remove(&id).ok_or_else(|| Error::new(306, "the result set is closed"))?;
+        let mut source = self
+            .results
+            .remove(&id)
+            .ok_or_else(|| Error::new(306, "the result set is closed"))?;
         let start = reply.begin(part::RESULT_SET);
         let (sent, ended) = match &mut source {
             Source::Cursor(encoder) => {
-                let mut sent = 0;
+                let (mut sent, lobs_before) = (0, self.lobs.total_bytes());
                 let outcome = self.session.fetch(id, asked, count, &mut |row| {
                     encoder.row(row, &mut reply.out, &mut self.lobs)?;
                     sent += 1;
-                    Ok(reply.out.len() < LARGEST_REPLY)
+                    Ok(reply.out.len() + self.lobs.total_bytes() - lobs_before < LARGEST_REPLY)
                 });
                 if outcome.as_ref().is_err_and(|error| !error.ends_session()) {
                     self.session.close_cursor(id)?;

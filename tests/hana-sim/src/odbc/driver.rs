@@ -27,27 +27,67 @@ const IGNORED: [(&str, &str); 7] = [
 ];
 
 fn own(sql: &str) -> Option<Piece> {
-    let named = |prefix: &str| sql.strip_prefix(prefix)?.split_once('"').map(|(name, rest)| (name.to_owned(), rest));
+    let named = |prefix: &str| {
+        sql.strip_prefix(prefix)?
+            .split_once('"')
+            .map(|(name, rest)| (name.to_owned(), rest))
+    };
     if let Some((name, rest)) = named("declare \"") {
-        return Some(Piece::Declare(name, rest.split_once(" for ")?.1.trim_end_matches(" for read only").to_owned()));
+        return Some(Piece::Declare(
+            name,
+            rest.split_once(" for ")?
+                .1
+                .trim_end_matches(" for read only")
+                .to_owned(),
+        ));
     }
-    if let Some((count, name)) = sql.strip_prefix("fetch ").and_then(|rest| rest.split_once(" in ")) {
-        return Some(Piece::Fetch(name.trim_matches('"').to_owned(), count.parse().ok()?));
+    if let Some((count, name)) = sql
+        .strip_prefix("fetch ")
+        .and_then(|rest| rest.split_once(" in "))
+    {
+        return Some(Piece::Fetch(
+            name.trim_matches('"').to_owned(),
+            count.parse().ok()?,
+        ));
     }
     if let Some(level) = sql.strip_prefix("SET SESSION CHARACTERISTICS AS ") {
         return Some(Piece::Hana(format!("SET {level}")));
     }
     match sql {
-        "show transaction_isolation" => return Some(Piece::Canned("transaction_isolation", Some("read committed"))),
-        "show max_identifier_length" => return Some(Piece::Canned("max_identifier_length", Some("127"))),
-        "select oid, typbasetype from pg_type where typname = 'lo'" => return Some(Piece::Canned("oid", None)),
+        "show transaction_isolation" => {
+            return Some(Piece::Canned(
+                "transaction_isolation",
+                Some("read committed"),
+            ));
+        }
+        "show max_identifier_length" => {
+            return Some(Piece::Canned("max_identifier_length", Some("127")));
+        }
+        "select oid, typbasetype from pg_type where typname = 'lo'" => {
+            return Some(Piece::Canned("oid", None));
+        }
         _ => {}
     }
-    None.or_else(|| ["BEGIN", "COMMIT", "ROLLBACK"].into_iter().find(|verb| verb.eq_ignore_ascii_case(sql)).map(Piece::Transaction))
-        .or_else(|| named("close \"").map(|(name, _)| Piece::Close(name)))
-        .or_else(|| named("DEALLOCATE \"").map(|(name, _)| Piece::Deallocate(name)))
-        .or_else(|| sql.strip_prefix("SET statement_timeout = ")?.parse().ok().map(Piece::Timeout))
-        .or_else(|| IGNORED.iter().find(|(start, _)| sql.starts_with(start)).map(|(_, tag)| Piece::Ignored(tag)))
+    None.or_else(|| {
+        ["BEGIN", "COMMIT", "ROLLBACK"]
+            .into_iter()
+            .find(|verb| verb.eq_ignore_ascii_case(sql))
+            .map(Piece::Transaction)
+    })
+    .or_else(|| named("close \"").map(|(name, _)| Piece::Close(name)))
+    .or_else(|| named("DEALLOCATE \"").map(|(name, _)| Piece::Deallocate(name)))
+    .or_else(|| {
+        sql.strip_prefix("SET statement_timeout = ")?
+            .parse()
+            .ok()
+            .map(Piece::Timeout)
+    })
+    .or_else(|| {
+        IGNORED
+            .iter()
+            .find(|(start, _)| sql.starts_with(start))
+            .map(|(_, tag)| Piece::Ignored(tag))
+    })
 }
 
 /// Also turns psqlODBC's `$1` back into the application's `?`.
@@ -56,7 +96,10 @@ pub fn split(query: &str) -> Vec<Piece> {
     while let (Some(c), Some(part)) = (chars.next(), parts.last_mut()) {
         match (c, quote) {
             (';', None) => parts.push(String::new()),
-            ('$', None) if !part.ends_with(|c: char| c.is_alphanumeric() || c == '_') && chars.peek().is_some_and(char::is_ascii_digit) => {
+            ('$', None)
+                if !part.ends_with(|c: char| c.is_alphanumeric() || c == '_')
+                    && chars.peek().is_some_and(char::is_ascii_digit) =>
+            {
                 while chars.next_if(char::is_ascii_digit).is_some() {}
                 part.push('?');
             }

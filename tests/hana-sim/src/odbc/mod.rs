@@ -23,7 +23,13 @@ use std::time::{Duration, Instant};
 const PROTOCOL_3: i32 = 196_608;
 const CANCEL_REQUEST: i32 = 80_877_102;
 const LARGEST_MESSAGE: usize = 1 << 30;
-const SETTINGS: [(&str, &str); 5] = [("server_version", "15.0"), ("client_encoding", "UTF8"), ("DateStyle", "ISO, MDY"), ("standard_conforming_strings", "on"), ("integer_datetimes", "on")];
+const SETTINGS: [(&str, &str); 5] = [
+    ("server_version", "15.0"),
+    ("client_encoding", "UTF8"),
+    ("DateStyle", "ISO, MDY"),
+    ("standard_conforming_strings", "on"),
+    ("integer_datetimes", "on"),
+];
 
 /// A piece of a query, with its HANA statement prepared if it has one.
 #[derive(Clone)]
@@ -43,12 +49,17 @@ struct Client {
 fn read_body(session: Option<&mut Session>, mut socket: &TcpStream) -> Result<Vec<u8>> {
     let mut length = [0; 4];
     Session::read(session, &mut socket, &mut length)?;
-    let length @ 4..=LARGEST_MESSAGE = u32::from_be_bytes(length) as usize else { return fail(CUT, "not PostgreSQL's protocol") };
+    let length @ 4..=LARGEST_MESSAGE = u32::from_be_bytes(length) as usize else {
+        return fail(CUT, "not PostgreSQL's protocol");
+    };
     let mut body = vec![0; length - 4];
     Session::read(None, &mut socket, &mut body).map(|()| body)
 }
 
-fn read_message(mut session: Option<&mut Session>, mut socket: &TcpStream) -> Result<(u8, Vec<u8>)> {
+fn read_message(
+    mut session: Option<&mut Session>,
+    mut socket: &TcpStream,
+) -> Result<(u8, Vec<u8>)> {
     let mut tag = [0];
     Session::read(session.as_deref_mut(), &mut socket, &mut tag)?;
     Ok((tag[0], read_body(session, socket)?))
@@ -56,9 +67,21 @@ fn read_message(mut session: Option<&mut Session>, mut socket: &TcpStream) -> Re
 
 /// psqlODBC passes on no native error code, so the text carries HANA's, where SAP's driver has it too.
 fn push_error(out: &mut Vec<u8>, severity: &str, error: &Error) {
-    let state = if error.code == 10 { "28P01" } else { error.sql_state() };
+    let state = if error.code == 10 {
+        "28P01"
+    } else {
+        error.sql_state()
+    };
     let message = text::to_unicode(&error.message).replace('\0', " ");
-    push_message(out, b'E', |out| out.extend(format!("S{severity}\0C{state}\0MGeneral error;{} {message}\0\0", error.code).bytes()));
+    push_message(out, b'E', |out| {
+        out.extend(
+            format!(
+                "S{severity}\0C{state}\0MGeneral error;{} {message}\0\0",
+                error.code
+            )
+            .bytes(),
+        )
+    });
 }
 
 fn log_in(server: &Arc<Server>, mut socket: &TcpStream) -> Result<Session> {
@@ -75,21 +98,35 @@ fn log_in(server: &Arc<Server>, mut socket: &TcpStream) -> Result<Session> {
             }
             CANCEL_REQUEST => {
                 let link = server.links.lock().get(&reader.be32()?.into()).cloned();
-                link.iter().filter(|link| link.state.lock().running).for_each(|link| link.cancelled.store(true, SeqCst));
+                link.iter()
+                    .filter(|link| link.state.lock().running)
+                    .for_each(|link| link.cancelled.store(true, SeqCst));
                 return fail(CUT, "after a cancel request");
             }
             _ => socket.write_all(b"N")?,
         }
     }
-    let user = text::from_unicode(&settings.get("user").map_or(String::new(), |user| user.to_uppercase()));
-    if let Some(name) = settings.get("database").filter(|name| !name.eq_ignore_ascii_case(TENANT) && Some(*name) != settings.get("user")) {
+    let user = text::from_unicode(
+        &settings
+            .get("user")
+            .map_or(String::new(), |user| user.to_uppercase()),
+    );
+    if let Some(name) = settings
+        .get("database")
+        .filter(|name| !name.eq_ignore_ascii_case(TENANT) && Some(*name) != settings.get("user"))
+    {
         return fail(2, format!("database '{name}' not connected"));
     }
     socket.write_all(b"R\0\0\0\x08\0\0\0\x03")?;
     let password = Reader(&read_message(None, socket)?.1).c_string()?;
     server.authenticate(&user, |verifier| verifier.accepts(&password))?;
     let mut session = Session::open(server, &user, socket)?;
-    session.set_variable("APPLICATION".into(), settings.get("application_name").map(|name| text::from_unicode(name)));
+    session.set_variable(
+        "APPLICATION".into(),
+        settings
+            .get("application_name")
+            .map(|name| text::from_unicode(name)),
+    );
     Ok(session)
 }
 
@@ -107,15 +144,29 @@ pub fn serve(server: &Arc<Server>, socket: TcpStream) -> Result<()> {
     };
     push_message(&mut out, b'R', |out| out.extend([0; 4]));
     for (name, value) in SETTINGS {
-        push_message(&mut out, b'S', |out| out.extend(format!("{name}\0{value}\0").bytes()));
+        push_message(&mut out, b'S', |out| {
+            out.extend(format!("{name}\0{value}\0").bytes())
+        });
     }
-    push_message(&mut out, b'K', |out| out.extend([session.link.id as i32, 0].map(i32::to_be_bytes).concat()));
-    let mut client = Client { session, out, in_transaction: false, timeout: None, statements: HashMap::new(), portals: HashMap::new(), cursors: HashMap::new() };
+    push_message(&mut out, b'K', |out| {
+        out.extend([session.link.id as i32, 0].map(i32::to_be_bytes).concat())
+    });
+    let mut client = Client {
+        session,
+        out,
+        in_transaction: false,
+        timeout: None,
+        statements: HashMap::new(),
+        portals: HashMap::new(),
+        cursors: HashMap::new(),
+    };
     let (mut tag, mut failed) = (b'S', false);
     loop {
         if matches!(tag, b'S' | b'Q') {
             failed = false;
-            push_message(&mut client.out, b'Z', |out| out.push(if client.in_transaction { b'T' } else { b'I' }));
+            push_message(&mut client.out, b'Z', |out| {
+                out.push(if client.in_transaction { b'T' } else { b'I' })
+            });
         }
         if matches!(tag, b'S' | b'Q' | b'H') {
             server.delay();
@@ -123,8 +174,14 @@ pub fn serve(server: &Arc<Server>, socket: TcpStream) -> Result<()> {
         }
         let body;
         (tag, body) = read_message(Some(&mut client.session), &socket)?;
-        match if failed && tag != b'X' { Ok(()) } else { client.handle(tag, Reader(&body)) } {
-            Err(error) if error.ends_session() => return hang_up(Some(&mut client.session), &socket, error),
+        match if failed && tag != b'X' {
+            Ok(())
+        } else {
+            client.handle(tag, Reader(&body))
+        } {
+            Err(error) if error.ends_session() => {
+                return hang_up(Some(&mut client.session), &socket, error);
+            }
             Err(error) => {
                 push_error(&mut client.out, "ERROR", &error);
                 failed = true;
@@ -135,7 +192,9 @@ pub fn serve(server: &Arc<Server>, socket: TcpStream) -> Result<()> {
 }
 
 fn hang_up(mut session: Option<&mut Session>, mut socket: &TcpStream, error: Error) -> Result<()> {
-    while error.code == SILENT && Session::read(session.as_deref_mut(), &mut socket, &mut [0]).is_ok() {}
+    while error.code == SILENT
+        && Session::read(session.as_deref_mut(), &mut socket, &mut [0]).is_ok()
+    {}
     Err(error)
 }
 
@@ -152,25 +211,64 @@ impl Client {
             }
             b'P' => {
                 let (name, mut pieces) = (reader.c_string()?, driver::split(&reader.c_string()?));
-                let statement = self.prepare(pieces.pop().filter(|_| pieces.is_empty()).ok_or_else(|| Error::new(257, "one statement is expected"))?)?;
-                self.session.server.count(&self.session.link.user, |usage| usage.prepares += 1);
+                let statement = self.prepare(
+                    pieces
+                        .pop()
+                        .filter(|_| pieces.is_empty())
+                        .ok_or_else(|| Error::new(257, "one statement is expected"))?,
+                )?;
+                self.session
+                    .server
+                    .count(&self.session.link.user, |usage| usage.prepares += 1);
                 self.statements.insert(name, statement);
                 push_message(&mut self.out, b'1', |_| {});
             }
             b'B' => {
-                let (portal, statement) = (reader.c_string()?, self.statements.get(&reader.c_string()?).ok_or_else(unknown)?);
-                let params = values::params(&mut reader, statement.1.as_ref().map_or(&[], |prepared| &prepared.plan.params))?;
+                let (portal, statement) = (
+                    reader.c_string()?,
+                    self.statements
+                        .get(&reader.c_string()?)
+                        .ok_or_else(unknown)?,
+                );
+                let params = values::params(
+                    &mut reader,
+                    statement
+                        .1
+                        .as_ref()
+                        .map_or(&[], |prepared| &prepared.plan.params),
+                )?;
                 self.portals.insert(portal, (statement.clone(), params));
                 push_message(&mut self.out, b'2', |_| {});
             }
             b'D' if reader.u8()? == b'S' => {
-                let statement = self.statements.get(&reader.c_string()?).ok_or_else(unknown)?.clone();
-                values::describe_params(&mut self.out, statement.1.as_ref().map_or(&[], |prepared| &prepared.plan.params));
+                let statement = self
+                    .statements
+                    .get(&reader.c_string()?)
+                    .ok_or_else(unknown)?
+                    .clone();
+                values::describe_params(
+                    &mut self.out,
+                    statement
+                        .1
+                        .as_ref()
+                        .map_or(&[], |prepared| &prepared.plan.params),
+                );
                 self.describe(&statement, true);
             }
-            b'D' => self.describe(&self.portals.get(&reader.c_string()?).ok_or_else(unknown)?.0.clone(), true),
+            b'D' => self.describe(
+                &self
+                    .portals
+                    .get(&reader.c_string()?)
+                    .ok_or_else(unknown)?
+                    .0
+                    .clone(),
+                true,
+            ),
             b'E' => {
-                let (statement, params) = self.portals.remove(&reader.c_string()?).ok_or_else(unknown)?;
+                let (statement, params) = self
+                    .portals
+                    .remove(&reader.c_string()?)
+                    .ok_or_else(unknown)?;
                 self.execute(&statement, params)?;
             }
             b'C' => {
@@ -182,13 +280,19 @@ impl Client {
             b'S' | b'H' => {}
             _ => return fail(CUT, "by the client"),
         }
-        self.session.link.state.lock().statements = self.statements.keys().filter(|name| !name.is_empty()).count();
+        self.session.link.state.lock().statements = self
+            .statements
+            .keys()
+            .filter(|name| !name.is_empty())
+            .count();
         Ok(())
     }
 
     fn prepare(&mut self, piece: Piece) -> Result<Statement> {
         let prepared = match &piece {
-            Piece::Hana(sql) | Piece::Declare(_, sql) => Some(self.session.prepare(&text::from_unicode(sql))?),
+            Piece::Hana(sql) | Piece::Declare(_, sql) => {
+                Some(self.session.prepare(&text::from_unicode(sql))?)
+            }
             _ => None,
         };
         Ok(Statement(piece, prepared))
@@ -196,8 +300,12 @@ impl Client {
 
     fn describe(&mut self, statement: &Statement, asked: bool) {
         match statement {
-            Statement(Piece::Hana(_), Some(prepared)) if prepared.plan.verb == Verb::Select => values::describe_columns(&mut self.out, &prepared.plan.columns),
-            Statement(Piece::Fetch(name, _), _) if self.cursors.contains_key(name) => values::describe_columns(&mut self.out, &self.cursors[name].0.plan.columns),
+            Statement(Piece::Hana(_), Some(prepared)) if prepared.plan.verb == Verb::Select => {
+                values::describe_columns(&mut self.out, &prepared.plan.columns)
+            }
+            Statement(Piece::Fetch(name, _), _) if self.cursors.contains_key(name) => {
+                values::describe_columns(&mut self.out, &self.cursors[name].0.plan.columns)
+            }
             Statement(Piece::Canned(name, _), _) => values::describe_text(&mut self.out, name),
             _ if asked => push_message(&mut self.out, b'n', |_| {}),
             _ => {}
@@ -208,25 +316,52 @@ impl Client {
         let link = self.session.link.clone();
         link.state.lock().deadline = self.timeout.map(|timeout| Instant::now() + timeout);
         let outcome = self.run(statement, params);
-        let late = link.state.lock().deadline.take().is_some_and(|deadline| deadline <= Instant::now());
-        let tag = outcome.map_err(|error| if late && error.code == 139 { Error::new(613, "") } else { error })?;
-        push_message(&mut self.out, b'C', |out| out.extend(tag.bytes().chain([0])));
+        let late = link
+            .state
+            .lock()
+            .deadline
+            .take()
+            .is_some_and(|deadline| deadline <= Instant::now());
+        let tag = outcome.map_err(|error| {
+            if late && error.code == 139 {
+                Error::new(613, "")
+            } else {
+                error
+            }
+        })?;
+        push_message(&mut self.out, b'C', |out| {
+            out.extend(tag.bytes().chain([0]))
+        });
         Ok(())
     }
 
     /// Returns PostgreSQL's tag for the finished command.
-    fn run(&mut self, Statement(piece, prepared): &Statement, params: Vec<Value>) -> Result<String> {
+    fn run(
+        &mut self,
+        Statement(piece, prepared): &Statement,
+        params: Vec<Value>,
+    ) -> Result<String> {
         if let Some(prepared) = prepared {
             let prepared = self.session.current(prepared)?;
-            return Ok(match (self.session.execute(&prepared, vec![params], !self.in_transaction, true)?, piece) {
-                (Executed::Cursor(id), Piece::Declare(name, _)) => {
-                    self.cursors.insert(name.clone(), (prepared, Some(id)));
-                    "DECLARE CURSOR".into()
-                }
-                (Executed::Cursor(id), _) => format!("SELECT {}", self.rows(&prepared, id, false, usize::MAX)?.0),
-                (Executed::Counts(counts), _) => format!("UPDATE {}", counts.into_iter().sum::<Result<i64>>()?),
-                (Executed::Done, _) => "DO".into(),
-            });
+            return Ok(
+                match (
+                    self.session
+                        .execute(&prepared, vec![params], !self.in_transaction, true)?,
+                    piece,
+                ) {
+                    (Executed::Cursor(id), Piece::Declare(name, _)) => {
+                        self.cursors.insert(name.clone(), (prepared, Some(id)));
+                        "DECLARE CURSOR".into()
+                    }
+                    (Executed::Cursor(id), _) => {
+                        format!("SELECT {}", self.rows(&prepared, id, false, usize::MAX)?.0)
+                    }
+                    (Executed::Counts(counts), _) => {
+                        format!("UPDATE {}", counts.into_iter().sum::<Result<i64>>()?)
+                    }
+                    (Executed::Done, _) => "DO".into(),
+                },
+            );
         }
         Ok(match piece {
             Piece::Transaction(verb) => {
@@ -239,13 +374,22 @@ impl Client {
                 (*verb).into()
             }
             Piece::Fetch(name, count) => {
-                let (prepared, id) = self.cursors.get(name).cloned().ok_or_else(|| Error::new(306, name))?;
-                let (sent, ended) = id.map_or(Ok((0, true)), |id| self.rows(&prepared, id, true, *count))?;
-                self.cursors.insert(name.clone(), (prepared, id.filter(|_| !ended)));
+                let (prepared, id) = self
+                    .cursors
+                    .get(name)
+                    .cloned()
+                    .ok_or_else(|| Error::new(306, name))?;
+                let (sent, ended) =
+                    id.map_or(Ok((0, true)), |id| self.rows(&prepared, id, true, *count))?;
+                self.cursors
+                    .insert(name.clone(), (prepared, id.filter(|_| !ended)));
                 format!("FETCH {sent}")
             }
             Piece::Close(name) => {
-                self.cursors.remove(name).and_then(|cursor| cursor.1).map_or(Ok(()), |id| self.session.close_cursor(id))?;
+                self.cursors
+                    .remove(name)
+                    .and_then(|cursor| cursor.1)
+                    .map_or(Ok(()), |id| self.session.close_cursor(id))?;
                 "CLOSE CURSOR".into()
             }
             Piece::Deallocate(name) => {
@@ -257,7 +401,9 @@ impl Client {
                 "SET".into()
             }
             Piece::Canned(_, value) => {
-                value.iter().for_each(|value| values::text_row(&mut self.out, value));
+                value
+                    .iter()
+                    .for_each(|value| values::text_row(&mut self.out, value));
                 "SHOW".into()
             }
             Piece::Ignored(tag) => (*tag).into(),
@@ -266,7 +412,13 @@ impl Client {
     }
 
     /// How many rows it sent, and whether they were the last.
-    fn rows(&mut self, prepared: &Prepared, id: u64, asked: bool, count: usize) -> Result<(usize, bool)> {
+    fn rows(
+        &mut self,
+        prepared: &Prepared,
+        id: u64,
+        asked: bool,
+        count: usize,
+    ) -> Result<(usize, bool)> {
         let mut sent = 0;
         let ended = self.session.fetch(id, asked, count, &mut |row| {
             sent += 1;

@@ -38,13 +38,29 @@ fn describe(out: &mut Vec<u8>, columns: &[(&str, Type)]) {
         out.extend((columns.len() as u16).to_be_bytes());
         for (name, ty) in columns {
             let (oid, modifier) = pg_type(*ty);
-            out.extend([text::to_unicode(name).as_bytes(), &[0; 7], &oid.to_be_bytes(), &[255; 2], &modifier.to_be_bytes(), &[0; 2]].concat());
+            out.extend(
+                [
+                    text::to_unicode(name).as_bytes(),
+                    &[0; 7],
+                    &oid.to_be_bytes(),
+                    &[255; 2],
+                    &modifier.to_be_bytes(),
+                    &[0; 2],
+                ]
+                .concat(),
+            );
         }
     });
 }
 
 pub fn describe_columns(out: &mut Vec<u8>, columns: &[Field]) {
-    describe(out, &columns.iter().map(|column| (column.name.as_str(), column.term.ty)).collect::<Vec<_>>());
+    describe(
+        out,
+        &columns
+            .iter()
+            .map(|column| (column.name.as_str(), column.term.ty))
+            .collect::<Vec<_>>(),
+    );
 }
 
 pub fn describe_text(out: &mut Vec<u8>, name: &str) {
@@ -54,21 +70,35 @@ pub fn describe_text(out: &mut Vec<u8>, name: &str) {
 pub fn describe_params(out: &mut Vec<u8>, params: &[Param]) {
     push_message(out, b't', |out| {
         out.extend((params.len() as u16).to_be_bytes());
-        out.extend(params.iter().flat_map(|param| pg_type(param.sent_as.unwrap_or(param.ty)).0.to_be_bytes()));
+        out.extend(
+            params
+                .iter()
+                .flat_map(|param| pg_type(param.sent_as.unwrap_or(param.ty)).0.to_be_bytes()),
+        );
     });
 }
 
 /// Reads the parameters of a Bind message.
 pub fn params(reader: &mut Reader, declared: &[Param]) -> Result<Vec<Value>> {
-    let formats = (0..reader.be16()?).map(|_| reader.be16()).collect::<Result<Vec<_>>>()?;
+    let formats = (0..reader.be16()?)
+        .map(|_| reader.be16())
+        .collect::<Result<Vec<_>>>()?;
     let values = (0..reader.be16()? as usize).map(|index| {
-        let Some(bytes) = reader.field()? else { return Ok(Value::Null) };
+        let Some(bytes) = reader.field()? else {
+            return Ok(Value::Null);
+        };
         if formats.get(index).or(formats.first()) == Some(&1) {
             return Ok(Value::Bytes(bytes.to_vec()));
         }
         let given = std::str::from_utf8(bytes).map_err(|error| Error::new(2, error))?;
-        let is_bytes = declared.get(index).is_some_and(|param| pg_type(param.sent_as.unwrap_or(param.ty)).0 == BYTEA);
-        Ok(given.strip_prefix("\\x").filter(|_| is_bytes).and_then(text::unhex).map_or_else(|| Value::Text(text::from_unicode(given)), Value::Bytes))
+        let is_bytes = declared
+            .get(index)
+            .is_some_and(|param| pg_type(param.sent_as.unwrap_or(param.ty)).0 == BYTEA);
+        Ok(given
+            .strip_prefix("\\x")
+            .filter(|_| is_bytes)
+            .and_then(text::unhex)
+            .map_or_else(|| Value::Text(text::from_unicode(given)), Value::Bytes))
     });
     values.collect()
 }
@@ -77,7 +107,12 @@ fn push_row(out: &mut Vec<u8>, values: &[Option<String>]) {
     push_message(out, b'D', |out| {
         out.extend((values.len() as u16).to_be_bytes());
         for value in values {
-            out.extend(value.as_ref().map_or(-1, |value| value.len() as i32).to_be_bytes());
+            out.extend(
+                value
+                    .as_ref()
+                    .map_or(-1, |value| value.len() as i32)
+                    .to_be_bytes(),
+            );
             out.extend(value.as_deref().unwrap_or_default().as_bytes());
         }
     });
@@ -89,26 +124,57 @@ pub fn text_row(out: &mut Vec<u8>, value: &str) {
 
 pub fn row(out: &mut Vec<u8>, columns: &[Field], row: &[u8]) -> Result<()> {
     let mut reader = Reader(row);
-    let values = columns.iter().map(|column| reader.field()?.map_or(Ok(None), |bytes| printed(column.term.ty, bytes)));
-    values.collect::<Result<Vec<_>>>().map(|values| push_row(out, &values))
+    let values = columns.iter().map(|column| {
+        reader
+            .field()?
+            .map_or(Ok(None), |bytes| printed(column.term.ty, bytes))
+    });
+    values
+        .collect::<Result<Vec<_>>>()
+        .map(|values| push_row(out, &values))
 }
 
 fn printed(ty: Type, bytes: &[u8]) -> Result<Option<String>> {
-    let integer = || bytes.iter().fold(if bytes[0] >= 0x80 { -1 } else { 0 }, |n, byte| (n << 8) | i64::from(*byte));
+    let integer = || {
+        bytes
+            .iter()
+            .fold(if bytes[0] >= 0x80 { -1 } else { 0 }, |n, byte| {
+                (n << 8) | i64::from(*byte)
+            })
+    };
     let mut reader = Reader(bytes);
     Ok(Some(match ty.kind {
-        _ if ty.array => format!("\\x{}", text::hex(&array_bytes(ty, Format { version: 8, arrays: false }.code(ty), bytes)?)),
+        _ if ty.array => format!(
+            "\\x{}",
+            text::hex(&array_bytes(
+                ty,
+                Format {
+                    version: 8,
+                    arrays: false
+                }
+                .code(ty),
+                bytes
+            )?)
+        ),
         Kind::Boolean => if bytes[0] == 0 { "f" } else { "t" }.into(),
-        Kind::Fixed => Decimal::from_pg(bytes)?.fixed(ty.length, ty.scale)?.to_string(),
+        Kind::Fixed => Decimal::from_pg(bytes)?
+            .fixed(ty.length, ty.scale)?
+            .to_string(),
         Kind::Decimal | Kind::SmallDecimal => match Decimal::from_pg(bytes)?.floating(34)? {
-            number if number.exponent.abs() > 40 => format!("{}E{:+}", number.mantissa, number.exponent),
+            number if number.exponent.abs() > 40 => {
+                format!("{}E{:+}", number.mantissa, number.exponent)
+            }
             number => number.to_string(),
         },
         Kind::Real => format!("{:e}", f32::from_be_bytes(reader.array()?)),
         Kind::Double => Value::Float(f64::from_be_bytes(reader.array()?)).to_text(),
-        Kind::Alphanum if alphanum_digits(bytes).is_some() => String::from_utf8_lossy(&bytes[bytes.len() - ty.length as usize..]).into_owned(),
+        Kind::Alphanum if alphanum_digits(bytes).is_some() => {
+            String::from_utf8_lossy(&bytes[bytes.len() - ty.length as usize..]).into_owned()
+        }
         _ if ty.is_integer() => integer().to_string(),
-        _ if ty.is_temporal() => return Ok((integer() != 0).then(|| calendar::format(integer(), ty.kind))),
+        _ if ty.is_temporal() => {
+            return Ok((integer() != 0).then(|| calendar::format(integer(), ty.kind)));
+        }
         _ if ty.is_text() => text::to_unicode(&String::from_utf8_lossy(bytes)),
         _ => format!("\\x{}", text::hex(bytes)),
     }))

@@ -58,12 +58,18 @@ search_path = 'live, public'
 timezone = 'UTC'";
 
 pub struct Cluster {
+    pub directory: PathBuf,
     pub socket: PathBuf,
     supervisor: Child,
 }
 
 fn binaries() -> Result<PathBuf> {
-    let mut debian: Vec<_> = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|version| version.path().join("bin")).collect();
+    let mut debian: Vec<_> = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|version| version.path().join("bin"))
+        .collect();
     debian.sort();
     let path = env::var_os("PATH").unwrap_or_default();
     let mut places = env::split_paths(&path).chain(debian.into_iter().rev());
@@ -74,18 +80,37 @@ fn binaries() -> Result<PathBuf> {
 impl Cluster {
     pub fn start() -> Result<Self> {
         let binaries = binaries()?;
-        let directory = env::temp_dir().join(format!("hana-sim-{}", crate::text::hex(&crate::hana::random::<6>())));
+        // PostgreSQL refuses to run as root, and another user may have no way into root's TMPDIR.
+        let root = rustix::process::geteuid().is_root();
+        let parent = if root { "/tmp".into() } else { env::temp_dir() };
+        let directory = parent.join(format!(
+            "hana-sim-{}",
+            crate::text::hex(&crate::hana::random::<6>())
+        ));
         fs::DirBuilder::new().mode(0o700).create(&directory)?;
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", SUPERVISOR, "hana-sim"]).arg(&binaries).arg(&directory).arg(SETTINGS);
-        shell.current_dir(&directory).stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0);
-        // PostgreSQL refuses to run as root.
-        if rustix::process::geteuid().is_root() {
+        shell
+            .args(["-c", SUPERVISOR, "hana-sim"])
+            .arg(&binaries)
+            .arg(&directory)
+            .arg(SETTINGS);
+        shell
+            .current_dir(&directory)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .process_group(0);
+        if root {
             std::os::unix::fs::chown(&directory, Some(NOBODY), Some(NOBODY))?;
             shell.uid(NOBODY).gid(NOBODY);
         }
-        let mut cluster = Self { socket: directory.join(".s.PGSQL.5432"), supervisor: shell.spawn()? };
-        cluster.await_ready(&directory)?.run(include_str!("prelude.sql"))?;
+        let mut cluster = Self {
+            socket: directory.join(".s.PGSQL.5432"),
+            supervisor: shell.spawn()?,
+            directory: directory.clone(),
+        };
+        cluster
+            .await_ready(&directory)?
+            .run(include_str!("prelude.sql"))?;
         Ok(cluster)
     }
 
@@ -95,7 +120,9 @@ impl Cluster {
                 return Ok(client);
             }
             let log = fs::read_to_string(directory.join("log")).unwrap_or_default();
-            let refused = log.lines().any(|line| line.contains("FATAL") && !line.contains("database system is"));
+            let refused = log
+                .lines()
+                .any(|line| line.contains("FATAL") && !line.contains("database system is"));
             if refused || self.supervisor.try_wait()?.is_some() {
                 return fail(2, format!("PostgreSQL did not start\n{log}"));
             }

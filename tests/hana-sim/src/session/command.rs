@@ -15,8 +15,13 @@ pub fn is_allowed_before_password_change(plan: &Plan) -> bool {
 impl Session {
     pub(super) fn command(&mut self, command: &Command, schema: &str) -> Result<()> {
         match command {
-            Command::Snapshot(snapshot) => (self.settings.snapshot, self.settings.applied) = (*snapshot, false),
-            Command::LockTimeout(timeout) => (self.settings.lock_timeout, self.settings.applied) = (Some(*timeout), false),
+            Command::Snapshot(snapshot) => {
+                (self.settings.snapshot, self.settings.applied) = (*snapshot, false)
+            }
+            Command::LockTimeout(timeout) => {
+                (self.settings.lock_timeout, self.settings.applied) = (Some(*timeout), false)
+            }
+            Command::Savepoint(verb, name) => self.savepoint(verb, name)?,
             Command::ReadOnly(read_only) => self.settings.read_only = *read_only,
             Command::Variable(key, value) => self.set_variable(key.clone(), value.clone()),
             Command::Schema(name) => {
@@ -24,11 +29,29 @@ impl Session {
                 self.link.state.lock().schema.clone_from(name);
                 self.settings.applied = false;
             }
-            Command::Cancel { session, disconnect } => {
-                let link = session.trim().parse().ok().and_then(|id| self.server.links.lock().get(&id).cloned());
-                let link = link.ok_or_else(|| Error::new(8, format!("there is no session {session}")))?;
-                allowed(link.user == self.link.user && !disconnect || self.server.catalog().has_system(&self.link.user, "SESSION ADMIN"))?;
-                if *disconnect { link.cut() } else { link.cancelled.store(true, SeqCst) }
+            Command::Cancel {
+                session,
+                disconnect,
+            } => {
+                let link = session
+                    .trim()
+                    .parse()
+                    .ok()
+                    .and_then(|id| self.server.links.lock().get(&id).cloned());
+                let link =
+                    link.ok_or_else(|| Error::new(8, format!("there is no session {session}")))?;
+                allowed(
+                    link.user == self.link.user && !disconnect
+                        || self
+                            .server
+                            .catalog()
+                            .has_system(&self.link.user, "SESSION ADMIN"),
+                )?;
+                if *disconnect {
+                    link.cut()
+                } else {
+                    link.cancelled.store(true, SeqCst)
+                }
             }
             Command::Control(name, args) => {
                 allowed(self.link.user == SYSTEM)?;
@@ -37,12 +60,22 @@ impl Session {
                 }
                 control::call(&self.server, self.link.id, name, args)?;
             }
-            Command::Define(_) if self.settings.read_only => return crate::error::fail(7, "a definition in a READ ONLY transaction"),
+            Command::Define(_) if self.settings.read_only => {
+                return crate::error::fail(7, "a definition in a READ ONLY transaction");
+            }
             Command::Define(definition) => {
                 self.end(true)?;
                 self.apply_settings()?;
                 let patience = self.settings.lock_timeout.unwrap_or(1_800_000);
-                ddl::define(&self.server, &mut self.pg, &self.link, schema, definition, patience).map_err(|error| self.with_names(error))?;
+                ddl::define(
+                    &self.server,
+                    &mut self.pg,
+                    &self.link,
+                    schema,
+                    definition,
+                    patience,
+                )
+                .map_err(|error| self.with_names(error))?;
             }
             Command::Commit | Command::Rollback | Command::Nothing => {}
         }

@@ -34,6 +34,7 @@ pub struct Transaction {
     /// The request's error does not roll back, though its code usually does.
     pub survives_error: bool,
     changed_settings: bool,
+    savepoints: Vec<String>,
 }
 
 impl Session {
@@ -41,7 +42,9 @@ impl Session {
         let texts = self.transaction.texts.clone();
         self.log(format_args!("commit"));
         self.request(Some(Event::Commit(&texts)), |session| {
-            session.server.count(&session.link.user, |usage| usage.commits += 1);
+            session
+                .server
+                .count(&session.link.user, |usage| usage.commits += 1);
             session.cursors.retain(|_, cursor| cursor.holdable);
             session.end(true)
         })
@@ -62,15 +65,47 @@ impl Session {
             self.release()?;
         } else {
             self.cursors.retain(|_, cursor| cursor.committed);
-            if std::mem::take(&mut self.transaction.open) {
-                self.finish("ROLLBACK")?;
-            }
-            self.settings.applied &= !self.transaction.changed_settings;
+            self.abandon()?;
         }
-        self.cursors.values_mut().for_each(|cursor| cursor.committed = true);
-        self.transaction = Transaction { autocommit: self.transaction.autocommit, ..Transaction::default() };
+        self.cursors
+            .values_mut()
+            .for_each(|cursor| cursor.committed = true);
+        self.transaction = Transaction {
+            autocommit: self.transaction.autocommit,
+            ..Transaction::default()
+        };
         self.link.state.lock().transaction_start = None;
         Ok(())
+    }
+
+    fn abandon(&mut self) -> Result<()> {
+        self.settings.applied &= !self.transaction.changed_settings;
+        if std::mem::take(&mut self.transaction.open) {
+            self.finish("ROLLBACK")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// PostgreSQL knows a savepoint by its place in the list.
+    pub(super) fn savepoint(&mut self, verb: &str, name: &str) -> Result<()> {
+        self.apply_settings()?;
+        if !self.transaction.open {
+            self.attempt(false, |_| {}, &mut |_| {})?;
+        }
+        self.transaction.locks = true;
+        let savepoints = &mut self.transaction.savepoints;
+        if verb == "SAVEPOINT" {
+            savepoints.push(name.to_owned());
+        }
+        let place = savepoints
+            .iter()
+            .rposition(|known| known == name)
+            .ok_or_else(|| Error::new(128, format!("there is no savepoint {name}")))?;
+        savepoints.truncate(place + usize::from(verb != "RELEASE SAVEPOINT"));
+        self.spill_cursors()?;
+        self.settings.applied = false;
+        self.finish(&format!("{verb} u{place}"))
     }
 
     /// Commits PostgreSQL's transaction. Open cursors go on from memory.
@@ -123,7 +158,12 @@ impl Session {
             return Ok(());
         }
         let state = self.link.state.lock().clone();
-        let context = list(state.variables.iter().map(|(key, value)| format!("{}: {}", json(key), json(value))));
+        let context = list(
+            state
+                .variables
+                .iter()
+                .map(|(key, value)| format!("{}: {}", json(key), json(value))),
+        );
         let settings = [
             ("hana.login", self.link.user.clone()),
             ("hana.schema", state.schema),
@@ -131,22 +171,47 @@ impl Session {
             ("hana.context", format!("{{{context}}}")),
             ("timezone", zone.clone()),
             // Zero means "do not wait" to HANA, and "wait for ever" to PostgreSQL.
-            ("lock_timeout", self.settings.lock_timeout.unwrap_or(1_800_000).clamp(1, i32::MAX.into()).to_string()),
-            ("default_transaction_isolation", if self.settings.snapshot { "repeatable read" } else { "read committed" }.into()),
+            (
+                "lock_timeout",
+                self.settings
+                    .lock_timeout
+                    .unwrap_or(1_800_000)
+                    .clamp(1, i32::MAX.into())
+                    .to_string(),
+            ),
+            (
+                "default_transaction_isolation",
+                if self.settings.snapshot {
+                    "repeatable read"
+                } else {
+                    "read committed"
+                }
+                .into(),
+            ),
         ];
-        self.finish(&settings.map(|(name, value)| format!("SET {name} = {};", quote(&value))).concat())?;
+        self.finish(
+            &settings
+                .map(|(name, value)| format!("SET {name} = {};", quote(&value)))
+                .concat(),
+        )?;
         self.transaction.changed_settings |= self.transaction.open;
         (self.settings.applied, self.settings.zone) = (true, zone);
         Ok(())
     }
 
     /// Runs what `queue` queues, all or nothing. `alone` commits it at once where no transaction is open.
-    pub(super) fn attempt(&mut self, alone: bool, queue: impl FnOnce(&mut Client), on_row: &mut dyn FnMut(&[u8])) -> Result<Vec<Outcome>> {
+    pub(super) fn attempt(
+        &mut self,
+        alone: bool,
+        queue: impl FnOnce(&mut Client),
+        on_row: &mut dyn FnMut(&[u8]),
+    ) -> Result<Vec<Outcome>> {
         self.apply_settings()?;
         let nested = self.transaction.open;
         let framed = nested || !alone;
         if framed {
-            self.pg.queue_plain(if nested { "SAVEPOINT s" } else { "BEGIN" });
+            self.pg
+                .queue_plain(if nested { "SAVEPOINT s" } else { "BEGIN" });
         }
         queue(&mut self.pg);
         if nested {
@@ -155,9 +220,13 @@ impl Session {
             (self.transaction.open, self.transaction.snapshot) = (true, self.settings.snapshot);
         }
         match self.pg.sync(on_row) {
-            Ok(outcomes) => Ok(outcomes[usize::from(framed)..outcomes.len() - usize::from(nested)].to_vec()),
+            Ok(outcomes) => {
+                Ok(outcomes[usize::from(framed)..outcomes.len() - usize::from(nested)].to_vec())
+            }
             Err(error) => {
-                if framed && !(nested && self.finish("ROLLBACK TO s; RELEASE s").is_ok()) {
+                if !nested {
+                    self.abandon()?;
+                } else if self.finish("ROLLBACK TO s; RELEASE s").is_err() {
                     self.end(false)?;
                 }
                 Err(self.with_names(error))
@@ -169,8 +238,14 @@ impl Session {
     pub(super) fn with_names(&self, mut error: Error) -> Error {
         if matches!(error.code, 287 | 301 | 461 | 462 | 677) {
             for (key, table) in &self.server.catalog().tables {
-                error.message = error.message.replace(&format!("({})", table.pg()), &format!("({})", key.1));
-                if let Some(column) = table.columns.iter().find(|column| error.code == 287 && error.message.ends_with(&column.pg())) {
+                error.message = error
+                    .message
+                    .replace(&format!("({})", table.pg()), &format!("({})", key.1));
+                if let Some(column) = table
+                    .columns
+                    .iter()
+                    .find(|column| error.code == 287 && error.message.ends_with(&column.pg()))
+                {
                     error.message = error.message.replace(&column.pg(), &column.name);
                 }
             }

@@ -97,7 +97,12 @@ pub enum Item {
 
 #[derive(Clone, Debug)]
 pub enum Source {
-    Table { name: Name, alias: Option<String>, partitions: Vec<i64>, sample: Option<f64> },
+    Table {
+        name: Name,
+        alias: Option<String>,
+        partitions: Vec<i64>,
+        sample: Option<f64>,
+    },
     Derived(Box<Query>, Option<String>),
     Series(Vec<Expr>, Option<String>),
     Join(&'static str, Box<Source>, Box<Source>, Option<Expr>),
@@ -130,10 +135,23 @@ pub struct Write {
 #[derive(Clone, Debug)]
 pub enum Action {
     Insert(Vec<String>, Input),
-    Upsert { columns: Vec<String>, input: Input, by_key: bool, filter: Option<Expr> },
-    Update { top: Option<Expr>, set: Assignments, filter: Option<Expr> },
+    Upsert {
+        columns: Vec<String>,
+        input: Input,
+        by_key: bool,
+        filter: Option<Expr>,
+    },
+    Update {
+        top: Option<Expr>,
+        set: Assignments,
+        filter: Option<Expr>,
+    },
     Delete(Option<Expr>),
-    Merge { source: Source, on: Expr, arms: Vec<(Option<Expr>, Arm)> },
+    Merge {
+        source: Source,
+        on: Expr,
+        arms: Vec<(Option<Expr>, Arm)>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -174,13 +192,18 @@ pub enum Statement {
 pub enum Command {
     Commit,
     Rollback,
+    /// The verb and the name.
+    Savepoint(&'static str, String),
     Snapshot(bool),
     ReadOnly(bool),
     LockTimeout(i64),
     Schema(String),
     Variable(String, Option<String>),
     Nothing,
-    Cancel { session: String, disconnect: bool },
+    Cancel {
+        session: String,
+        disconnect: bool,
+    },
     Control(String, Vec<Value>),
     Define(Box<Definition>),
 }
@@ -191,8 +214,19 @@ pub enum Definition {
     CreateTable(Name, TableDef),
     AlterTable(Name, Alteration),
     Truncate(Name, Vec<i64>),
-    CreateView { name: Name, columns: Vec<String>, query: Query, text: String, replace: bool },
-    CreateIndex { name: Name, table: Name, columns: Vec<String>, unique: bool },
+    CreateView {
+        name: Name,
+        columns: Vec<String>,
+        query: Query,
+        text: String,
+        replace: bool,
+    },
+    CreateIndex {
+        name: Name,
+        table: Name,
+        columns: Vec<String>,
+        unique: bool,
+    },
     CreateSequence(Name, SequenceDef),
     RestartSequence(Name, i64),
     CreateTrigger(Name, TriggerDef, bool),
@@ -200,20 +234,46 @@ pub enum Definition {
     RenameTable(Name, Name),
     RenameColumn(Name, String, String),
     Comment(Name, Option<String>, Option<String>),
-    CreateUser { name: String, password: String, must_change: bool },
+    CreateUser {
+        name: String,
+        password: String,
+        must_change: bool,
+    },
     AlterUser(String, UserChange),
     CreateRole(String),
-    Grant { revoke: bool, privileges: Vec<String>, on: GrantOn, grantees: Vec<String>, grantable: bool },
+    Grant {
+        revoke: bool,
+        privileges: Vec<String>,
+        on: GrantOn,
+        grantees: Vec<String>,
+        grantable: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ObjectKind { Schema, Table, View, Index, Sequence, Trigger, User, Role }
+pub enum ObjectKind {
+    Schema,
+    Table,
+    View,
+    Index,
+    Sequence,
+    Trigger,
+    User,
+    Role,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Dependants { Cascade, Restrict }
+pub enum Dependants {
+    Cascade,
+    Restrict,
+}
 
 #[derive(Clone, Debug)]
-pub enum GrantOn { System, Schema(String), Object(Name) }
+pub enum GrantOn {
+    System,
+    Schema(String),
+    Object(Name),
+}
 
 #[derive(Clone, Debug)]
 pub enum UserChange {
@@ -267,7 +327,11 @@ pub enum Rule {
     Primary,
     Unique,
     Check(Expr),
-    Foreign { table: Name, columns: Vec<String>, actions: String },
+    Foreign {
+        table: Name,
+        columns: Vec<String>,
+        actions: String,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -277,7 +341,11 @@ pub enum Partitioning {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Range { Between(Value, Value), Single(Value), Others }
+pub enum Range {
+    Between(Value, Value),
+    Single(Value),
+    Others,
+}
 
 #[derive(Clone, Debug)]
 pub enum Alteration {

@@ -11,7 +11,9 @@ impl Parser<'_> {
         let (mut events, mut columns, mut except) = (Vec::new(), Vec::new(), false);
         while events.is_empty() || self.eat("OR") {
             let event = self.expect_any(&["INSERT", "UPDATE", "DELETE"])?;
-            if event == "UPDATE" && let Some(of) = self.eat_any(&["OF", "EXCEPT OF"]) {
+            if event == "UPDATE"
+                && let Some(of) = self.eat_any(&["OF", "EXCEPT OF"])
+            {
                 (columns, except) = (self.list(Self::identifier)?, of != "OF");
             }
             events.push(event);
@@ -19,20 +21,42 @@ impl Parser<'_> {
         self.expect("ON")?;
         let table = self.name()?;
         let (mut old, mut new) = (None, None);
-        self.after("REFERENCING", |p| p.list(|p| {
-            let image = if p.expect_any(&["OLD", "NEW"])? == "OLD" { &mut old } else { &mut new };
-            if p.expect_any(&["ROW", "TABLE"])? == "TABLE" {
-                return fail(7, "the stand-in has no transition tables");
-            }
-            p.eat("AS");
-            *image = Some(p.identifier()?);
-            Ok(())
-        }))?;
-        let each_row = self.eat_any(&["FOR EACH ROW", "FOR EACH STATEMENT"]) != Some("FOR EACH STATEMENT");
+        self.after("REFERENCING", |p| {
+            p.list(|p| {
+                let image = if p.expect_any(&["OLD", "NEW"])? == "OLD" {
+                    &mut old
+                } else {
+                    &mut new
+                };
+                if p.expect_any(&["ROW", "TABLE"])? == "TABLE" {
+                    return fail(7, "the stand-in has no transition tables");
+                }
+                p.eat("AS");
+                *image = Some(p.identifier()?);
+                Ok(())
+            })
+        })?;
+        let each_row =
+            self.eat_any(&["FOR EACH ROW", "FOR EACH STATEMENT"]) != Some("FOR EACH STATEMENT");
         self.eat("ONLINE");
         let body = self.block()?;
         let text = self.text_since(0);
-        Ok(Definition::CreateTrigger(name, TriggerDef { before, events, columns, except, table, old, new, each_row, body, text }, replace))
+        Ok(Definition::CreateTrigger(
+            name,
+            TriggerDef {
+                before,
+                events,
+                columns,
+                except,
+                table,
+                old,
+                new,
+                each_row,
+                body,
+                text,
+            },
+            replace,
+        ))
     }
 
     pub fn block(&mut self) -> Result<Block> {
@@ -44,7 +68,10 @@ impl Parser<'_> {
             }
             let names = self.list(Self::identifier)?;
             let ty = self.data_type(1)?;
-            let initial = self.eat_any(&[":=", "=", "DEFAULT"]).map(|_| self.expr()).transpose()?;
+            let initial = self
+                .eat_any(&[":=", "=", "DEFAULT"])
+                .map(|_| self.expr())
+                .transpose()?;
             self.expect(";")?;
             variables.extend(names.into_iter().map(|name| (name, ty, initial.clone())));
         }
@@ -79,37 +106,54 @@ impl Parser<'_> {
         if self.sees("SELECT") {
             let mut query = self.query()?;
             return match &mut query.body {
-                Body::Select(select) if !select.into.is_empty() => Ok(Step::SelectInto(std::mem::take(&mut select.into), Box::new(query))),
+                Body::Select(select) if !select.into.is_empty() => Ok(Step::SelectInto(
+                    std::mem::take(&mut select.into),
+                    Box::new(query),
+                )),
                 _ => fail(7, "a result set from a block"),
             };
         }
-        Ok(match self.eat_any(&["IF", "WHILE", "FOR", "SIGNAL SQL_ERROR_CODE", "COMMIT", "ROLLBACK"]) {
-            Some("IF") => {
-                let mut arms = Vec::new();
-                while arms.is_empty() || self.eat("ELSEIF") {
-                    let condition = self.expr()?;
-                    self.expect("THEN")?;
-                    arms.push((condition, self.steps()?));
+        Ok(
+            match self.eat_any(&[
+                "IF",
+                "WHILE",
+                "FOR",
+                "SIGNAL SQL_ERROR_CODE",
+                "COMMIT",
+                "ROLLBACK",
+            ]) {
+                Some("IF") => {
+                    let mut arms = Vec::new();
+                    while arms.is_empty() || self.eat("ELSEIF") {
+                        let condition = self.expr()?;
+                        self.expect("THEN")?;
+                        arms.push((condition, self.steps()?));
+                    }
+                    let otherwise = self.after("ELSE", Self::steps)?.unwrap_or_default();
+                    self.expect("END IF")?;
+                    Step::If(arms, otherwise)
                 }
-                let otherwise = self.after("ELSE", Self::steps)?.unwrap_or_default();
-                self.expect("END IF")?;
-                Step::If(arms, otherwise)
-            }
-            Some("WHILE") => Step::While(self.expr()?, self.repeated("END WHILE")?),
-            Some("FOR") => {
-                let variable = self.identifier()?;
-                self.expect("IN")?;
-                let first = self.sum()?;
-                self.expect("..")?;
-                Step::For(variable, first, self.sum()?, self.repeated("END FOR")?)
-            }
-            Some("COMMIT" | "ROLLBACK") => return fail(7, "ending the transaction inside a block"),
-            Some(_) => Step::Signal(self.unsigned()?, self.after("SET MESSAGE_TEXT =", Self::expr)?),
-            None => {
-                let (variable, column) = (self.identifier()?, self.after(".", Self::word)?);
-                self.expect_any(&[":=", "="])?;
-                Step::Assign(variable, column, self.expr()?)
-            }
-        })
+                Some("WHILE") => Step::While(self.expr()?, self.repeated("END WHILE")?),
+                Some("FOR") => {
+                    let variable = self.identifier()?;
+                    self.expect("IN")?;
+                    let first = self.sum()?;
+                    self.expect("..")?;
+                    Step::For(variable, first, self.sum()?, self.repeated("END FOR")?)
+                }
+                Some("COMMIT" | "ROLLBACK") => {
+                    return fail(7, "ending the transaction inside a block");
+                }
+                Some(_) => Step::Signal(
+                    self.unsigned()?,
+                    self.after("SET MESSAGE_TEXT =", Self::expr)?,
+                ),
+                None => {
+                    let (variable, column) = (self.identifier()?, self.after(".", Self::word)?);
+                    self.expect_any(&[":=", "="])?;
+                    Step::Assign(variable, column, self.expr()?)
+                }
+            },
+        )
     }
 }

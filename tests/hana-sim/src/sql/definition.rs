@@ -7,15 +7,32 @@ use crate::error::Result;
 
 impl Parser<'_> {
     pub fn definition(&mut self) -> Result<Definition> {
-        let starts = ["CREATE", "DROP", "ALTER TABLE", "ALTER USER", "ALTER SEQUENCE", "TRUNCATE TABLE", "RENAME TABLE", "RENAME COLUMN", "COMMENT ON", "GRANT", "REVOKE"];
+        let starts = [
+            "CREATE",
+            "DROP",
+            "ALTER TABLE",
+            "ALTER USER",
+            "ALTER SEQUENCE",
+            "TRUNCATE TABLE",
+            "RENAME TABLE",
+            "RENAME COLUMN",
+            "COMMENT ON",
+            "GRANT",
+            "REVOKE",
+        ];
         Ok(match self.expect_any(&starts)? {
             "CREATE" => self.create()?,
             "DROP" => self.drop()?,
             "ALTER TABLE" => Definition::AlterTable(self.name()?, self.alteration()?),
             "ALTER USER" => Definition::AlterUser(self.identifier()?, self.user_change()?),
-            "ALTER SEQUENCE" => Definition::RestartSequence(self.name()?, self.expect("RESTART WITH").and_then(|()| self.integer())?),
+            "ALTER SEQUENCE" => Definition::RestartSequence(
+                self.name()?,
+                self.expect("RESTART WITH").and_then(|()| self.integer())?,
+            ),
             "TRUNCATE TABLE" => Definition::Truncate(self.name()?, self.partition_ids()?),
-            "RENAME TABLE" => Definition::RenameTable(self.name()?, self.expect("TO").and_then(|()| self.name())?),
+            "RENAME TABLE" => {
+                Definition::RenameTable(self.name()?, self.expect("TO").and_then(|()| self.name())?)
+            }
             "RENAME COLUMN" => {
                 let (table, column) = self.column_name()?;
                 self.expect("TO")?;
@@ -23,11 +40,17 @@ impl Parser<'_> {
             }
             "COMMENT ON" => {
                 let (table, column) = match self.expect_any(&["TABLE", "VIEW", "COLUMN"])? {
-                    "COLUMN" => self.column_name().map(|(table, column)| (table, Some(column)))?,
+                    "COLUMN" => self
+                        .column_name()
+                        .map(|(table, column)| (table, Some(column)))?,
                     _ => (self.name()?, None),
                 };
                 self.expect("IS")?;
-                Definition::Comment(table, column, (!self.eat("NULL")).then(|| self.string()).transpose()?)
+                Definition::Comment(
+                    table,
+                    column,
+                    (!self.eat("NULL")).then(|| self.string()).transpose()?,
+                )
             }
             verb => self.grant(verb == "REVOKE")?,
         })
@@ -37,60 +60,136 @@ impl Parser<'_> {
         let first = self.name()?;
         match (self.after(".", Self::word)?, first.schema.clone()) {
             (Some(column), _) => Ok((first, column)),
-            (None, Some(table)) => Ok((Name { schema: None, name: table }, first.name)),
+            (None, Some(table)) => Ok((
+                Name {
+                    schema: None,
+                    name: table,
+                },
+                first.name,
+            )),
             _ => self.unexpected(),
         }
     }
 
     fn create(&mut self) -> Result<Definition> {
         let replace = self.eat("OR REPLACE");
-        let kinds = ["VIEW", "TRIGGER", "SCHEMA", "TABLE", "COLUMN TABLE", "ROW TABLE", "SEQUENCE", "USER", "ROLE"];
-        Ok(match self.eat_any(if replace { &kinds[..2] } else { &kinds }) {
-            Some("TRIGGER") => self.trigger(replace)?,
-            Some("VIEW") => {
-                let (name, columns) = (self.name()?, self.optional_identifiers()?);
-                self.expect("AS")?;
-                let start = self.at;
-                let query = self.query()?;
-                let text = self.text_since(start);
-                self.eat("WITH READ ONLY");
-                Definition::CreateView { name, columns, query, text, replace }
-            }
-            Some("SCHEMA") => Definition::CreateSchema(self.identifier()?, self.after("OWNED BY", Self::identifier)?),
-            Some("SEQUENCE") => Definition::CreateSequence(self.name()?, self.sequence_options()?),
-            Some("USER") => {
-                let name = self.identifier()?;
-                self.expect("PASSWORD")?;
-                Definition::CreateUser { name, password: self.password()?, must_change: !self.eat("NO FORCE_FIRST_PASSWORD_CHANGE") }
-            }
-            Some("ROLE") => Definition::CreateRole(self.identifier()?),
-            Some(store) => Definition::CreateTable(self.name()?, self.table(store == "ROW TABLE")?),
-            None if replace => return self.unexpected(),
-            None => {
-                let unique = self.eat("UNIQUE");
-                self.index_type();
-                self.expect("INDEX")?;
-                let name = self.name()?;
-                self.expect("ON")?;
-                let table = self.name()?;
-                let columns = self.enclosed(|p| p.list(|p| p.identifier().inspect(|_| { p.eat_any(&["ASC", "DESC"]); })))?;
-                self.eat_any(&["ASC", "DESC"]);
-                self.eat("ONLINE");
-                Definition::CreateIndex { name, table, columns, unique }
-            }
-        })
+        let kinds = [
+            "VIEW",
+            "TRIGGER",
+            "SCHEMA",
+            "TABLE",
+            "COLUMN TABLE",
+            "ROW TABLE",
+            "SEQUENCE",
+            "USER",
+            "ROLE",
+        ];
+        Ok(
+            match self.eat_any(if replace { &kinds[..2] } else { &kinds }) {
+                Some("TRIGGER") => self.trigger(replace)?,
+                Some("VIEW") => {
+                    let (name, columns) = (self.name()?, self.optional_identifiers()?);
+                    self.expect("AS")?;
+                    let start = self.at;
+                    let query = self.query()?;
+                    let text = self.text_since(start);
+                    self.eat("WITH READ ONLY");
+                    Definition::CreateView {
+                        name,
+                        columns,
+                        query,
+                        text,
+                        replace,
+                    }
+                }
+                Some("SCHEMA") => Definition::CreateSchema(
+                    self.identifier()?,
+                    self.after("OWNED BY", Self::identifier)?,
+                ),
+                Some("SEQUENCE") => {
+                    Definition::CreateSequence(self.name()?, self.sequence_options()?)
+                }
+                Some("USER") => {
+                    let name = self.identifier()?;
+                    self.expect("PASSWORD")?;
+                    Definition::CreateUser {
+                        name,
+                        password: self.password()?,
+                        must_change: !self.eat("NO FORCE_FIRST_PASSWORD_CHANGE"),
+                    }
+                }
+                Some("ROLE") => Definition::CreateRole(self.identifier()?),
+                Some(store) => {
+                    Definition::CreateTable(self.name()?, self.table(store == "ROW TABLE")?)
+                }
+                None if replace => return self.unexpected(),
+                None => {
+                    let unique = self.eat("UNIQUE");
+                    self.index_type();
+                    self.expect("INDEX")?;
+                    let name = self.name()?;
+                    self.expect("ON")?;
+                    let table = self.name()?;
+                    let columns = self.enclosed(|p| {
+                        p.list(|p| {
+                            p.identifier().inspect(|_| {
+                                p.eat_any(&["ASC", "DESC"]);
+                            })
+                        })
+                    })?;
+                    self.eat_any(&["ASC", "DESC"]);
+                    self.eat("ONLINE");
+                    Definition::CreateIndex {
+                        name,
+                        table,
+                        columns,
+                        unique,
+                    }
+                }
+            },
+        )
     }
 
     pub fn index_type(&mut self) {
-        self.eat_any(&["BTREE", "CPBTREE", "INVERTED HASH", "INVERTED VALUE", "INVERTED INDIVIDUAL"]);
+        self.eat_any(&[
+            "BTREE",
+            "CPBTREE",
+            "INVERTED HASH",
+            "INVERTED VALUE",
+            "INVERTED INDIVIDUAL",
+        ]);
     }
 
     fn drop(&mut self) -> Result<Definition> {
         use ObjectKind::*;
-        let kinds = [("SCHEMA", Schema), ("TABLE", Table), ("VIEW", View), ("INDEX", Index), ("SEQUENCE", Sequence), ("TRIGGER", Trigger), ("USER", User), ("ROLE", Role)];
-        let Some((_, kind)) = kinds.into_iter().find(|(word, _)| self.eat(word)) else { return self.unexpected() };
-        let name = if matches!(kind, Schema | User | Role) { Name { schema: None, name: self.identifier()? } } else { self.name()? };
-        let dependants = self.eat_any(&["CASCADE", "RESTRICT"]).map(|word| if word == "CASCADE" { Dependants::Cascade } else { Dependants::Restrict });
+        let kinds = [
+            ("SCHEMA", Schema),
+            ("TABLE", Table),
+            ("VIEW", View),
+            ("INDEX", Index),
+            ("SEQUENCE", Sequence),
+            ("TRIGGER", Trigger),
+            ("USER", User),
+            ("ROLE", Role),
+        ];
+        let Some((_, kind)) = kinds.into_iter().find(|(word, _)| self.eat(word)) else {
+            return self.unexpected();
+        };
+        let name = if matches!(kind, Schema | User | Role) {
+            Name {
+                schema: None,
+                name: self.identifier()?,
+            }
+        } else {
+            self.name()?
+        };
+        let dependants = self.eat_any(&["CASCADE", "RESTRICT"]).map(|word| {
+            if word == "CASCADE" {
+                Dependants::Cascade
+            } else {
+                Dependants::Restrict
+            }
+        });
         if matches!(kind, Trigger | Index) {
             self.eat("ONLINE");
         }
@@ -98,7 +197,18 @@ impl Parser<'_> {
     }
 
     pub fn sequence_options(&mut self) -> Result<SequenceDef> {
-        let options = ["START WITH", "INCREMENT BY", "MINVALUE", "MAXVALUE", "CACHE", "CYCLE", "NO MINVALUE", "NO MAXVALUE", "NO CACHE", "NO CYCLE"];
+        let options = [
+            "START WITH",
+            "INCREMENT BY",
+            "MINVALUE",
+            "MAXVALUE",
+            "CACHE",
+            "CYCLE",
+            "NO MINVALUE",
+            "NO MAXVALUE",
+            "NO CACHE",
+            "NO CYCLE",
+        ];
         let mut sequence = SequenceDef::default();
         while let Some(option) = self.eat_any(&options) {
             match option {
@@ -115,9 +225,22 @@ impl Parser<'_> {
     }
 
     fn user_change(&mut self) -> Result<UserChange> {
-        let changes = ["PASSWORD", "RESET CONNECT ATTEMPTS", "DROP CONNECT ATTEMPTS", "ACTIVATE", "DEACTIVATE", "FORCE PASSWORD CHANGE", "DISABLE PASSWORD LIFETIME", "ENABLE PASSWORD LIFETIME"];
+        let changes = [
+            "PASSWORD",
+            "RESET CONNECT ATTEMPTS",
+            "DROP CONNECT ATTEMPTS",
+            "ACTIVATE",
+            "DEACTIVATE",
+            "FORCE PASSWORD CHANGE",
+            "DISABLE PASSWORD LIFETIME",
+            "ENABLE PASSWORD LIFETIME",
+        ];
         Ok(match self.expect_any(&changes)? {
-            "PASSWORD" => { let password = self.password()?; self.eat("NO FORCE_FIRST_PASSWORD_CHANGE"); UserChange::Password(password) }
+            "PASSWORD" => {
+                let password = self.password()?;
+                self.eat("NO FORCE_FIRST_PASSWORD_CHANGE");
+                UserChange::Password(password)
+            }
             "RESET CONNECT ATTEMPTS" => UserChange::ResetAttempts,
             "FORCE PASSWORD CHANGE" => UserChange::ForceChange,
             verb @ ("ACTIVATE" | "DEACTIVATE") => {
@@ -143,7 +266,18 @@ impl Parser<'_> {
         };
         self.expect(if revoke { "FROM" } else { "TO" })?;
         let grantees = self.list(Self::identifier)?;
-        let grantable = !revoke && self.eat(if matches!(on, GrantOn::System) { "WITH ADMIN OPTION" } else { "WITH GRANT OPTION" });
-        Ok(Definition::Grant { revoke, privileges, on, grantees, grantable })
+        let grantable = !revoke
+            && self.eat(if matches!(on, GrantOn::System) {
+                "WITH ADMIN OPTION"
+            } else {
+                "WITH GRANT OPTION"
+            });
+        Ok(Definition::Grant {
+            revoke,
+            privileges,
+            on,
+            grantees,
+            grantable,
+        })
     }
 }

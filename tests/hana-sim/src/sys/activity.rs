@@ -7,39 +7,121 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 pub const VIEWS: &[View] = &[
-    sys("M_DATABASE", "SYSTEM_ID:3 DATABASE_NAME HOST:64 START_TIME:t VERSION:32 USAGE:32", |Viewer { server, .. }| {
-        Ok(vec![row![TENANT, TENANT, HOST, server.local(server.started.load(SeqCst)), server.switch("version"), "TEST"]])
-    }),
-    sys("M_SERVICES", "HOST:64 PORT:i SERVICE_NAME:32 ACTIVE_STATUS:16 SQL_PORT:i COORDINATOR_TYPE:16", services),
-    sys("M_CONNECTIONS", "HOST:64 PORT:i CONNECTION_ID:i TRANSACTION_ID:i START_TIME:t CONNECTION_STATUS:128 CLIENT_IP:45 USER_NAME CONNECTION_TYPE:128 OWN:5 CURRENT_SCHEMA_NAME", connections),
-    sys("M_TRANSACTIONS", "HOST:64 PORT:i CONNECTION_ID:i TRANSACTION_ID:i UPDATE_TRANSACTION_ID:b TRANSACTION_STATUS:128 TRANSACTION_TYPE:128 START_TIME:t", transactions),
-    sys("M_SESSION_CONTEXT", "HOST:64 PORT:i CONNECTION_ID:i KEY VALUE:512 SECTION:8", |viewer| {
-        let variables = |(link, state): (Arc<Link>, LinkState)| state.variables.into_iter().map(move |(key, value)| row![HOST, viewer.server.port, link.id, key, value, "USER"]);
-        Ok(links(viewer).flat_map(variables).collect())
-    }),
-    View { schema: "SIM", name: "FAULTS", columns: "NAME MATCHES:b FIRED:b WAITING:b", rows: |viewer| {
-        Ok(viewer.server.faults.all().iter().map(|fault| row![fault.name, fault.matches.load(SeqCst), fault.fired.load(SeqCst), fault.waiting.load(SeqCst)]).collect())
-    } },
-    View { schema: "SIM", name: "COUNTERS", rows: counters, columns: "USER_NAME STATEMENTS:b PREPARES:b FETCHES:b COMMITS:b LOGINS:b FAILED_LOGINS:b OPEN_SESSIONS:b \
-        PEAK_SESSIONS:b OPEN_CURSORS:b OPEN_STATEMENTS:b ROWS_SENT:b COMPRESSED_REPLIES:b" },
-    View { schema: "SIM", name: "STATEMENTS", columns: "USER_NAME STATEMENT_STRING:8388607 EXECUTIONS:b", rows: |viewer| {
-        let usage = viewer.server.usage.lock();
-        Ok(usage.iter().flat_map(|(user, usage)| usage.texts.iter().map(move |(text, count)| row![user, &**text, *count])).collect())
-    } },
+    sys(
+        "M_DATABASE",
+        "SYSTEM_ID:3 DATABASE_NAME HOST:64 START_TIME:t VERSION:32 USAGE:32",
+        |Viewer { server, .. }| {
+            Ok(vec![row![
+                TENANT,
+                TENANT,
+                HOST,
+                server.local(server.started.load(SeqCst)),
+                server.switch("version"),
+                "TEST"
+            ]])
+        },
+    ),
+    sys(
+        "M_SERVICES",
+        "HOST:64 PORT:i SERVICE_NAME:32 ACTIVE_STATUS:16 SQL_PORT:i COORDINATOR_TYPE:16",
+        services,
+    ),
+    sys(
+        "M_CONNECTIONS",
+        "HOST:64 PORT:i CONNECTION_ID:i TRANSACTION_ID:i START_TIME:t CONNECTION_STATUS:128 CLIENT_IP:45 USER_NAME CONNECTION_TYPE:128 OWN:5 CURRENT_SCHEMA_NAME",
+        connections,
+    ),
+    sys(
+        "M_TRANSACTIONS",
+        "HOST:64 PORT:i CONNECTION_ID:i TRANSACTION_ID:i UPDATE_TRANSACTION_ID:b TRANSACTION_STATUS:128 TRANSACTION_TYPE:128 START_TIME:t",
+        transactions,
+    ),
+    sys(
+        "M_SESSION_CONTEXT",
+        "HOST:64 PORT:i CONNECTION_ID:i KEY VALUE:512 SECTION:8",
+        |viewer| {
+            let variables = |(link, state): (Arc<Link>, LinkState)| {
+                state.variables.into_iter().map(move |(key, value)| {
+                    row![HOST, viewer.server.port, link.id, key, value, "USER"]
+                })
+            };
+            Ok(links(viewer).flat_map(variables).collect())
+        },
+    ),
+    View {
+        schema: "SIM",
+        name: "FAULTS",
+        columns: "NAME MATCHES:b FIRED:b WAITING:b",
+        rows: |viewer| {
+            Ok(viewer
+                .server
+                .faults
+                .all()
+                .iter()
+                .map(|fault| {
+                    row![
+                        fault.name,
+                        fault.matches.load(SeqCst),
+                        fault.fired.load(SeqCst),
+                        fault.waiting.load(SeqCst)
+                    ]
+                })
+                .collect())
+        },
+    },
+    View {
+        schema: "SIM",
+        name: "COUNTERS",
+        rows: counters,
+        columns: "USER_NAME STATEMENTS:b PREPARES:b FETCHES:b COMMITS:b LOGINS:b FAILED_LOGINS:b OPEN_SESSIONS:b \
+        PEAK_SESSIONS:b OPEN_CURSORS:b OPEN_STATEMENTS:b ROWS_SENT:b COMPRESSED_REPLIES:b",
+    },
+    View {
+        schema: "SIM",
+        name: "STATEMENTS",
+        columns: "USER_NAME STATEMENT_STRING:8388607 EXECUTIONS:b",
+        rows: |viewer| {
+            let usage = viewer.server.usage.lock();
+            Ok(usage
+                .iter()
+                .flat_map(|(user, usage)| {
+                    usage
+                        .texts
+                        .iter()
+                        .map(move |(text, count)| row![user, &**text, *count])
+                })
+                .collect())
+        },
+    },
 ];
 
 fn links(viewer: &Viewer) -> impl Iterator<Item = (Arc<Link>, LinkState)> {
-    viewer.server.links().into_iter().filter(|link| viewer.sees_user(&link.user)).map(|link| {
-        let state = link.state.lock().clone();
-        (link, state)
-    })
+    viewer
+        .server
+        .links()
+        .into_iter()
+        .filter(|link| viewer.sees_user(&link.user))
+        .map(|link| {
+            let state = link.state.lock().clone();
+            (link, state)
+        })
 }
 
 fn services(viewer: &Viewer) -> Result<Rows> {
     let port = viewer.server.port;
-    let mut rows = vec![row![HOST, 30001, "nameserver", "YES", 0, "COORDINATOR"], row![HOST, port, "indexserver", "YES", port, "COORDINATOR"]];
+    let mut rows = vec![
+        row![HOST, 30001, "nameserver", "YES", 0, "COORDINATOR"],
+        row![HOST, port, "indexserver", "YES", port, "COORDINATOR"],
+    ];
     if viewer.server.switch("hosts") == "2" {
-        rows.push(row![format!("{HOST}-2"), port, "indexserver", "YES", port, "WORKER"]);
+        rows.push(row![
+            format!("{HOST}-2"),
+            port,
+            "indexserver",
+            "YES",
+            port,
+            "WORKER"
+        ]);
     }
     Ok(rows)
 }
@@ -47,20 +129,51 @@ fn services(viewer: &Viewer) -> Result<Rows> {
 fn connections(viewer: &Viewer) -> Result<Rows> {
     let rows = links(viewer).map(|(link, state)| {
         let status = if state.running { "RUNNING" } else { "IDLE" };
-        row![HOST, viewer.server.port, link.id, link.id, viewer.server.local(link.started), status, "127.0.0.1", link.user, "Remote", link.id == viewer.link.id, state.schema]
+        row![
+            HOST,
+            viewer.server.port,
+            link.id,
+            link.id,
+            viewer.server.local(link.started),
+            status,
+            "127.0.0.1",
+            link.user,
+            "Remote",
+            link.id == viewer.link.id,
+            state.schema
+        ]
     });
     Ok(rows.collect())
 }
 
 fn transactions(viewer: &Viewer) -> Result<Rows> {
     let server = viewer.server;
-    let writers = server.admin("SELECT pid, backend_xid FROM pg_stat_activity WHERE backend_xid IS NOT NULL")?;
+    let writers = server
+        .admin("SELECT pid, backend_xid FROM pg_stat_activity WHERE backend_xid IS NOT NULL")?;
     let local = server.switch("start-time") == "local";
     let rows = links(viewer).map(|(link, state)| {
-        let writer = writers.iter().find(|writer| writer[0] == link.pg_pid.to_string()).filter(|_| state.transaction_start.is_some());
-        let start = state.transaction_start.map(|start| if local { server.local(start) } else { start });
-        let status = if start.is_some() { "ACTIVE" } else { "INACTIVE" };
-        row![HOST, server.port, link.id, link.id, writer.map_or("0", |writer| &writer[1]), status, "USER TRANSACTION", start]
+        let writer = writers
+            .iter()
+            .find(|writer| writer[0] == link.pg_pid.to_string())
+            .filter(|_| state.transaction_start.is_some());
+        let start = state
+            .transaction_start
+            .map(|start| if local { server.local(start) } else { start });
+        let status = if start.is_some() {
+            "ACTIVE"
+        } else {
+            "INACTIVE"
+        };
+        row![
+            HOST,
+            server.port,
+            link.id,
+            link.id,
+            writer.map_or("0", |writer| &writer[1]),
+            status,
+            "USER TRANSACTION",
+            start
+        ]
     });
     Ok(rows.collect())
 }
@@ -68,12 +181,32 @@ fn transactions(viewer: &Viewer) -> Result<Rows> {
 fn counters(viewer: &Viewer) -> Result<Rows> {
     let links: Vec<_> = links(viewer).collect();
     let (usage, unused) = (viewer.server.usage.lock(), Usage::default());
-    let users: std::collections::BTreeSet<_> = viewer.catalog.users.keys().chain(usage.keys()).collect();
+    let users: std::collections::BTreeSet<_> =
+        viewer.catalog.users.keys().chain(usage.keys()).collect();
     let rows = users.into_iter().map(|user| {
         let used = usage.get(user).unwrap_or(&unused);
-        let total = |part: fn(&LinkState) -> usize| links.iter().filter(|(link, _)| link.user == *user).map(|(_, state)| part(state)).sum::<usize>();
-        row![user, used.statements, used.prepares, used.fetches, used.commits, used.logins, used.failed_logins, total(|_| 1), used.peak_sessions,
-            total(|state| state.cursors), total(|state| state.statements), used.rows_sent, used.compressed_replies]
+        let total = |part: fn(&LinkState) -> usize| {
+            links
+                .iter()
+                .filter(|(link, _)| link.user == *user)
+                .map(|(_, state)| part(state))
+                .sum::<usize>()
+        };
+        row![
+            user,
+            used.statements,
+            used.prepares,
+            used.fetches,
+            used.commits,
+            used.logins,
+            used.failed_logins,
+            total(|_| 1),
+            used.peak_sessions,
+            total(|state| state.cursors),
+            total(|state| state.statements),
+            used.rows_sent,
+            used.compressed_replies
+        ]
     });
     Ok(rows.collect())
 }

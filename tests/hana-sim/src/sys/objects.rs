@@ -18,51 +18,164 @@ macro_rules! column_facts {
 
 pub const VIEWS: &[View] = &[
     sys("DUMMY", "DUMMY", |_| Ok(vec![row!["X"]])),
-    sys("SCHEMAS", "SCHEMA_NAME SCHEMA_OWNER HAS_PRIVILEGES:5 CREATE_TIME:t", schemas),
-    sys("OBJECTS", "SCHEMA_NAME OBJECT_NAME OBJECT_TYPE:32 OBJECT_OID:b", objects),
-    sys("TABLES", "SCHEMA_NAME TABLE_NAME TABLE_OID:b COMMENTS:5000 IS_COLUMN_TABLE:5 TABLE_TYPE:16 IS_TEMPORARY:5 IS_USER_DEFINED_TYPE:5 HAS_PRIMARY_KEY:5 \
-        CREATE_TIME:t TEMPORAL_TYPE:8 HAS_MASKED_COLUMNS:5 HAS_RECORD_COMMIT_TIMESTAMP:5 IS_SYSTEM_TABLE:5 IS_REPLICA:5 IS_LOGGED:5", tables),
-    sys("VIEWS", "SCHEMA_NAME VIEW_NAME VIEW_OID:b DEFINITION:lob COMMENTS:5000 IS_COLUMN_VIEW:5 VIEW_TYPE:16 IS_VALID:5 HAS_MASKED_COLUMNS:5 HAS_PARAMETERS:5 CREATE_TIME:t", views),
-    sys("TABLE_COLUMNS", column_facts!("TABLE"), |viewer| Ok(viewer.tables().flat_map(|(key, table)| columns(key, table.header.oid, &table.columns)).collect())),
+    sys(
+        "SCHEMAS",
+        "SCHEMA_NAME SCHEMA_OWNER HAS_PRIVILEGES:5 CREATE_TIME:t",
+        schemas,
+    ),
+    sys(
+        "OBJECTS",
+        "SCHEMA_NAME OBJECT_NAME OBJECT_TYPE:32 OBJECT_OID:b",
+        objects,
+    ),
+    sys(
+        "TABLES",
+        "SCHEMA_NAME TABLE_NAME TABLE_OID:b COMMENTS:5000 IS_COLUMN_TABLE:5 TABLE_TYPE:16 IS_TEMPORARY:5 IS_USER_DEFINED_TYPE:5 HAS_PRIMARY_KEY:5 \
+        CREATE_TIME:t TEMPORAL_TYPE:8 HAS_MASKED_COLUMNS:5 HAS_RECORD_COMMIT_TIMESTAMP:5 IS_SYSTEM_TABLE:5 IS_REPLICA:5 IS_LOGGED:5",
+        tables,
+    ),
+    sys(
+        "VIEWS",
+        "SCHEMA_NAME VIEW_NAME VIEW_OID:b DEFINITION:lob COMMENTS:5000 IS_COLUMN_VIEW:5 VIEW_TYPE:16 IS_VALID:5 HAS_MASKED_COLUMNS:5 HAS_PARAMETERS:5 CREATE_TIME:t",
+        views,
+    ),
+    sys("TABLE_COLUMNS", column_facts!("TABLE"), |viewer| {
+        Ok(viewer
+            .tables()
+            .flat_map(|(key, table)| columns(key, table.header.oid, &table.columns))
+            .collect())
+    }),
     sys("VIEW_COLUMNS", column_facts!("VIEW"), |viewer| {
-        let views = viewer.catalog.views.iter().filter(|(key, view)| viewer.sees(key, &view.header));
-        Ok(views.flat_map(|(key, view)| columns(key, view.header.oid, &view.columns)).collect())
+        let views = viewer
+            .catalog
+            .views
+            .iter()
+            .filter(|(key, view)| viewer.sees(key, &view.header));
+        Ok(views
+            .flat_map(|(key, view)| columns(key, view.header.oid, &view.columns))
+            .collect())
     }),
-    sys("ELEMENT_TYPES", "SCHEMA_NAME OBJECT_NAME OBJECT_OID:b OBJECT_TYPE:8 ELEMENT_NAME DATA_TYPE_ID:s DATA_TYPE_NAME:16 LENGTH:i SCALE:i", elements),
-    sys("CONSTRAINTS", "SCHEMA_NAME TABLE_NAME COLUMN_NAME POSITION:s CONSTRAINT_NAME IS_PRIMARY_KEY:5 IS_UNIQUE_KEY:5", constraints),
-    sys("INDEXES", "SCHEMA_NAME TABLE_NAME TABLE_OID:b INDEX_NAME INDEX_OID:b CONSTRAINT:32 INDEX_TYPE:32", |viewer| {
-        Ok(indexes(viewer).map(|(_, _, facts)| [facts, row!["INVERTED VALUE"]].concat()).collect())
-    }),
-    sys("INDEX_COLUMNS", "SCHEMA_NAME TABLE_NAME TABLE_OID:b INDEX_NAME INDEX_OID:b CONSTRAINT:32 COLUMN_NAME POSITION:s ASCENDING_ORDER:5", |viewer| {
-        Ok(indexes(viewer).flat_map(|(table, index, facts)| members(table, index).map(move |(name, position)| [facts.clone(), row![name, position, true]].concat())).collect())
-    }),
-    sys("TRIGGERS", "SCHEMA_NAME TRIGGER_NAME TRIGGER_OID:b OWNER_NAME SUBJECT_TABLE_SCHEMA SUBJECT_TABLE_NAME TRIGGER_ACTION_TIME:10 TRIGGER_EVENT:20 \
-        TRIGGERED_ACTION_LEVEL:9 DEFINITION:lob IS_VALID:5 IS_ENABLED:5 CREATE_TIME:t", triggers),
-    sys("SEQUENCES", "SCHEMA_NAME SEQUENCE_NAME SEQUENCE_OID:b START_NUMBER:d MIN_VALUE:d MAX_VALUE:d INCREMENT_BY:d IS_CYCLED:5 RESET_BY_QUERY:lob CACHE_SIZE:i CREATE_TIME:t", sequences),
-    sys("TEMPORAL_TABLES", "SCHEMA_NAME TABLE_NAME PERIOD_NAME PERIOD_START_COLUMN PERIOD_END_COLUMN HISTORY_SCHEMA_NAME HISTORY_TABLE_NAME", |_| Ok(Vec::new())),
-    sys("M_TABLES", "SCHEMA_NAME TABLE_NAME RECORD_COUNT:count TABLE_SIZE:b IS_COLUMN_TABLE:5 TABLE_TYPE:16 IS_PARTITIONED:5 IS_REPLICATED:5", sizes),
-    sys("M_CS_TABLES", "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:count CREATE_TIME:t LAST_TRUNCATION_TIME:t LOADED:10", |viewer| parts(viewer, 0)),
-    sys("M_TABLE_PARTITIONS", "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:count", |viewer| parts(viewer, 1)),
-    sys("TABLE_PARTITIONS", "SCHEMA_NAME TABLE_NAME PART_ID:i LEVEL_1_PARTITION:i LEVEL_1_RANGE_MIN_VALUE:5000 LEVEL_1_RANGE_MAX_VALUE:5000", partitions),
-    sys("PARTITIONED_TABLES", "SCHEMA_NAME TABLE_NAME LEVEL_1_COUNT:i LEVEL_1_TYPE:16", |viewer| {
-        let method = |partitioning: &Partitioning| if let Partitioning::Spread(method, _) = partitioning { *method } else { "RANGE" };
-        Ok(viewer.tables().filter_map(|(key, table)| Some(row![key.0, key.1, partition::count(table), method(table.partitioning.as_ref()?)])).collect())
-    }),
+    sys(
+        "ELEMENT_TYPES",
+        "SCHEMA_NAME OBJECT_NAME OBJECT_OID:b OBJECT_TYPE:8 ELEMENT_NAME DATA_TYPE_ID:s DATA_TYPE_NAME:16 LENGTH:i SCALE:i",
+        elements,
+    ),
+    sys(
+        "CONSTRAINTS",
+        "SCHEMA_NAME TABLE_NAME COLUMN_NAME POSITION:s CONSTRAINT_NAME IS_PRIMARY_KEY:5 IS_UNIQUE_KEY:5",
+        constraints,
+    ),
+    sys(
+        "INDEXES",
+        "SCHEMA_NAME TABLE_NAME TABLE_OID:b INDEX_NAME INDEX_OID:b CONSTRAINT:32 INDEX_TYPE:32",
+        |viewer| {
+            Ok(indexes(viewer)
+                .map(|(_, _, facts)| [facts, row!["INVERTED VALUE"]].concat())
+                .collect())
+        },
+    ),
+    sys(
+        "INDEX_COLUMNS",
+        "SCHEMA_NAME TABLE_NAME TABLE_OID:b INDEX_NAME INDEX_OID:b CONSTRAINT:32 COLUMN_NAME POSITION:s ASCENDING_ORDER:5",
+        |viewer| {
+            Ok(indexes(viewer)
+                .flat_map(|(table, index, facts)| {
+                    members(table, index).map(move |(name, position)| {
+                        [facts.clone(), row![name, position, true]].concat()
+                    })
+                })
+                .collect())
+        },
+    ),
+    sys(
+        "TRIGGERS",
+        "SCHEMA_NAME TRIGGER_NAME TRIGGER_OID:b OWNER_NAME SUBJECT_TABLE_SCHEMA SUBJECT_TABLE_NAME TRIGGER_ACTION_TIME:10 TRIGGER_EVENT:20 \
+        TRIGGERED_ACTION_LEVEL:9 DEFINITION:lob IS_VALID:5 IS_ENABLED:5 CREATE_TIME:t",
+        triggers,
+    ),
+    sys(
+        "SEQUENCES",
+        "SCHEMA_NAME SEQUENCE_NAME SEQUENCE_OID:b START_NUMBER:d MIN_VALUE:d MAX_VALUE:d INCREMENT_BY:d IS_CYCLED:5 RESET_BY_QUERY:lob CACHE_SIZE:i CREATE_TIME:t",
+        sequences,
+    ),
+    sys(
+        "TEMPORAL_TABLES",
+        "SCHEMA_NAME TABLE_NAME PERIOD_NAME PERIOD_START_COLUMN PERIOD_END_COLUMN HISTORY_SCHEMA_NAME HISTORY_TABLE_NAME",
+        |_| Ok(Vec::new()),
+    ),
+    sys(
+        "M_TABLES",
+        "SCHEMA_NAME TABLE_NAME RECORD_COUNT:count TABLE_SIZE:b IS_COLUMN_TABLE:5 TABLE_TYPE:16 IS_PARTITIONED:5 IS_REPLICATED:5",
+        sizes,
+    ),
+    sys(
+        "M_CS_TABLES",
+        "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:count CREATE_TIME:t LAST_TRUNCATION_TIME:t LOADED:10",
+        |viewer| parts(viewer, 0),
+    ),
+    sys(
+        "M_TABLE_PARTITIONS",
+        "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:count",
+        |viewer| parts(viewer, 1),
+    ),
+    sys(
+        "TABLE_PARTITIONS",
+        "SCHEMA_NAME TABLE_NAME PART_ID:i LEVEL_1_PARTITION:i LEVEL_1_RANGE_MIN_VALUE:5000 LEVEL_1_RANGE_MAX_VALUE:5000",
+        partitions,
+    ),
+    sys(
+        "PARTITIONED_TABLES",
+        "SCHEMA_NAME TABLE_NAME LEVEL_1_COUNT:i LEVEL_1_TYPE:16",
+        |viewer| {
+            let method = |partitioning: &Partitioning| {
+                if let Partitioning::Spread(method, _) = partitioning {
+                    *method
+                } else {
+                    "RANGE"
+                }
+            };
+            Ok(viewer
+                .tables()
+                .filter_map(|(key, table)| {
+                    Some(row![
+                        key.0,
+                        key.1,
+                        partition::count(table),
+                        method(table.partitioning.as_ref()?)
+                    ])
+                })
+                .collect())
+        },
+    ),
 ];
 
 fn schemas(viewer: &Viewer) -> Result<Rows> {
     let (catalog, user) = (&viewer.catalog, &viewer.link.user);
     let rows = catalog.schemas.iter().filter_map(|(name, header)| {
-        let held = catalog.holds(user, name, None, |_| true) || catalog.objects().any(|(key, object, _)| key.0 == *name && catalog.holds(user, name, Some(object), |_| true));
-        (held || viewer.sees_all || name == "SYS").then(|| row![name, header.owner, held, header.created])
+        let held = catalog.holds(user, name, None, |_| true)
+            || catalog.objects().any(|(key, object, _)| {
+                key.0 == *name && catalog.holds(user, name, Some(object), |_| true)
+            });
+        (held || viewer.sees_all || name == "SYS")
+            .then(|| row![name, header.owner, held, header.created])
     });
     Ok(rows.collect())
 }
 
 fn objects(viewer: &Viewer) -> Result<Rows> {
-    let triggers = viewer.catalog.triggers.iter().map(|(key, trigger)| (key, &trigger.header, "TRIGGER"));
-    let seen = viewer.catalog.objects().chain(triggers).filter(|(key, header, _)| viewer.sees(key, header));
-    Ok(seen.map(|(key, header, kind)| row![key.0, key.1, kind, header.oid]).collect())
+    let triggers = viewer
+        .catalog
+        .triggers
+        .iter()
+        .map(|(key, trigger)| (key, &trigger.header, "TRIGGER"));
+    let seen = viewer
+        .catalog
+        .objects()
+        .chain(triggers)
+        .filter(|(key, header, _)| viewer.sees(key, header));
+    Ok(seen
+        .map(|(key, header, kind)| row![key.0, key.1, kind, header.oid])
+        .collect())
 }
 
 fn store(table: &Table) -> &'static str {
@@ -71,101 +184,303 @@ fn store(table: &Table) -> &'static str {
 
 fn tables(viewer: &Viewer) -> Result<Rows> {
     let rows = viewer.tables().map(|(key, table)| {
-        let (header, keyed) = (&table.header, !table.row_store && table.primary_key().is_some());
-        row![key.0, key.1, header.oid, header.comment, !table.row_store, store(table), false, false, keyed, header.created, NULL, false, false, false, false, true]
+        let (header, keyed) = (
+            &table.header,
+            !table.row_store && table.primary_key().is_some(),
+        );
+        row![
+            key.0,
+            key.1,
+            header.oid,
+            header.comment,
+            !table.row_store,
+            store(table),
+            false,
+            false,
+            keyed,
+            header.created,
+            NULL,
+            false,
+            false,
+            false,
+            false,
+            true
+        ]
     });
     Ok(rows.collect())
 }
 
 fn views(viewer: &Viewer) -> Result<Rows> {
-    let rows = viewer.catalog.views.iter().filter(|(key, view)| viewer.sees(key, &view.header)).map(|(key, view)| {
-        let valid = Translator::new(&viewer.catalog, &viewer.link.user, &key.0).view(key, view).is_ok();
-        row![key.0, key.1, view.header.oid, view.text, view.header.comment, false, "ROW", valid, false, false, view.header.created]
+    let rows = viewer
+        .catalog
+        .views
+        .iter()
+        .filter(|(key, view)| viewer.sees(key, &view.header))
+        .map(|(key, view)| {
+            let valid = Translator::new(&viewer.catalog, &viewer.link.user, &key.0)
+                .view(key, view)
+                .is_ok();
+            row![
+                key.0,
+                key.1,
+                view.header.oid,
+                view.text,
+                view.header.comment,
+                false,
+                "ROW",
+                valid,
+                false,
+                false,
+                view.header.created
+            ]
+        });
+    Ok(rows.collect())
+}
+
+fn columns<'a>(
+    key: &'a Key,
+    oid: i64,
+    columns: &'a [Column],
+) -> impl Iterator<Item = Vec<String>> + 'a {
+    columns
+        .iter()
+        .zip(1..)
+        .map(move |(column, position): (_, i32)| {
+            let ty = column.ty;
+            let (id, name, length) = if ty.array {
+                (2003, "ARRAY", i32::MAX as u32)
+            } else {
+                (ty.catalog_id(), ty.name(), ty.length)
+            };
+            let (default, formula, generation) = match &column.fill {
+                Fill::Null => (None, None, None),
+                Fill::Default(Expr::Literal(value, _), _) => {
+                    (value.to_pg().map(|_| value.to_text()), None, None)
+                }
+                Fill::Default(_, text) => (Some(text.clone()), None, None),
+                Fill::Identity { always, .. } => (
+                    None,
+                    None,
+                    Some(if *always {
+                        "ALWAYS AS IDENTITY"
+                    } else {
+                        "BY DEFAULT AS IDENTITY"
+                    }),
+                ),
+                Fill::Generated(_, text) => (None, Some(text), Some("ALWAYS AS")),
+            };
+            row![
+                key.0,
+                key.1,
+                oid,
+                column.name,
+                position,
+                id,
+                name,
+                length,
+                scale(ty),
+                column.nullable,
+                default,
+                column.comment,
+                column.oid,
+                formula,
+                generation,
+                column.hidden,
+                false
+            ]
+        })
+}
+
+fn scale(ty: Type) -> Option<u32> {
+    (ty.is_integer() || ty.is_temporal() || ty.is_decimal() && ty.kind == Kind::Fixed)
+        .then_some(ty.scale)
+}
+
+fn elements(viewer: &Viewer) -> Result<Rows> {
+    let views = viewer
+        .catalog
+        .views
+        .iter()
+        .filter(|(key, view)| viewer.sees(key, &view.header))
+        .map(|(key, view)| (key, &view.header, "VIEW", &view.columns));
+    let owners = viewer
+        .tables()
+        .map(|(key, table)| (key, &table.header, "TABLE", &table.columns))
+        .chain(views);
+    let rows = owners.flat_map(|(key, header, kind, columns)| {
+        columns
+            .iter()
+            .filter(|column| column.ty.array)
+            .map(move |column| {
+                let ty = column.ty.element();
+                row![
+                    key.0,
+                    key.1,
+                    header.oid,
+                    kind,
+                    column.name,
+                    ty.catalog_id(),
+                    ty.name(),
+                    ty.length,
+                    scale(ty)
+                ]
+            })
     });
     Ok(rows.collect())
 }
 
-fn columns<'a>(key: &'a Key, oid: i64, columns: &'a [Column]) -> impl Iterator<Item = Vec<String>> + 'a {
-    columns.iter().zip(1..).map(move |(column, position): (_, i32)| {
-        let ty = column.ty;
-        let (id, name, length) = if ty.array { (2003, "ARRAY", i32::MAX as u32) } else { (ty.catalog_id(), ty.name(), ty.length) };
-        let (default, formula, generation) = match &column.fill {
-            Fill::Null => (None, None, None),
-            Fill::Default(Expr::Literal(value, _), _) => (value.to_pg().map(|_| value.to_text()), None, None),
-            Fill::Default(_, text) => (Some(text.clone()), None, None),
-            Fill::Identity { always, .. } => (None, None, Some(if *always { "ALWAYS AS IDENTITY" } else { "BY DEFAULT AS IDENTITY" })),
-            Fill::Generated(_, text) => (None, Some(text), Some("ALWAYS AS")),
-        };
-        row![key.0, key.1, oid, column.name, position, id, name, length, scale(ty), column.nullable, default, column.comment, column.oid, formula, generation, column.hidden, false]
-    })
-}
-
-fn scale(ty: Type) -> Option<u32> {
-    (ty.is_integer() || ty.is_temporal() || ty.is_decimal() && ty.kind == Kind::Fixed).then_some(ty.scale)
-}
-
-fn elements(viewer: &Viewer) -> Result<Rows> {
-    let views = viewer.catalog.views.iter().filter(|(key, view)| viewer.sees(key, &view.header)).map(|(key, view)| (key, &view.header, "VIEW", &view.columns));
-    let owners = viewer.tables().map(|(key, table)| (key, &table.header, "TABLE", &table.columns)).chain(views);
-    let rows = owners.flat_map(|(key, header, kind, columns)| columns.iter().filter(|column| column.ty.array).map(move |column| {
-        let ty = column.ty.element();
-        row![key.0, key.1, header.oid, kind, column.name, ty.catalog_id(), ty.name(), ty.length, scale(ty)]
-    }));
-    Ok(rows.collect())
-}
-
 /// Each column's name and position.
-fn members<'a>(table: &'a Table, constraint: &'a Constraint) -> impl Iterator<Item = (&'a String, i32)> {
-    constraint.columns.iter().filter_map(|oid| table.columns.iter().find(|column| column.oid == *oid)).map(|column| &column.name).zip(1..)
+fn members<'a>(
+    table: &'a Table,
+    constraint: &'a Constraint,
+) -> impl Iterator<Item = (&'a String, i32)> {
+    constraint
+        .columns
+        .iter()
+        .filter_map(|oid| table.columns.iter().find(|column| column.oid == *oid))
+        .map(|column| &column.name)
+        .zip(1..)
 }
 
 fn constraints(viewer: &Viewer) -> Result<Rows> {
     let mut rows = Vec::new();
     for (key, table) in viewer.tables() {
-        for constraint in table.constraints.iter().filter(|constraint| matches!(constraint.kind, ConstraintKind::Primary | ConstraintKind::Unique)) {
-            rows.extend(members(table, constraint).map(|(name, position)| row![key.0, key.1, name, position, constraint.name, constraint.kind == ConstraintKind::Primary, true]));
+        for constraint in table.constraints.iter().filter(|constraint| {
+            matches!(
+                constraint.kind,
+                ConstraintKind::Primary | ConstraintKind::Unique
+            )
+        }) {
+            rows.extend(members(table, constraint).map(|(name, position)| {
+                row![
+                    key.0,
+                    key.1,
+                    name,
+                    position,
+                    constraint.name,
+                    constraint.kind == ConstraintKind::Primary,
+                    true
+                ]
+            }));
         }
     }
     Ok(rows)
 }
 
-fn indexes<'a>(viewer: &'a Viewer) -> impl Iterator<Item = (&'a Table, &'a Constraint, Vec<String>)> {
-    viewer.tables().flat_map(|(key, table)| table.constraints.iter().filter_map(move |index| {
-        let constraint = match index.kind {
-            ConstraintKind::Primary => Some("PRIMARY KEY"),
-            ConstraintKind::Unique => Some("UNIQUE"),
-            ConstraintKind::Index => None,
-            _ => return None,
-        };
-        Some((table, index, row![key.0, key.1, table.header.oid, index.name, index.oid, constraint]))
-    }))
+fn indexes<'a>(
+    viewer: &'a Viewer,
+) -> impl Iterator<Item = (&'a Table, &'a Constraint, Vec<String>)> {
+    viewer.tables().flat_map(|(key, table)| {
+        table.constraints.iter().filter_map(move |index| {
+            let constraint = match index.kind {
+                ConstraintKind::Primary => Some("PRIMARY KEY"),
+                ConstraintKind::Unique => Some("UNIQUE"),
+                ConstraintKind::Index => None,
+                _ => return None,
+            };
+            Some((
+                table,
+                index,
+                row![
+                    key.0,
+                    key.1,
+                    table.header.oid,
+                    index.name,
+                    index.oid,
+                    constraint
+                ],
+            ))
+        })
+    })
 }
 
 fn triggers(viewer: &Viewer) -> Result<Rows> {
     let rows = viewer.catalog.triggers.iter().filter_map(|(key, trigger)| {
         let (subject, table) = viewer.catalog.table_by_oid(trigger.table)?;
         let (header, definition) = (&trigger.header, &trigger.definition);
-        let (time, level) = (if definition.before { "BEFORE" } else { "AFTER" }, if definition.each_row { "ROW" } else { "STATEMENT" });
-        (viewer.sees(key, header) || viewer.catalog.require(&viewer.link.user, "TRIGGER", &subject.0, Some(&table.header)).is_ok()).then(|| {
-            row![key.0, key.1, header.oid, header.owner, subject.0, subject.1, time, definition.events.join(","), level, definition.text, trigger.body.is_some(), trigger.enabled, header.created]
+        let (time, level) = (
+            if definition.before { "BEFORE" } else { "AFTER" },
+            if definition.each_row {
+                "ROW"
+            } else {
+                "STATEMENT"
+            },
+        );
+        (viewer.sees(key, header)
+            || viewer
+                .catalog
+                .require(
+                    &viewer.link.user,
+                    "TRIGGER",
+                    &subject.0,
+                    Some(&table.header),
+                )
+                .is_ok())
+        .then(|| {
+            row![
+                key.0,
+                key.1,
+                header.oid,
+                header.owner,
+                subject.0,
+                subject.1,
+                time,
+                definition.events.join(","),
+                level,
+                definition.text,
+                trigger.body.is_some(),
+                trigger.enabled,
+                header.created
+            ]
         })
     });
     Ok(rows.collect())
 }
 
 fn sequences(viewer: &Viewer) -> Result<Rows> {
-    let rows = viewer.catalog.sequences.iter().filter(|(key, sequence)| viewer.sees(key, &sequence.header)).map(|(key, sequence)| {
-        let (start, increment, min, max) = sequence.options.resolved();
-        row![key.0, key.1, sequence.header.oid, start, min, max, increment, sequence.options.cycle, NULL, sequence.options.cache.unwrap_or(1), sequence.header.created]
-    });
+    let rows = viewer
+        .catalog
+        .sequences
+        .iter()
+        .filter(|(key, sequence)| viewer.sees(key, &sequence.header))
+        .map(|(key, sequence)| {
+            let (start, increment, min, max) = sequence.options.resolved();
+            row![
+                key.0,
+                key.1,
+                sequence.header.oid,
+                start,
+                min,
+                max,
+                increment,
+                sequence.options.cycle,
+                NULL,
+                sequence.options.cache.unwrap_or(1),
+                sequence.header.created
+            ]
+        });
     Ok(rows.collect())
 }
 
 fn sizes(viewer: &Viewer) -> Result<Rows> {
-    let pages = viewer.server.admin("SELECT relname, relpages::int8 * 8192 FROM pg_class WHERE relname ~ '^t[0-9]+$'")?;
+    let pages = viewer
+        .server
+        .admin("SELECT relname, relpages::int8 * 8192 FROM pg_class WHERE relname ~ '^t[0-9]+$'")?;
     let rows = viewer.tables().map(|(key, table)| {
-        let size = pages.iter().find(|found| found[0] == table.pg()).map_or("0", |found| &found[1]);
-        row![key.0, key.1, Count(table.header.oid, "true".into()), size, !table.row_store, store(table), table.partitioning.is_some(), false]
+        let size = pages
+            .iter()
+            .find(|found| found[0] == table.pg())
+            .map_or("0", |found| &found[1]);
+        row![
+            key.0,
+            key.1,
+            Count(table.header.oid, "true".into()),
+            size,
+            !table.row_store,
+            store(table),
+            table.partitioning.is_some(),
+            false
+        ]
     });
     Ok(rows.collect())
 }
@@ -176,24 +491,43 @@ fn parts(viewer: &Viewer, first: i64) -> Result<Rows> {
     for (key, table) in viewer.tables().filter(|(_, table)| !table.row_store) {
         let count = partition::count(table);
         for id in count.min(1).max(first)..=count {
-            let counted = Count(table.header.oid, if id == 0 { "true".into() } else { partition::condition(table, id)? });
-            rows.push(row![HOST, viewer.server.port, key.0, key.1, id, counted, table.header.created, table.truncated, "FULL"]);
+            let counted = Count(
+                table.header.oid,
+                if id == 0 {
+                    "true".into()
+                } else {
+                    partition::condition(table, id)?
+                },
+            );
+            rows.push(row![
+                HOST,
+                viewer.server.port,
+                key.0,
+                key.1,
+                id,
+                counted,
+                table.header.created,
+                table.truncated,
+                "FULL"
+            ]);
         }
     }
     Ok(rows)
 }
 
 fn partitions(viewer: &Viewer) -> Result<Rows> {
-    let rows = viewer.tables().flat_map(|(key, table)| (1..=partition::count(table)).map(move |id| {
-        let (low, high) = match &table.partitioning {
-            Some(Partitioning::Range(_, ranges)) => match &ranges[id as usize - 1] {
-                Range::Between(low, high) => (low.to_text(), high.to_text()),
-                Range::Single(value) => (value.to_text(), String::new()),
-                Range::Others => Default::default(),
-            },
-            _ => Default::default(),
-        };
-        row![key.0, key.1, id, id, low, high]
-    }));
+    let rows = viewer.tables().flat_map(|(key, table)| {
+        (1..=partition::count(table)).map(move |id| {
+            let (low, high) = match &table.partitioning {
+                Some(Partitioning::Range(_, ranges)) => match &ranges[id as usize - 1] {
+                    Range::Between(low, high) => (low.to_text(), high.to_text()),
+                    Range::Single(value) => (value.to_text(), String::new()),
+                    Range::Others => Default::default(),
+                },
+                _ => Default::default(),
+            };
+            row![key.0, key.1, id, id, low, high]
+        })
+    });
     Ok(rows.collect())
 }

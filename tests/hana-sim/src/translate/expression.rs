@@ -21,29 +21,45 @@ impl Translator<'_> {
             }
             Expr::Arithmetic(operator, left, right) => {
                 let (left, right) = (self.value(left)?, self.value(right)?);
-                if *operator == "||" { self.concat(left, right)? } else { self.arithmetic(operator, left, right)? }
+                if *operator == "||" {
+                    self.concat(left, right)?
+                } else {
+                    self.arithmetic(operator, left, right)?
+                }
             }
             Expr::Case(arms, otherwise) => {
-                let results = self.values(arms.iter().map(|arm| &arm.1).chain(otherwise.as_deref()))?;
+                let results =
+                    self.values(arms.iter().map(|arm| &arm.1).chain(otherwise.as_deref()))?;
                 let (results, ty) = self.unify(results)?;
                 let mut sql = String::from("CASE");
                 for (index, result) in results.iter().enumerate() {
                     sql += &match arms.get(index) {
-                        Some((test, _)) => format!(" WHEN {} THEN {}", self.condition(test)?, result.sql),
+                        Some((test, _)) => {
+                            format!(" WHEN {} THEN {}", self.condition(test)?, result.sql)
+                        }
                         None => format!(" ELSE {}", result.sql),
                     };
                 }
-                Term::new(sql + " END", ty, otherwise.is_none() || results.iter().any(|result| result.nullable))
+                Term::new(
+                    sql + " END",
+                    ty,
+                    otherwise.is_none() || results.iter().any(|result| result.nullable),
+                )
             }
             Expr::Cast(inner, ty) => {
                 let term = self.value(inner)?;
-                Term { origin: Origin::Computed, ..self.assign(term, *ty, "the target of a cast")? }
+                Term {
+                    origin: Origin::Computed,
+                    ..self.assign(term, *ty, "the target of a cast")?
+                }
             }
             Expr::Call(call) => self.call(call)?,
             Expr::Subquery(query) => {
                 let rows = self.subquery(query)?;
                 let rows = self.settle_rows(rows)?;
-                let [field] = &rows.fields[..] else { return fail(269, "a scalar subquery has one column") };
+                let [field] = &rows.fields[..] else {
+                    return fail(269, "a scalar subquery has one column");
+                };
                 Term::new(format!("({})", rows.render()), field.term.ty, true)
             }
             Expr::Tuple(_) => return fail(7, "a tuple is allowed only with =, <> and IN"),
@@ -51,7 +67,10 @@ impl Translator<'_> {
         })
     }
 
-    pub(super) fn values<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Term>> {
+    pub(super) fn values<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<Vec<Term>> {
         exprs.into_iter().map(|expr| self.value(expr)).collect()
     }
 
@@ -63,8 +82,12 @@ impl Translator<'_> {
     pub(super) fn column(&self, path: &[String]) -> Result<Field> {
         let (qualifiers, name) = (&path[..path.len() - 1], &path[path.len() - 1]);
         for scope in self.scopes.iter().rev() {
-            let relations = scope.iter().filter(|relation| relation.answers_to(qualifiers));
-            let mut found = relations.flat_map(|relation| &relation.fields).filter(|field| field.name == *name);
+            let relations = scope
+                .iter()
+                .filter(|relation| relation.answers_to(qualifiers));
+            let mut found = relations
+                .flat_map(|relation| &relation.fields)
+                .filter(|field| field.name == *name);
             match (found.next(), found.next()) {
                 (Some(field), None) => return Ok(field.clone()),
                 (Some(_), Some(_)) => return fail(268, name),
@@ -80,25 +103,50 @@ impl Translator<'_> {
     pub(super) fn variable(&self, name: &str, column: Option<&String>) -> Result<Term> {
         let undeclared = || Error::new(1287, name);
         let Some(column) = column else {
-            return self.variables.iter().rfind(|variable| variable.0 == name).map(|variable| variable.1.clone()).ok_or_else(undeclared);
+            return self
+                .variables
+                .iter()
+                .rfind(|variable| variable.0 == name)
+                .map(|variable| variable.1.clone())
+                .ok_or_else(undeclared);
         };
-        let image = self.images.iter().find(|image| image.name.as_deref() == Some(name)).ok_or_else(undeclared)?;
-        let field = image.fields.iter().find(|field| field.name == *column).ok_or_else(|| Error::new(260, format!("{name}.{column}")))?;
+        let image = self
+            .images
+            .iter()
+            .find(|image| image.name.as_deref() == Some(name))
+            .ok_or_else(undeclared)?;
+        let field = image
+            .fields
+            .iter()
+            .find(|field| field.name == *column)
+            .ok_or_else(|| Error::new(260, format!("{name}.{column}")))?;
         if self.refuse_trigger_lobs && !field.term.ty.is_comparable() {
-            return fail(7, format!("a transition variable of type {}", field.term.ty.name()));
+            return fail(
+                7,
+                format!("a transition variable of type {}", field.term.ty.name()),
+            );
         }
         Ok(field.term.clone())
     }
 
     fn sequence(&mut self, name: &Name, function: &str) -> Result<Term> {
         let key = self.key(name);
-        let sequence = self.catalog.sequences.get(&key).ok_or_else(|| Error::new(313, &key.1))?;
-        self.catalog.require(&self.user, "SELECT", &key.0, Some(&sequence.header))?;
+        let sequence = self
+            .catalog
+            .sequences
+            .get(&key)
+            .ok_or_else(|| Error::new(313, &key.1))?;
+        self.catalog
+            .require(&self.user, "SELECT", &key.0, Some(&sequence.header))?;
         if !self.nextval_allowed {
             return fail(7, "a sequence is not allowed here");
         }
         self.uses.insert(key);
-        Ok(Term::new(format!("{function}('s{}')", sequence.header.oid), Kind::BigInt, false))
+        Ok(Term::new(
+            format!("{function}('s{}')", sequence.header.oid),
+            Kind::BigInt,
+            false,
+        ))
     }
 
     /// As a number to calculate with: at least an INTEGER.
@@ -114,30 +162,57 @@ impl Translator<'_> {
         match term.ty.kind {
             Kind::Alphanum => self.cast(term, Type::sized(Kind::NVarchar, 127)),
             _ if term.ty.is_text() => Ok(term),
-            _ if term.ty.is_number() || term.ty.is_temporal() => self.cast(term, Type::sized(Kind::NVarchar, 40)),
+            _ if term.ty.is_number() || term.ty.is_temporal() => {
+                self.cast(term, Type::sized(Kind::NVarchar, 40))
+            }
             _ => self.cast(term, STRING),
         }
     }
 
     pub(super) fn concat(&mut self, left: Term, right: Term) -> Result<Term> {
         let binary = left.ty.is_bytes() && right.ty.is_bytes();
-        let (left, right) = if binary { (left, right) } else { (self.textual(left)?, self.textual(right)?) };
+        let (left, right) = if binary {
+            (left, right)
+        } else {
+            (self.textual(left)?, self.textual(right)?)
+        };
         // A string in an expression may grow to 8 Mi characters; only a column is limited to 5000.
         let ty = left.ty.common(right.ty)?;
-        let ty = if ty.is_lob() { ty } else { Type { length: (left.ty.length + right.ty.length).min(8_388_607), ..ty } };
-        Ok(Term::new(format!("({} || {})", left.sql, right.sql), ty, left.nullable || right.nullable))
+        let ty = if ty.is_lob() {
+            ty
+        } else {
+            Type {
+                length: (left.ty.length + right.ty.length).min(8_388_607),
+                ..ty
+            }
+        };
+        Ok(Term::new(
+            format!("({} || {})", left.sql, right.sql),
+            ty,
+            left.nullable || right.nullable,
+        ))
     }
 
     pub(super) fn arithmetic(&mut self, operator: &str, left: Term, right: Term) -> Result<Term> {
         let (left_ty, right_ty) = (left.ty, right.ty);
         let mut operand = |term: Term, other: Type| {
-            let term = if term.ty.kind == Kind::Unknown && other.is_number() { self.cast(term, other)? } else { term };
+            let term = if term.ty.kind == Kind::Unknown && other.is_number() {
+                self.cast(term, other)?
+            } else {
+                term
+            };
             self.numeric(term)
         };
         let (left, right) = (operand(left, right_ty)?, operand(right, left_ty)?);
         let common = left.ty.common(right.ty)?;
         let (a, b) = (left.ty, right.ty);
-        let fixed = |precision: u32, scale: u32| if scale > 38 { Kind::Decimal.into() } else { Type::fixed(precision.min(38), scale) };
+        let fixed = |precision: u32, scale: u32| {
+            if scale > 38 {
+                Kind::Decimal.into()
+            } else {
+                Type::fixed(precision.min(38), scale)
+            }
+        };
         let ty = match operator {
             "/" if common.is_integer() => fixed(a.length + 6, 6),
             "/" if common.is_decimal() => Kind::Decimal.into(),
@@ -148,7 +223,9 @@ impl Translator<'_> {
         let (x, y, pg) = (&left.sql, &right.sql, ty.pg());
         let sql = match operator {
             "/" if ty.kind == Kind::Fixed => format!("trunc({x}::numeric / {y}, 6)"),
-            "/" if ty.is_decimal() => format!("h_floating({x}::numeric * 1.{} / {y}, 34)", "0".repeat(40)),
+            "/" if ty.is_decimal() => {
+                format!("h_floating({x}::numeric * 1.{} / {y}, 34)", "0".repeat(40))
+            }
             "%" if ty.is_float() => format!("mod({x}::numeric, {y}::numeric)::{pg}"),
             "%" => format!("({x}::{pg} % {y}::{pg})"),
             _ => format!("({x}::{pg} {operator} {y}::{pg})"),

@@ -34,7 +34,15 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Verb { Select, Insert, Update, Upsert, Delete, Lock, Other }
+pub enum Verb {
+    Select,
+    Insert,
+    Update,
+    Upsert,
+    Delete,
+    Lock,
+    Other,
+}
 
 #[derive(Clone)]
 pub struct Param {
@@ -102,7 +110,12 @@ pub struct Translator<'a> {
 
 impl Term {
     fn new(sql: String, ty: impl Into<Type>, nullable: bool) -> Self {
-        Self { sql, ty: ty.into(), nullable, origin: Origin::Computed }
+        Self {
+            sql,
+            ty: ty.into(),
+            nullable,
+            origin: Origin::Computed,
+        }
     }
 
     /// A value computed from this one, and NULL only if this one is.
@@ -112,14 +125,26 @@ impl Term {
 
     pub fn constant(value: Value, ty: Type) -> Result<Self> {
         let value = value.convert(ty)?;
-        let literal = value.to_pg().map_or("NULL".into(), |text| crate::text::quote(&text));
-        Ok(Self { sql: format!("{literal}::{}", ty.pg()), ty, nullable: value == Value::Null, origin: Origin::Constant(value) })
+        let literal = value
+            .to_pg()
+            .map_or("NULL".into(), |text| crate::text::quote(&text));
+        Ok(Self {
+            sql: format!("{literal}::{}", ty.pg()),
+            ty,
+            nullable: value == Value::Null,
+            origin: Origin::Constant(value),
+        })
     }
 }
 
 impl Field {
     fn new(name: &str, term: Term) -> Self {
-        Self { name: name.to_owned(), term, base: None, hidden: false }
+        Self {
+            name: name.to_owned(),
+            term,
+            base: None,
+            hidden: false,
+        }
     }
 }
 
@@ -128,27 +153,58 @@ impl Relation {
     fn of_table(key: &Key, table: &Table, alias: Option<&String>, prefix: &str) -> Self {
         let fields = table.columns.iter().map(|column| Field {
             name: column.name.clone(),
-            term: Term::new(format!("{prefix}{}", column.pg()), column.ty, column.nullable),
+            term: Term::new(
+                format!("{prefix}{}", column.pg()),
+                column.ty,
+                column.nullable,
+            ),
             base: Some((key.clone(), column.name.clone())),
             hidden: column.hidden,
         });
-        Self { schema: alias.is_none().then(|| key.0.clone()), name: Some(alias.unwrap_or(&key.1).clone()), fields: fields.collect() }
+        Self {
+            schema: alias.is_none().then(|| key.0.clone()),
+            name: Some(alias.unwrap_or(&key.1).clone()),
+            fields: fields.collect(),
+        }
     }
 }
 
 impl<'a> Translator<'a> {
     pub fn new(catalog: &'a Catalog, user: &str, schema: &str) -> Self {
-        Self { catalog, user: user.to_owned(), schema: schema.to_owned(), params: Vec::new(), views: Vec::new(), scopes: Vec::new(),
-            named_queries: Vec::new(), variables: Vec::new(), images: Vec::new(), aliases: 0, nextval_allowed: false, derived: false,
-            tables: Vec::new(), subject: None, refuse_trigger_lobs: false, uses: BTreeSet::new() }
+        Self {
+            catalog,
+            user: user.to_owned(),
+            schema: schema.to_owned(),
+            params: Vec::new(),
+            views: Vec::new(),
+            scopes: Vec::new(),
+            named_queries: Vec::new(),
+            variables: Vec::new(),
+            images: Vec::new(),
+            aliases: 0,
+            nextval_allowed: false,
+            derived: false,
+            tables: Vec::new(),
+            subject: None,
+            refuse_trigger_lobs: false,
+            uses: BTreeSet::new(),
+        }
     }
 
     pub fn plan(mut self, statement: &Statement, params: usize) -> Result<Plan> {
         if params > 32_767 {
             return fail(589, "too many parameters are set");
         }
-        self.params = vec![Param { ty: Kind::Unknown.into(), sent_as: None, column: None }; params];
-        let (mut columns, mut wait, mut locks, mut command) = (Vec::new(), Wait::Default, true, None);
+        self.params = vec![
+            Param {
+                ty: Kind::Unknown.into(),
+                sent_as: None,
+                column: None
+            };
+            params
+        ];
+        let (mut columns, mut wait, mut locks, mut command) =
+            (Vec::new(), Wait::Default, true, None);
         let (verb, sql) = match statement {
             Statement::Query(query, lock) => {
                 let rows = self.query(query, true)?;
@@ -171,28 +227,59 @@ impl<'a> Translator<'a> {
                 };
                 (verb, self.write(write)?)
             }
-            Statement::Do(block) => (Verb::Other, format!("DO {}", crate::text::quote(&self.block(block, "")?))),
+            Statement::Do(block) => (
+                Verb::Other,
+                format!("DO {}", crate::text::quote(&self.block(block, "")?)),
+            ),
             Statement::Lock(name, mode, how) => {
                 let key = self.key(name);
                 let table = self.catalog.table(&key)?;
-                let writes = |grant: &crate::catalog::Grant| ["INSERT", "UPDATE", "DELETE"].contains(&grant.privilege.as_str());
-                crate::catalog::allowed(self.catalog.holds(&self.user, &key.0, Some(&table.header), writes))?;
+                let writes = |grant: &crate::catalog::Grant| {
+                    ["INSERT", "UPDATE", "DELETE"].contains(&grant.privilege.as_str())
+                };
+                crate::catalog::allowed(self.catalog.holds(
+                    &self.user,
+                    &key.0,
+                    Some(&table.header),
+                    writes,
+                ))?;
                 wait = *how;
-                (Verb::Lock, format!("LOCK TABLE {} IN {mode} MODE{}", table.pg(), wait_clause(wait)))
+                (
+                    Verb::Lock,
+                    format!(
+                        "LOCK TABLE {} IN {mode} MODE{}",
+                        table.pg(),
+                        wait_clause(wait)
+                    ),
+                )
             }
             Statement::Command(given) => {
                 command = Some(given.clone());
                 (Verb::Other, String::new())
             }
         };
-        if self.params.iter().any(|param| param.ty.kind == Kind::Unknown) {
+        if self
+            .params
+            .iter()
+            .any(|param| param.ty.kind == Kind::Unknown)
+        {
             return fail(7, "a parameter in this place");
         }
         let scans = match self.tables[..] {
             [table] if verb == Verb::Select && !self.derived && !locks => Some(table),
             _ => None,
         };
-        Ok(Plan { verb, sql, params: self.params, columns, views: self.views, wait, locks, scans, command })
+        Ok(Plan {
+            verb,
+            sql,
+            params: self.params,
+            columns,
+            views: self.views,
+            wait,
+            locks,
+            scans,
+            command,
+        })
     }
 
     /// A query that is part of a definition, and its columns.
@@ -203,16 +290,28 @@ impl<'a> Translator<'a> {
     }
 
     /// An expression over one row of a table, as a value of `ty`, or else as a condition.
-    pub fn over_table(&mut self, key: &Key, table: &Table, expr: &Expr, ty: Option<Type>) -> Result<String> {
+    pub fn over_table(
+        &mut self,
+        key: &Key,
+        table: &Table,
+        expr: &Expr,
+        ty: Option<Type>,
+    ) -> Result<String> {
         self.scopes = vec![vec![Relation::of_table(key, table, None, "")]];
         match ty {
-            Some(ty) => self.value(expr).and_then(|term| self.assign(term, ty, &key.1)).map(|term| term.sql),
+            Some(ty) => self
+                .value(expr)
+                .and_then(|term| self.assign(term, ty, &key.1))
+                .map(|term| term.sql),
             None => self.condition(expr),
         }
     }
 
     fn key(&self, name: &Name) -> Key {
-        (name.schema.clone().unwrap_or_else(|| self.schema.clone()), name.name.clone())
+        (
+            name.schema.clone().unwrap_or_else(|| self.schema.clone()),
+            name.name.clone(),
+        )
     }
 
     fn alias(&mut self) -> String {

@@ -12,7 +12,11 @@ use std::mem::{replace, take};
 
 impl Relation {
     pub fn answers_to(&self, qualifiers: &[String]) -> bool {
-        qualifiers.iter().rev().zip([&self.name, &self.schema]).all(|(given, own)| own.as_ref() == Some(given))
+        qualifiers
+            .iter()
+            .rev()
+            .zip([&self.name, &self.schema])
+            .all(|(given, own)| own.as_ref() == Some(given))
     }
 }
 
@@ -20,7 +24,12 @@ impl Translator<'_> {
     /// Adds the source's relations to the innermost scope.
     pub(super) fn source(&mut self, source: &Source) -> Result<String> {
         let (sql, relation) = match source {
-            Source::Table { name, alias, partitions, sample } => self.named(name, alias.as_ref(), partitions, *sample)?,
+            Source::Table {
+                name,
+                alias,
+                partitions,
+                sample,
+            } => self.named(name, alias.as_ref(), partitions, *sample)?,
             Source::Derived(query, alias) => {
                 // A derived table cannot see its neighbours.
                 let neighbours = self.scopes.pop();
@@ -29,7 +38,9 @@ impl Translator<'_> {
                 self.derived_table(rows, None, alias.clone())?
             }
             Source::Series(args, alias) => self.series(args, alias.clone())?,
-            Source::Join(join, left, right, on) => return self.join(join, left, right, on.as_ref()),
+            Source::Join(join, left, right, on) => {
+                return self.join(join, left, right, on.as_ref());
+            }
         };
         self.enter(relation);
         Ok(sql)
@@ -41,31 +52,74 @@ impl Translator<'_> {
         }
     }
 
-    fn join(&mut self, join: &str, left: &Source, right: &Source, on: Option<&Expr>) -> Result<String> {
+    fn join(
+        &mut self,
+        join: &str,
+        left: &Source,
+        right: &Source,
+        on: Option<&Expr>,
+    ) -> Result<String> {
         self.derived = true;
         let entered = |this: &Self| this.scopes.last().map_or(0, Vec::len);
         let first = entered(self);
         let left = self.source(left)?;
         let middle = entered(self);
         let right = self.source(right)?;
-        let on = on.map(|on| self.condition(on)).transpose()?.map_or(String::new(), |on| format!(" ON {on}"));
-        for (index, relation) in self.scopes.last_mut().into_iter().flatten().enumerate().skip(first) {
-            if join.starts_with("FULL") || join.starts_with(if index < middle { "RIGHT" } else { "LEFT" }) {
-                relation.fields.iter_mut().for_each(|field| field.term.nullable = true);
+        let on = on
+            .map(|on| self.condition(on))
+            .transpose()?
+            .map_or(String::new(), |on| format!(" ON {on}"));
+        for (index, relation) in self
+            .scopes
+            .last_mut()
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .skip(first)
+        {
+            if join.starts_with("FULL")
+                || join.starts_with(if index < middle { "RIGHT" } else { "LEFT" })
+            {
+                relation
+                    .fields
+                    .iter_mut()
+                    .for_each(|field| field.term.nullable = true);
             }
         }
         Ok(format!("({left} {join} {right}{on})"))
     }
 
-    fn derived_table(&mut self, rows: Rows, schema: Option<String>, name: Option<String>) -> Result<(String, Relation)> {
+    fn derived_table(
+        &mut self,
+        rows: Rows,
+        schema: Option<String>,
+        name: Option<String>,
+    ) -> Result<(String, Relation)> {
         let (rows, alias) = (self.settle_rows(rows)?, self.alias());
-        Ok((format!("({}) {alias}", rows.render()), Relation { schema, name, fields: exported(&rows.fields, &alias) }))
+        Ok((
+            format!("({}) {alias}", rows.render()),
+            Relation {
+                schema,
+                name,
+                fields: exported(&rows.fields, &alias),
+            },
+        ))
     }
 
-    fn named(&mut self, name: &Name, alias: Option<&String>, partitions: &[i64], sample: Option<f64>) -> Result<(String, Relation)> {
+    fn named(
+        &mut self,
+        name: &Name,
+        alias: Option<&String>,
+        partitions: &[i64],
+        sample: Option<f64>,
+    ) -> Result<(String, Relation)> {
         let key = self.key(name);
         let shown = Some(alias.unwrap_or(&name.name).clone());
-        if let Some((_, rows)) = self.named_queries.iter().rfind(|named| name.schema.is_none() && named.0 == name.name) {
+        if let Some((_, rows)) = self
+            .named_queries
+            .iter()
+            .rfind(|named| name.schema.is_none() && named.0 == name.name)
+        {
             return self.derived_table(rows.clone(), None, shown);
         }
         if !self.catalog.tables.contains_key(&key) {
@@ -73,7 +127,8 @@ impl Translator<'_> {
                 return fail(7, "PARTITION and TABLESAMPLE need a table");
             }
             if let Some(view) = self.catalog.views.get(&key) {
-                self.catalog.require(&self.user, "SELECT", &key.0, Some(&view.header))?;
+                self.catalog
+                    .require(&self.user, "SELECT", &key.0, Some(&view.header))?;
                 let rows = self.view(&key, view)?;
                 return self.derived_table(rows, Some(key.0), shown);
             }
@@ -82,16 +137,29 @@ impl Translator<'_> {
             }
         }
         let table = self.catalog.table(&key)?;
-        self.catalog.require(&self.user, "SELECT", &key.0, Some(&table.header))?;
+        self.catalog
+            .require(&self.user, "SELECT", &key.0, Some(&table.header))?;
         if self.subject == Some(table.header.oid) && table.partitioning.is_some() {
             return fail(7, "a trigger cannot read its partitioned subject table");
         }
         self.tables.push(table.header.oid);
         let own = self.alias();
-        let mut sql = format!("{} {own}{}", table.pg(), sample.map_or(String::new(), |percent| format!(" TABLESAMPLE BERNOULLI ({percent})")));
+        let mut sql = format!(
+            "{} {own}{}",
+            table.pg(),
+            sample.map_or(String::new(), |percent| format!(
+                " TABLESAMPLE BERNOULLI ({percent})"
+            ))
+        );
         if !partitions.is_empty() {
-            let conditions = partitions.iter().map(|id| partition::condition(table, *id)).collect::<Result<Vec<_>>>()?;
-            sql = format!("(SELECT * FROM {sql} WHERE {}) {own}", conditions.join(" OR "));
+            let conditions = partitions
+                .iter()
+                .map(|id| partition::condition(table, *id))
+                .collect::<Result<Vec<_>>>()?;
+            sql = format!(
+                "(SELECT * FROM {sql} WHERE {}) {own}",
+                conditions.join(" OR ")
+            );
         }
         let relation = Relation::of_table(&key, table, alias, &format!("{own}."));
         self.uses.insert(key);
@@ -100,11 +168,21 @@ impl Translator<'_> {
 
     /// A view is read with its owner's rights, and is invalid when its query no longer translates.
     pub fn view(&mut self, key: &Key, view: &View) -> Result<Rows> {
-        let outer = (replace(&mut self.user, view.header.owner.clone()), replace(&mut self.schema, view.schema.clone()), take(&mut self.scopes), take(&mut self.named_queries));
+        let outer = (
+            replace(&mut self.user, view.header.owner.clone()),
+            replace(&mut self.schema, view.schema.clone()),
+            take(&mut self.scopes),
+            take(&mut self.named_queries),
+        );
         let rows = self.subquery(&view.query);
         (self.user, self.schema, self.scopes, self.named_queries) = outer;
         self.uses.insert(key.clone());
-        let Some(mut rows) = rows.ok().filter(|rows| rows.fields.len() >= view.columns.len()) else { return fail(391, &key.1) };
+        let Some(mut rows) = rows
+            .ok()
+            .filter(|rows| rows.fields.len() >= view.columns.len())
+        else {
+            return fail(391, &key.1);
+        };
         rows.fields.truncate(view.columns.len());
         for (field, column) in rows.fields.iter_mut().zip(&view.columns) {
             field.name.clone_from(&column.name);
@@ -113,38 +191,93 @@ impl Translator<'_> {
         Ok(rows)
     }
 
-    fn system_view(&mut self, view: &'static sys::View, name: Option<String>) -> Result<(String, Relation)> {
+    fn system_view(
+        &mut self,
+        view: &'static sys::View,
+        name: Option<String>,
+    ) -> Result<(String, Relation)> {
         allowed(view.schema != "SIM" || self.user == SYSTEM)?;
         self.derived = true;
         let schema = Some(view.schema.to_owned());
         let alias = self.alias();
         if view.name == "DUMMY" {
-            let field = Field::new("DUMMY", Term::constant(Value::Text("X".into()), Type::sized(Kind::Varchar, 1))?);
-            return Ok((format!("(SELECT) {alias}"), Relation { schema, name, fields: vec![field] }));
+            let field = Field::new(
+                "DUMMY",
+                Term::constant(Value::Text("X".into()), Type::sized(Kind::Varchar, 1))?,
+            );
+            return Ok((
+                format!("(SELECT) {alias}"),
+                Relation {
+                    schema,
+                    name,
+                    fields: vec![field],
+                },
+            ));
         }
         self.views.push(view);
-        let fields = view.columns().enumerate().map(|(index, (column, ty, counted))| {
-            let sql = if counted {
-                format!("h_count(({alias}.r -> {index} ->> 0)::int8, {alias}.r -> {index} ->> 1)")
-            } else {
-                format!("({alias}.r ->> {index})::{}", ty.pg())
-            };
-            Field { base: Some(((view.schema.into(), view.name.into()), column.into())), ..Field::new(column, Term::new(sql, ty, true)) }
-        });
-        let sql = format!("jsonb_array_elements(${}::jsonb) {alias}(r)", self.params.len() + self.views.len());
-        Ok((sql, Relation { schema, name, fields: fields.collect() }))
+        let fields = view
+            .columns()
+            .enumerate()
+            .map(|(index, (column, ty, counted))| {
+                let sql = if counted {
+                    format!(
+                        "h_count(({alias}.r -> {index} ->> 0)::int8, {alias}.r -> {index} ->> 1)"
+                    )
+                } else {
+                    format!("({alias}.r ->> {index})::{}", ty.pg())
+                };
+                Field {
+                    base: Some(((view.schema.into(), view.name.into()), column.into())),
+                    ..Field::new(column, Term::new(sql, ty, true))
+                }
+            });
+        let sql = format!(
+            "jsonb_array_elements(${}::jsonb) {alias}(r)",
+            self.params.len() + self.views.len()
+        );
+        Ok((
+            sql,
+            Relation {
+                schema,
+                name,
+                fields: fields.collect(),
+            },
+        ))
     }
 
     fn series(&mut self, args: &[Expr], name: Option<String>) -> Result<(String, Relation)> {
-        let [step, start, end] = args else { return fail(316, "SERIES_GENERATE_INTEGER") };
+        let [step, start, end] = args else {
+            return fail(316, "SERIES_GENERATE_INTEGER");
+        };
         let mut integer = |arg| self.value_as(arg, Kind::Integer).map(|term| term.sql);
-        let (step, start, end, alias) = (integer(step)?, integer(start)?, integer(end)?, self.alias());
+        let (step, start, end, alias) =
+            (integer(step)?, integer(start)?, integer(end)?, self.alias());
         self.derived = true;
         let fields = vec![
-            Field::new("GENERATED_PERIOD_START", Term::new(format!("{alias}.n"), Kind::Integer, false)),
-            Field::new("GENERATED_PERIOD_END", Term::new(format!("({alias}.n + {step})"), Kind::Integer, false)),
-            Field::new("ELEMENT_NUMBER", Term::new(format!("(({alias}.n::int8 - {start}) / {step} + 1)"), Kind::BigInt, false)),
+            Field::new(
+                "GENERATED_PERIOD_START",
+                Term::new(format!("{alias}.n"), Kind::Integer, false),
+            ),
+            Field::new(
+                "GENERATED_PERIOD_END",
+                Term::new(format!("({alias}.n + {step})"), Kind::Integer, false),
+            ),
+            Field::new(
+                "ELEMENT_NUMBER",
+                Term::new(
+                    format!("(({alias}.n::int8 - {start}) / {step} + 1)"),
+                    Kind::BigInt,
+                    false,
+                ),
+            ),
         ];
-        Ok((format!("generate_series({start}, {end} - {step}, {step}) {alias}(n)"), Relation { schema: None, name, fields }))
+        Ok((
+            format!("generate_series({start}, {end} - {step}, {step}) {alias}(n)"),
+            Relation {
+                schema: None,
+                name,
+                fields,
+            },
+        ))
     }
 }

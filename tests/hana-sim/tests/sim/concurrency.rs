@@ -1,0 +1,154 @@
+use crate::support::{Sim, outcome, run, wait_for};
+use hdbconnect::Connection;
+use std::thread;
+
+/// An autocommit connection and a transaction, with a table T of the keys 0 to 999.
+fn pair(user: &str) -> (Connection, Connection) {
+    let connection = Sim::shared().new_user(user);
+    run(
+        &connection,
+        "CREATE TABLE T (K INT PRIMARY KEY, V INT DEFAULT 0)
+        INSERT INTO T (K) SELECT GENERATED_PERIOD_START FROM SERIES_GENERATE_INTEGER(1, 0, 1000)",
+    );
+    (connection, Sim::shared().transaction(user))
+}
+
+fn await_running(observer: &Connection, connection: u32) {
+    wait_for(
+        observer,
+        &format!("SELECT CONNECTION_STATUS FROM M_CONNECTIONS WHERE CONNECTION_ID = {connection}"),
+        "RUNNING",
+    );
+}
+
+#[test]
+fn a_failed_statement_or_a_savepoint_undoes_only_its_own_work() {
+    let (other, transaction) = pair("PARTLY");
+    run(
+        &transaction,
+        "DELETE FROM T WHERE K > 1\nSAVEPOINT P\nDELETE FROM T\nROLLBACK TO SAVEPOINT P",
+    );
+    assert_eq!(outcome(&transaction, "UPDATE T SET K = 0"), "error 301");
+    assert_eq!(outcome(&other, "SELECT COUNT(*) FROM T"), "1000");
+    assert_eq!(
+        outcome(
+            &other,
+            "SELECT COUNT(*) FROM M_TRANSACTIONS WHERE UPDATE_TRANSACTION_ID > 0"
+        ),
+        "1"
+    );
+    transaction.commit().unwrap();
+    assert_eq!(outcome(&other, "SELECT K FROM T ORDER BY K"), "0; 1");
+}
+
+#[test]
+fn repeatable_read_keeps_its_snapshot_and_loses_a_write_conflict() {
+    let (other, transaction) = pair("SNAPSHOTS");
+    run(
+        &transaction,
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ\nDELETE FROM T WHERE K = 5",
+    );
+    run(&other, "UPDATE T SET V = 1 WHERE K = 0");
+    assert_eq!(
+        outcome(&transaction, "SELECT SUM(V), COUNT(*) FROM T"),
+        "0, 999"
+    );
+    assert_eq!(
+        outcome(&transaction, "UPDATE T SET V = 2 WHERE K = 0"),
+        "error 138"
+    );
+    assert_eq!(
+        outcome(&transaction, "SELECT SUM(V), COUNT(*) FROM T"),
+        "1, 1000"
+    );
+}
+
+#[test]
+fn a_lock_timeout_rolls_back_unless_it_is_of_lock_table() {
+    let (waiter, holder) = pair("TIMEOUTS");
+    run(&holder, "SELECT * FROM T WHERE K = 0 FOR UPDATE");
+    waiter.set_auto_commit(false).unwrap();
+    run(
+        &waiter,
+        "SET TRANSACTION LOCK WAIT TIMEOUT 20\nDELETE FROM T WHERE K = 1",
+    );
+    assert_eq!(
+        outcome(&waiter, "LOCK TABLE T IN EXCLUSIVE MODE NOWAIT"),
+        "error 146"
+    );
+    assert_eq!(
+        outcome(&waiter, "LOCK TABLE T IN EXCLUSIVE MODE"),
+        "error 131"
+    );
+    assert_eq!(outcome(&waiter, "SELECT COUNT(*) FROM T"), "999");
+    assert_eq!(outcome(&waiter, "DELETE FROM T WHERE K = 0"), "error 131");
+    assert_eq!(outcome(&waiter, "SELECT COUNT(*) FROM T"), "1000");
+    assert_eq!(outcome(&waiter, "DELETE FROM T WHERE K = 0"), "error 131");
+}
+
+#[test]
+fn a_trigger_waits_for_open_writers() {
+    let (installer, writer) = pair("BARRIER");
+    run(&writer, "DELETE FROM T WHERE K = 0");
+    run(&installer, "SET TRANSACTION LOCK WAIT TIMEOUT 500");
+    let create = "CREATE TRIGGER G AFTER INSERT ON T BEGIN END";
+    assert_eq!(outcome(&installer, create), "error 131");
+    writer.commit().unwrap();
+    run(&installer, "SET TRANSACTION LOCK WAIT TIMEOUT 60000");
+    run(&installer, create);
+}
+
+#[test]
+fn no_definition_waits_for_a_reader() {
+    let (other, reader) = pair("READERS");
+    run(
+        &other,
+        "CREATE TRIGGER G AFTER INSERT ON T BEGIN SIGNAL SQL_ERROR_CODE 10001; END",
+    );
+    assert_eq!(
+        outcome(&other, "INSERT INTO T (K) VALUES (-1)"),
+        "error 10001"
+    );
+    let rows = reader.query("SELECT K FROM T").unwrap();
+    run(
+        &other,
+        "SET TRANSACTION LOCK WAIT TIMEOUT 60000\nDROP TRIGGER G\nINSERT INTO T (K) VALUES (-1)\nTRUNCATE TABLE T\nALTER TABLE T ADD (W INT)\nDROP TABLE T",
+    );
+    assert_eq!(rows.map(Result::unwrap).count(), 1000);
+}
+
+#[test]
+fn a_cursor_outlives_other_statements_and_commits() {
+    let (connection, _) = pair("CURSORS");
+    let rows = connection.query("SELECT K FROM T").unwrap();
+    assert_eq!(
+        outcome(&connection, "INSERT INTO T (K) VALUES (1)"),
+        "error 301"
+    );
+    run(&connection, "DELETE FROM T");
+    assert_eq!(rows.map(Result::unwrap).count(), 1000);
+}
+
+#[test]
+fn cancelling_or_cutting_ends_a_blocked_statement() {
+    let (observer, holder) = pair("CANCELS");
+    run(&holder, "DELETE FROM T WHERE K = 0");
+    for (verb, expected) in [("CANCEL", "error 139"), ("DISCONNECT", "cut")] {
+        let victim = Sim::shared().transaction("CANCELS");
+        let id = victim.id().unwrap();
+        run(&victim, "DELETE FROM T WHERE K = 1");
+        let blocked = thread::spawn(move || outcome(&victim, "DELETE FROM T WHERE K = 0"));
+        await_running(&observer, id);
+        let user = if verb == "CANCEL" {
+            "CANCELS"
+        } else {
+            "SYSTEM"
+        };
+        run(
+            &Sim::shared().connect(user),
+            &format!("ALTER SYSTEM {verb} SESSION '{id}'"),
+        );
+        assert_eq!(blocked.join().unwrap(), expected);
+        assert_eq!(outcome(&observer, "UPDATE T SET V = 1 WHERE K = 1"), "1");
+    }
+}
