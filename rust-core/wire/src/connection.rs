@@ -77,7 +77,8 @@ impl Connection {
             let request = self.command(Message::ExecuteDirect, sql);
             self.call(request.committing(self.auto_commit))?;
         } else {
-            self.run(sql, values, self.auto_commit)?;
+            let data = self.bind(sql, values)?;
+            self.run(sql, &data, self.auto_commit)?;
         }
         let counts = self.buffer.reply().find(PartKind::RowsAffected)?;
         let count = counts.map(|part| Input(part.data).i32()).transpose()?;
@@ -85,17 +86,19 @@ impl Connection {
     }
 
     pub fn query(&mut self, sql: &str, values: &[Value], fetch: Fetch) -> Result<Rows<'_>> {
+        let data = self.bind(sql, values)?;
         let no_rows = Error::Protocol("the statement returns no rows");
         let mut plan = self.prepare(sql)?.plan.clone().ok_or(no_rows)?;
         // A LOB's locator lives only as long as its transaction.
         let commit_at_end = self.auto_commit && plan.has_lobs();
-        self.run(sql, values, self.auto_commit && !commit_at_end)?;
+        let commit = self.auto_commit && !commit_at_end;
+        self.run(sql, &data, commit)?;
         // The server describes the result again when the table has changed under the statement.
         if let Some(part) = self.buffer.reply().find(PartKind::ResultSetMetadata)? {
             plan = Arc::new(Plan::new(metadata::columns(part)?)?);
             self.prepare(sql)?.plan = Some(plan.clone());
         }
-        Rows::open(self, plan, fetch, commit_at_end)
+        Rows::open(self, plan, fetch, commit, commit_at_end)
     }
 
     pub(crate) fn call(&mut self, request: Request) -> Result<()> {
@@ -110,17 +113,24 @@ impl Connection {
         }
     }
 
-    fn run(&mut self, sql: &str, values: &[Value], commit: bool) -> Result<()> {
+    fn bind(&mut self, sql: &str, values: &[Value]) -> Result<Vec<u8>> {
+        let was_cached = self.statements.contains_key(sql);
+        match parameter::encode(&self.prepare(sql)?.parameters, values) {
+            // A column may have been widened since.
+            Err(_) if was_cached => self.forget(sql).and_then(|()| self.bind(sql, values)),
+            encoded => encoded,
+        }
+    }
+
+    fn run(&mut self, sql: &str, parameters: &[u8], commit: bool) -> Result<()> {
         let statement = self.prepare(sql)?;
         let mut request = Request::new(Message::Execute).committing(commit).part(
             PartKind::StatementId,
             1,
             &statement.id,
         );
-        let mut data = Vec::new();
-        parameter::encode(&statement.parameters, values, &mut data)?;
-        if !values.is_empty() {
-            request = request.part(PartKind::Parameters, 1, &data);
+        if !parameters.is_empty() {
+            request = request.part(PartKind::Parameters, 1, parameters);
         }
         self.call(request).inspect_err(|_| {
             // The statement may be stale. The first error is the one worth reporting.

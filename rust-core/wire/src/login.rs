@@ -92,12 +92,15 @@ pub fn login(settings: &Settings, interrupter: &Interrupter) -> Result<(Socket, 
     getrandom::fill(&mut nonce).map_err(|_| Error::Login("the system has no random numbers"))?;
     let mut challenged = Err(Error::Login("no host is given"));
     for address in &settings.addresses {
-        challenged = challenge(address.clone(), settings, interrupter, &nonce);
-        if matches!(
-            challenged,
-            Ok(_) | Err(Error::Interrupted | Error::Server { code: 10, .. })
-        ) {
-            break;
+        match challenge(address, settings, interrupter, &nonce) {
+            last @ (Ok(_) | Err(Error::Interrupted | Error::Server { code: 10, .. })) => {
+                challenged = last;
+                break;
+            }
+            // What one host answered says more than that a standby is down.
+            Err(Error::Connect { .. } | Error::TimedOut)
+                if matches!(challenged, Err(Error::Tls { .. } | Error::Server { .. })) => {}
+            failure => challenged = failure,
         }
     }
     let (mut socket, method, offer) = challenged?;
@@ -137,21 +140,22 @@ pub fn login(settings: &Settings, interrupter: &Interrupter) -> Result<(Socket, 
 
 /// Follows redirects up to the server's login method and its offer.
 fn challenge(
-    mut address: Address,
+    listed: &Address,
     settings: &Settings,
     interrupter: &Interrupter,
     nonce: &[u8],
 ) -> Result<(Socket, Vec<u8>, Vec<u8>)> {
     let mut buffer = Buffer::default();
-    let mut database = settings.database.clone();
+    let (mut address, mut database) = (listed.clone(), settings.database.clone());
+    let mut redirected = false;
     for _ in 0..=MAX_REDIRECTS {
-        let mut socket = Socket::open(&address, settings, interrupter)?;
+        let mut socket = Socket::open(&address, &listed.host, settings, interrupter)?;
         if let Some(name) = database.take() {
             let request = Request::new(Message::DbConnectInfo)
                 .options(PartKind::DbConnectInfo, &[(1, Setting::Text(name))]);
             let reply = socket.exchange(request, &mut buffer)?;
             if let Some(target) = redirect(reply.find(PartKind::DbConnectInfo)?)? {
-                address = target;
+                (address, redirected) = (target, true);
                 continue;
             }
         }
@@ -161,11 +165,13 @@ fn challenge(
             (3, Setting::Text(settings.application.clone())),
         ];
         let methods = join(&[&to_cesu8(&settings.user), PBKDF2, nonce, SCRAM, nonce]);
-        let request = Request::new(Message::Authenticate)
+        let mut request = Request::new(Message::Authenticate)
             .options(PartKind::ClientContext, &context)
-            .part(PartKind::Authentication, 1, &methods)
-            // An empty lookup tells HANA Cloud that this client follows redirects.
-            .options(PartKind::DbConnectInfo, &[]);
+            .part(PartKind::Authentication, 1, &methods);
+        if !redirected {
+            // An empty lookup asks HANA Cloud for a redirect.
+            request = request.options(PartKind::DbConnectInfo, &[]);
+        }
         socket.send(request)?;
         // A redirect may come with an error beside it.
         let refusal = match socket.receive(&mut buffer) {
@@ -174,7 +180,7 @@ fn challenge(
             Err(error) => return Err(error),
         };
         if let Some(target) = redirect(buffer.reply().find(PartKind::DbConnectInfo)?)? {
-            address = target;
+            (address, redirected) = (target, true);
             continue;
         }
         refusal.map_or(Ok(()), Err)?;

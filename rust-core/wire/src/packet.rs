@@ -49,7 +49,8 @@ pub enum PartKind {
 
 pub struct Request {
     bytes: Vec<u8>,
-    parts: i16,
+    /// Where each part starts.
+    parts: Vec<usize>,
 }
 
 impl Request {
@@ -59,21 +60,29 @@ impl Request {
         bytes[MESSAGE_HEADER + 10] = 1; // numbered 1,
         bytes[MESSAGE_HEADER + 12] = 1; // of the request kind.
         bytes[MESSAGE_HEADER + 13] = message as u8;
-        Self { bytes, parts: 0 }
+        if matches!(
+            message,
+            Message::Prepare | Message::Execute | Message::ExecuteDirect
+        ) {
+            bytes[MESSAGE_HEADER + 15] = HOLD_CURSORS_OVER_COMMIT;
+        }
+        Self {
+            bytes,
+            parts: Vec::new(),
+        }
     }
 
     /// Commits once the request is done, and leaves its cursor open.
     pub fn committing(mut self, commit: bool) -> Self {
         self.bytes[MESSAGE_HEADER + 14] = commit.into();
-        self.bytes[MESSAGE_HEADER + 15] = HOLD_CURSORS_OVER_COMMIT * u8::from(commit);
         self
     }
 
     pub fn part(mut self, kind: PartKind, count: i16, data: &[u8]) -> Self {
-        self.parts += 1;
+        self.parts.push(self.bytes.len());
         self.bytes.extend([kind as u8, 0]);
         self.bytes.extend(count.to_le_bytes());
-        for field in [0, data.len(), data.len().next_multiple_of(8)] {
+        for field in [0, data.len(), 0] {
             self.bytes.extend((field as u32).to_le_bytes());
         }
         self.bytes.extend(data);
@@ -108,7 +117,13 @@ impl Request {
         for at in [12, 16, MESSAGE_HEADER] {
             self.bytes[at..at + 4].copy_from_slice(&length);
         }
-        self.bytes[MESSAGE_HEADER + 8..][..2].copy_from_slice(&self.parts.to_le_bytes());
+        self.bytes[MESSAGE_HEADER + 8..][..2]
+            .copy_from_slice(&(self.parts.len() as u16).to_le_bytes());
+        for start in self.parts {
+            // A part's size is the room from its start to the message's end.
+            let room = (self.bytes.len() - start) as u32;
+            self.bytes[start + 12..][..4].copy_from_slice(&room.to_le_bytes());
+        }
         self.bytes
     }
 }

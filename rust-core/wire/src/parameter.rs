@@ -8,14 +8,15 @@ use crate::{
     text::to_cesu8,
 };
 
-pub fn encode(declared: &[Parameter], values: &[Value], out: &mut Vec<u8>) -> Result<()> {
+pub fn encode(declared: &[Parameter], values: &[Value]) -> Result<Vec<u8>> {
     if declared.len() != values.len() {
         return Err(Error::Parameter(declared.len().min(values.len()) + 1));
     }
+    let mut out = Vec::new();
     for (index, (declared, value)) in declared.iter().zip(values).enumerate() {
-        put(*declared, value, out).ok_or(Error::Parameter(index + 1))?;
+        put(*declared, value, &mut out).ok_or(Error::Parameter(index + 1))?;
     }
-    Ok(())
+    Ok(out)
 }
 
 fn put(Parameter { code, scale }: Parameter, value: &Value, out: &mut Vec<u8>) -> Option<()> {
@@ -28,6 +29,10 @@ fn put(Parameter { code, scale }: Parameter, value: &Value, out: &mut Vec<u8>) -
         (Value::Null, LONGDATE | SECONDDATE) => typed(TIMESTAMP | 0x80, &[]),
         (Value::Null, DAYDATE) => typed(DATE | 0x80, &[]),
         (Value::Null, SECONDTIME) => typed(TIME | 0x80, &[]),
+        // These describe a parameter, but no client sends them.
+        (Value::Null, SMALLDECIMAL) => typed(DECIMAL | 0x80, &[]),
+        (Value::Null, TEXT | BINTEXT | BLOCATOR | NLOCATOR) => typed(NCLOB | 0x80, &[]),
+        (Value::Null, ST_GEOMETRY | ST_POINT | REAL_VECTOR) => typed(BINARY | 0x80, &[]),
         (Value::Null, _) => typed(code | 0x80, &[]),
         (Value::Empty, LONGDATE | SECONDDATE) => typed(code, &[0; 8]),
         (Value::Empty, DAYDATE | SECONDTIME) => typed(code, &[0; 4]),

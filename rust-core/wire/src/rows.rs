@@ -45,6 +45,8 @@ pub struct Rows<'a> {
     rows_left: usize,
     attributes: u8,
     in_flight: bool,
+    /// As node-hdb does under auto-commit, so that no fetch leaves a transaction open.
+    commit_each: bool,
     commit_at_end: bool,
 }
 
@@ -53,6 +55,7 @@ impl<'a> Rows<'a> {
         connection: &'a mut Connection,
         plan: Arc<Plan>,
         fetch: Fetch,
+        commit_each: bool,
         commit_at_end: bool,
     ) -> Result<Self> {
         let id = Input(connection.buffer.reply().get(PartKind::ResultSetId)?.data).array()?;
@@ -67,6 +70,7 @@ impl<'a> Rows<'a> {
             rows_left: 0,
             attributes: 0,
             in_flight: false,
+            commit_each,
             commit_at_end,
         };
         if rows
@@ -140,6 +144,7 @@ impl<'a> Rows<'a> {
             return Ok(());
         }
         let request = Request::new(Message::FetchNext)
+            .committing(self.commit_each)
             .part(PartKind::ResultSetId, 1, &self.id)
             .part(PartKind::FetchSize, 1, &self.fetch_rows.to_le_bytes());
         self.connection.socket.send(request)

@@ -15,7 +15,7 @@ use crate::{
     packet::{MESSAGE_HEADER, Reply, Request, SEGMENT_HEADER},
 };
 
-const GREETING: [u8; 14] = [255, 255, 255, 255, 4, 0, 20, 4, 0, 1, 0, 1, 1, 1];
+const GREETING: [u8; 14] = [255, 255, 255, 255, 4, 20, 0, 4, 1, 0, 0, 1, 1, 1];
 const MAX_REPLY_BYTES: usize = 512 << 20;
 /// The buffer grows by this much at most before the bytes really arrive.
 const GROWTH_BYTES: usize = 1 << 20;
@@ -88,7 +88,13 @@ impl Buffer {
 }
 
 impl Socket {
-    pub fn open(address: &Address, settings: &Settings, interrupter: &Interrupter) -> Result<Self> {
+    /// `listed` is the host that the user named, which may have sent us on to `address`.
+    pub fn open(
+        address: &Address,
+        listed: &str,
+        settings: &Settings,
+        interrupter: &Interrupter,
+    ) -> Result<Self> {
         let explain = |error| match interrupter.is_interrupted() {
             true => Error::Interrupted,
             false => error,
@@ -100,7 +106,7 @@ impl Socket {
             })
         })?;
         let mut stream: Box<dyn Stream> = match &settings.tls {
-            Some(tls) => Box::new(tls.handshake(address, stream).map_err(explain)?),
+            Some(tls) => Box::new(tls.handshake(address, listed, stream).map_err(explain)?),
             None => Box::new(stream),
         };
         let mut answer = [0; 8];

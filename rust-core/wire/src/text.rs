@@ -63,6 +63,21 @@ pub fn utf16_units(raw: &[u8]) -> usize {
     raw.iter().map(units).sum()
 }
 
+/// A LOB's piece without a character that its end cuts off. The next piece is then asked from there.
+pub fn whole_characters(raw: &[u8]) -> &[u8] {
+    let whole = match raw {
+        [whole @ .., 0xc0..=0xff]
+        | [whole @ .., 0xe0..=0xff, _]
+        | [whole @ .., 0xf0..=0xff, _, _] => whole,
+        whole => whole,
+    };
+    match whole {
+        [] | [0xed, 0xa0..=0xaf, _] => raw,
+        [before @ .., 0xed, 0xa0..=0xaf, _] => before,
+        whole => whole,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -75,6 +90,17 @@ mod tests {
             assert!(!append_utf8(&raw, &mut out));
             assert_eq!(out, text.as_bytes());
             assert_eq!(utf16_units(&raw), text.encode_utf16().count());
+        }
+    }
+
+    #[test]
+    fn a_piece_ends_between_characters() {
+        let text = "aö€😀b";
+        let raw = to_cesu8(text);
+        let ends = [1, 3, 6, 12, 13];
+        for cut in 1..=raw.len() {
+            let expected = ends.into_iter().rfind(|end| *end <= cut);
+            assert_eq!(Some(whole_characters(&raw[..cut]).len()), expected);
         }
     }
 

@@ -65,6 +65,7 @@ impl Tls {
     pub(crate) fn handshake(
         &self,
         address: &Address,
+        listed_host: &str,
         mut tcp: TcpStream,
     ) -> Result<StreamOwned<ClientConnection, TcpStream>> {
         let fail = |problem| Error::Tls {
@@ -78,6 +79,9 @@ impl Tls {
         let provider = Arc::new(crypto::ring::default_provider());
         let verifier = Arc::new(Verifier {
             tls: self.clone(),
+            other_name: ServerName::try_from(listed_host.to_owned())
+                .ok()
+                .filter(|_| self.server_name.is_none()),
             algorithms: provider.signature_verification_algorithms,
             refused: OnceLock::new(),
         });
@@ -95,7 +99,10 @@ impl Tls {
             if let Err(error) = session.complete_io(&mut tcp) {
                 return Err(match verifier.refused.get() {
                     Some((cause, fingerprint)) => fail(self.problem(cause, *fingerprint)),
-                    None => handshake(&error),
+                    None => match Error::from(error) {
+                        Error::Lost(error) => handshake(&error),
+                        timeout => timeout,
+                    },
                 });
             }
         }
@@ -122,6 +129,8 @@ impl Tls {
 #[derive(Debug)]
 struct Verifier {
     tls: Tls,
+    /// A tenant's address is often an internal one, which its certificate does not name.
+    other_name: Option<ServerName<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
     refused: OnceLock<(rustls::Error, [u8; 32])>,
 }
@@ -152,7 +161,11 @@ impl Verifier {
                 if self.tls.listed.iter().any(|listed| listed == own) => {}
             verdict => verdict?,
         }
-        verify_server_name(&parsed, name)
+        verify_server_name(&parsed, name).or_else(|error| {
+            self.other_name
+                .as_ref()
+                .map_or(Err(error), |other| verify_server_name(&parsed, other))
+        })
     }
 }
 

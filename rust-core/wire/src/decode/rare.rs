@@ -132,6 +132,9 @@ fn lob(
     let (mut piece, mut last) = (input.take(length)?, options & WHOLE_LOB != 0);
     let (start, mut offset) = (out.len(), 0);
     loop {
+        if utf16 && !last {
+            piece = text::whole_characters(piece);
+        }
         if declared > MAX_LOB_BYTES as i64 || out.len() - start + piece.len() > MAX_LOB_BYTES {
             return Err(unreadable(format!(
                 "holds a value above the limit of {} MiB",
