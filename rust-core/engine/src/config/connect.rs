@@ -1,6 +1,11 @@
 //! The options that say how to reach HANA.
 
-use std::{net::IpAddr, time::Duration};
+use std::{
+    fs::File,
+    io::{self, Read},
+    net::IpAddr,
+    time::Duration,
+};
 
 use hana_wire::{Address, Password, Settings, Tls, Trust};
 
@@ -9,6 +14,8 @@ use super::{
     url::{self, Host},
 };
 use crate::{Error, Result, names, refuse};
+
+const PASSWORD_FILE_BYTES: u64 = 4096;
 
 #[derive(Clone, Debug)]
 pub struct Connect {
@@ -58,6 +65,9 @@ impl Connect {
             }
         }
         let (trust, server_name) = (trust(options, &hosts)?, options.text("tls.server-name")?);
+        if uses_odbc {
+            check_odbc(options, &hosts)?;
+        }
         let odbc = uses_odbc.then_some(Odbc {
             driver: options.text("odbc.driver")?,
             dsn: options.text("odbc.dsn")?,
@@ -118,6 +128,19 @@ impl Connect {
                 .unwrap_or(Duration::from_secs(60)),
         })
     }
+}
+
+fn check_odbc(options: &Options, hosts: &[Host]) -> Result<()> {
+    if options.has("odbc.dsn") && options.has("odbc.driver") {
+        refuse!(
+            "Give only one of 'odbc.dsn' and 'odbc.driver': a data source names its own driver."
+        );
+    } else if options.has("odbc.user-store-key") && !hosts.is_empty() {
+        refuse!("'odbc.user-store-key' names its own hosts. Remove 'hostname' or 'url'.");
+    } else if hosts.is_empty() {
+        options.forbid(&["port", "instance-number"], "'hostname'")?;
+    }
+    options.forbid(&["tls.fingerprint"], "'transport' = 'native'")
 }
 
 /// HANA's rule for the names of users and tenants: upper case, unless quoted.
@@ -190,9 +213,12 @@ fn password(options: &Options) -> Result<Option<String>> {
             Error::stop("Option 'password.env' names a variable that is not set. Set it for the JobManager and every TaskManager.")
         })?,
         (None, None, Some(path)) => {
-            let text = std::fs::read_to_string(path).map_err(|error| {
+            let text = File::open(path).and_then(|file| io::read_to_string(file.take(PASSWORD_FILE_BYTES))).map_err(|error| {
                 Error::stop(format!("Option 'password.file' cannot be read: {error}. Every Flink process needs it, as UTF-8 text."))
             })?;
+            if text.len() as u64 == PASSWORD_FILE_BYTES {
+                refuse!("Option 'password.file' names a file of 4 KiB or more. It must hold the password alone.");
+            }
             text.trim_start_matches('\u{feff}').trim().to_owned()
         }
         _ => refuse!("Give only one of 'password', 'password.env' and 'password.file'."),

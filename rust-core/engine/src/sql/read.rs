@@ -20,11 +20,13 @@ pub(super) fn readable(alias: Alias, column: &Column) -> Sql {
         Family::Real if alias != TABLE => "CAST({value} AS REAL) AS {name}",
         _ => "{value}",
     };
-    sql!(
+    let mut read = sql!(
         template,
         value = alias.column(&column.name),
         name = quote(&column.name)
-    )
+    );
+    read.reads.push((column.clone(), alias == LOG));
+    read
 }
 
 pub(super) fn fetched(alias: Alias, layout: &Layout) -> Sql {

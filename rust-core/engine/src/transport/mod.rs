@@ -1,10 +1,11 @@
 //! The two ways to HANA, behind one trait.
 
 mod native;
+mod odbc;
 
 pub use hana_wire::{Batch, Fetch};
 
-use crate::{Result, Stop, config::Connect, refuse, sql::Sql};
+use crate::{Class, Error, Result, Stop, config::Connect, sql::Sql};
 
 /// Whether to read on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,8 +36,22 @@ pub trait Transport: Send {
 
 /// Logs in once. `stop` interrupts this and every later call.
 pub fn open(connect: &Connect, stop: &Stop) -> Result<Box<dyn Transport>> {
-    match connect.odbc {
+    match &connect.odbc {
         None => Ok(Box::new(native::Native::open(connect, stop)?)),
-        Some(_) => refuse!("'transport' = 'odbc' is not built yet."),
+        Some(odbc) => Ok(Box::new(odbc::Odbc::open(connect, odbc, stop)?)),
     }
+}
+
+fn timed_out(connect: &Connect) -> Error {
+    let (class, advice) = match connect.query_timeout {
+        Some(_) => (
+            Class::Restart,
+            "Raise 'query.timeout', or lower 'scan.incremental.snapshot.chunk.size'.",
+        ),
+        None => (
+            Class::BackOff,
+            "If it is only slow, raise 'socket.timeout'.",
+        ),
+    };
+    Error::new(class, format!("HANA did not answer in time. {advice}"))
 }

@@ -147,14 +147,7 @@ fn explain(error: hana_wire::Error, connect: &Connect) -> Error {
     let (class, advice) = match &error {
         Server { code, text } => return Error::server(*code, text),
         Interrupted => return Error::interrupted(),
-        TimedOut if connect.query_timeout.is_some() => (
-            Class::Restart,
-            "Raise 'query.timeout', or lower 'scan.incremental.snapshot.chunk.size'.".to_owned(),
-        ),
-        TimedOut => (
-            Class::BackOff,
-            "If it is only slow, raise 'socket.timeout'.".to_owned(),
-        ),
+        TimedOut => return super::timed_out(connect),
         Connect { .. } => (
             Class::BackOff,
             "Check 'hostname' and 'port', and that HANA is running and can be reached.".to_owned(),
