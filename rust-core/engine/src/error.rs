@@ -38,6 +38,7 @@ pub mod code {
     pub const TABLE_EXISTS: i32 = 288;
     pub const DUPLICATE_KEY: i32 = 301;
     pub const NO_SUCH_SEQUENCE: i32 = 313;
+    pub const NO_SUCH_SCHEMA: i32 = 362;
     pub const NO_SUCH_TRIGGER: i32 = 445;
 }
 

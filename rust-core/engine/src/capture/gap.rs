@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use super::{COLUMN_PREFIX, Phase, Record, Storage, key_digest, seal};
+use super::{COLUMN_PREFIX, Phase, Record, Standing, Storage, key_digest, seal};
 use crate::{
     Class, Error, Result,
     catalog::{self, Column, Name, Table},
@@ -117,6 +117,11 @@ pub fn error(table: &Name, cause: &str) -> Error {
         Class::Gap,
         format!("Changes of {table} may have been missed: {cause}. {repair}"),
     )
+}
+
+/// Whether HANA says that a table of ours, or its whole schema, is gone.
+pub fn is_missing(error: &Error) -> bool {
+    matches!(error.code, Some(code::NO_SUCH_TABLE | code::NO_SUCH_SCHEMA))
 }
 
 /// The first of `columns` that the table no longer has in a type of the same family.
@@ -238,8 +243,7 @@ impl Survey {
             })
     }
 
-    /// Like [`Survey::flaw`], and writes down what it finds. A broken capture loses its triggers,
-    /// since an invalid one fails the application's writes and the others fill a log that nobody reads.
+    /// Like [`Survey::flaw`], and writes down what it finds.
     pub fn judge(&self, session: &mut Session, record: &Record) -> Result<Option<Cause>> {
         let flaw = self.flaw(record);
         match &flaw {
@@ -260,16 +264,7 @@ impl Survey {
                     &record.capture,
                     &cause.to_string(),
                 ))?;
-                for statement in sql::install::drop_triggers(&record.capture) {
-                    if let Err(error) = session.execute_unless(&[code::NO_SUCH_TRIGGER], &statement)
-                    {
-                        tracing::warn!(
-                            "Run `hana-cdc uninstall` for {}, whose capture is broken: {error}",
-                            record.table
-                        );
-                        break;
-                    }
-                }
+                disarm_broken(session, &record.capture.schema)?;
             }
         }
         Ok(flaw)
@@ -283,6 +278,25 @@ impl Survey {
         };
         spec::digest(record.capture.triggers().iter().filter_map(identity))
     }
+}
+
+/// Drops the triggers that broken captures still have: an invalid one fails the application's
+/// writes, and the others fill a log that nobody reads.
+pub fn disarm_broken(session: &mut Session, schema: &str) -> Result<()> {
+    let mut broken = Standing::all(session, schema)?.records;
+    broken.retain(|record| record.phase == Phase::Broken);
+    for record in broken {
+        let dropped = sql::install::drop_triggers(&record.capture)
+            .iter()
+            .try_for_each(|statement| session.execute_unless(&[code::NO_SUCH_TRIGGER], statement));
+        if let Err(error) = dropped {
+            tracing::warn!(
+                "Run `hana-cdc uninstall` for {}, whose capture is broken: {error}",
+                record.table
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The storage of each column table among the records.

@@ -11,7 +11,7 @@ use std::{
 
 use super::{
     Blueprint, COLUMN_PREFIX, Capture, Phase, Record, SlotRecord, Standing,
-    gap::Survey,
+    gap::{self, Survey},
     schema::{INSTALL_PRIVILEGES, Schema},
 };
 use crate::{
@@ -55,6 +55,7 @@ pub fn ensure(
     }
     exclusively(session, schema, |session| {
         sweep(session, schema)?;
+        gap::disarm_broken(session, &schema.name)?;
         let found = find(session, schema, mode, wants)?;
         let mut planner = Planner::new(session, schema)?;
         let mut blueprints = Vec::new();

@@ -94,10 +94,10 @@ fn seal(session: &mut Session, captures: &[&Capture], budget: i64) -> Result<(Ma
         }
         if moves > 0 && capture.mode == Mode::Rows {
             session.execute(&sql::log::order_arrivals(capture, mark.epoch))?;
-            if !session
+            let unmarked = !session
                 .rows(&sql::log::unmarked_moves(capture, mark.epoch))?
-                .is_empty()
-            {
+                .is_empty();
+            if unmarked && session.rows(&sql::log::early_markers(capture))?.is_empty() {
                 session.execute(&sql::records::note_gap(
                     capture,
                     mark.epoch,

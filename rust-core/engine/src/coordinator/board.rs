@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    Error, Metrics, Result,
+    Class, Error, Metrics, Result,
     config::Mode,
     lane::Lane,
     metrics::now_millis,
@@ -105,6 +105,12 @@ impl Board {
 
     pub fn fail(&mut self, error: Error) {
         self.failure.get_or_insert(error);
+    }
+
+    pub fn has_gap(&self) -> bool {
+        self.failure
+            .as_ref()
+            .is_some_and(|failure| failure.class == Class::Gap)
     }
 
     pub fn join(&mut self, subtask: usize) {

@@ -315,10 +315,9 @@ pub fn diagnose(
         false,
     ) {
         Err(gap) if gap.class == Class::Gap => gap,
-        Err(Error {
-            code: Some(crate::error::code::NO_SUCH_TABLE),
-            ..
-        }) => gap::error(&watched[0].state.table.name, &Cause::Removed.to_string()),
+        Err(missing) if gap::is_missing(&missing) => {
+            gap::error(&watched[0].state.table.name, &Cause::Removed.to_string())
+        }
         _ => error,
     }
 }

@@ -15,7 +15,7 @@ use self::board::Board;
 pub use self::board::Order;
 use crate::{
     Class, Config, Metrics, Result, Spec, Stop,
-    capture::Slot,
+    capture::{Slot, gap},
     config::Mode,
     error::catch_panic,
     refuse,
@@ -24,7 +24,7 @@ use crate::{
     stop::{Signal, Threads},
 };
 
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
+const LEAVING_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Coordinator {
     shared: Arc<Shared>,
@@ -77,7 +77,11 @@ impl Coordinator {
         threads.spawn("hana-cdc-sealer", move || {
             let mut slot = None;
             own.guard(|| own.run(&mut slot));
-            own.release(slot);
+            if let Err(error) = catch_panic(|| own.leave(slot)) {
+                tracing::info!(
+                    "The slot's name may stay taken until its heartbeat is overdue: {error}"
+                );
+            }
         })?;
         Ok(Self { shared, threads })
     }
@@ -185,18 +189,21 @@ impl Shared {
         })
     }
 
-    fn release(&self, slot: Option<Slot>) {
-        let Some(slot) = slot else { return };
-        let (floor, checkpointed) = {
-            let board = self.board.lock();
-            (board.state.floor.unwrap_or(0), board.checkpointed)
-        };
-        if let Err(error) = slot.release(
-            &mut self.connector.hasty_session(RELEASE_TIMEOUT),
-            floor,
-            checkpointed,
-        ) {
-            tracing::info!("The slot's name stays taken until its heartbeat is overdue: {error}");
-        }
+    /// What must be done even though the job is being cancelled.
+    fn leave(&self, slot: Option<Slot>) -> Result<()> {
+        let board = self.board.lock();
+        let (floor, checkpointed) = (board.state.floor.unwrap_or(0), board.checkpointed);
+        let capture = board
+            .state
+            .tables
+            .iter()
+            .find_map(|table| table.capture.clone())
+            .filter(|_| board.has_gap());
+        drop(board);
+        let session = &mut self.connector.hasty_session(LEAVING_TIMEOUT);
+        slot.map_or(Ok(()), |slot| slot.release(session, floor, checkpointed))?;
+        capture.map_or(Ok(()), |capture| {
+            gap::disarm_broken(session, &capture.schema)
+        })
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     Class, Error, Result,
     capture::{
         Standing,
-        gap::{self, Survey},
+        gap::{self, Cause, Survey},
     },
     catalog,
     config::Mode,
@@ -211,12 +211,12 @@ fn turn(
 /// The gap behind a refusal of HANA's, if there is one.
 fn diagnose(shared: &Shared, session: &mut Session, source: &Source, error: Error) -> Error {
     let (state, name) = (&source.state, &source.state.table.name);
-    let mut look = || {
+    let mut look = || -> Result<Option<Cause>> {
         if let Some(capture) = &state.capture {
             let standing = Standing::of(session, &[capture], [None; 2])?;
             let record = standing.verify(name, capture, state.since(), i64::MAX)?;
             if let Some(cause) =
-                Survey::take(session, &capture.schema, &standing.records)?.flaw(record)
+                Survey::take(session, &capture.schema, &standing.records)?.judge(session, record)?
             {
                 return Ok(Some(cause));
             }
@@ -232,11 +232,10 @@ fn diagnose(shared: &Shared, session: &mut Session, source: &Source, error: Erro
         error.class == Class::Stop && error.code.is_some() && shared.config.mode != Mode::Scan;
     match is_suspect.then(&mut look) {
         Some(Ok(Some(cause))) => gap::error(name, &cause.to_string()),
-        Some(Err(
-            gap @ Error {
-                class: Class::Gap, ..
-            },
-        )) => gap,
+        Some(Err(gap)) if gap.class == Class::Gap => gap,
+        Some(Err(missing)) if gap::is_missing(&missing) => {
+            gap::error(name, &Cause::Removed.to_string())
+        }
         _ => source.layout.explain(error, &shared.config),
     }
 }

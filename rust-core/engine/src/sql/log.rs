@@ -104,6 +104,14 @@ pub fn unmarked_moves(capture: &Capture, epoch: i64) -> Sql {
     )
 }
 
+/// A row if markers come before their transaction's first write, when it has no id yet.
+pub fn early_markers(capture: &Capture) -> Sql {
+    sql!(
+        "SELECT 1 FROM {log} WHERE CDC$OP = 0 AND CDC$TX = 0 LIMIT 1",
+        log = capture.log()
+    )
+}
+
 fn later(epoch: i64) -> Sql {
     sql!("(L.CDC$EPOCH IS NULL OR L.CDC$EPOCH > {epoch})", epoch)
 }

@@ -1,0 +1,305 @@
+//! Faults against phases: the job goes on from the exact position, or stops for good.
+
+use fastrand::Rng;
+use hana_engine::Class;
+use hana_rig::{Exactness, Hana, Job, Options, Sandbox, assert_says, is_full, wait_until};
+
+/// Statements of the install, snapshot, stream, seal and purge phases.
+const PHASES: [&str; 11] = [
+    "CREATE SEQUENCE",
+    "AFTER UPDATE ON",
+    "SET STATE = 'ACTIVE'",
+    "COMMIT:UPSERT",
+    "FETCH:SELECT T.",
+    "FETCH:L.CDC$TIME FROM",
+    "SET CDC$EPOCH",
+    "MERGE INTO",
+    "COMMIT:MERGE INTO",
+    "SET HORIZON = ?",
+    "AND CDC$SEQ <= ?",
+];
+
+fn impatient(options: &Options) -> Options {
+    options.with(&[
+        ("socket.timeout", "3000"),
+        ("connection.max-retry-timeout", "200 ms"),
+        ("connect.max-retries", "1000"),
+        ("heartbeat.interval", "100 ms"),
+    ])
+}
+
+/// Takes a job through every phase, with `action` on the first statement that matches. If that
+/// holds the statement, `meanwhile` does its own harm.
+fn survive(
+    hana: &Hana,
+    statement: &str,
+    action: &str,
+    meanwhile: impl Fn(&mut Sandbox, &mut Job, (&Options, &str)),
+) {
+    let mut sandbox = Sandbox::on(hana);
+    let options = sandbox
+        .simple_table("T", 150)
+        .with(&[("fetch.size", "20"), ("capture.retention", "0")]);
+    let options = impatient(&options).spec("checkpointing", true.into());
+    let fault = sandbox.fault(statement, action, 0, 1);
+    let mut job = Job::start(&options, 2);
+    let mut handled = false;
+    let mut drive = |sandbox: &mut Sandbox, done: &dyn Fn(&mut Job, &mut Sandbox) -> bool| {
+        job.until(|job| {
+            if !handled && sandbox.has_fired(&fault) {
+                handled = true;
+                meanwhile(sandbox, job, (&options, &fault));
+                sandbox.release(&fault);
+            }
+            job.checkpoint();
+            done(job, sandbox)
+        });
+    };
+    drive(&mut sandbox, &|job, _| job.row_count() == 150);
+    sandbox.db.run("UPDATE T SET ID = ID + 1");
+    drive(&mut sandbox, &|job, _| job.record_count() >= 450);
+    let log = sandbox.capture_object("T", "LOG");
+    // A rival's slot is passed once it has expired.
+    drive(&mut sandbox, &|_, sandbox| {
+        sandbox.db.number(&format!("SELECT COUNT(*) FROM {log}")) == 0
+    });
+    assert!(
+        handled || sandbox.has_fired(&fault),
+        "{action} never hit {statement}"
+    );
+    job.converge(&mut sandbox.db, "SELECT * FROM T");
+    assert_eq!(
+        (job.record_count(), sandbox.trigger_count()),
+        (450, 4),
+        "{action} at {statement}"
+    );
+}
+
+fn in_every_phase(run: impl Fn(&'static str) + Sync) {
+    std::thread::scope(|scope| {
+        PHASES
+            .chunks(4)
+            .for_each(|phases| drop(scope.spawn(|| phases.iter().copied().for_each(&run))))
+    });
+}
+
+#[test]
+fn a_connection_cut_before_a_statement() {
+    in_every_phase(|phase| survive(Hana::simulated(), phase, "cut-before", |_, _, _| {}));
+}
+
+#[test]
+fn a_connection_cut_after_a_statement() {
+    in_every_phase(|phase| survive(Hana::simulated(), phase, "cut-after", |_, _, _| {}));
+}
+
+/// Case B28.
+#[test]
+fn a_silent_server() {
+    in_every_phase(|phase| survive(Hana::simulated(), phase, "silent", |_, _, _| {}));
+}
+
+#[test]
+fn a_server_out_of_memory() {
+    in_every_phase(|phase| survive(Hana::simulated(), phase, "error 4", |_, _, _| {}));
+}
+
+#[test]
+fn a_database_restart() {
+    let hana = Hana::start(&[]);
+    for phase in PHASES {
+        survive(&hana, phase, "hold", |sandbox, _, _| {
+            sandbox.db.run("CALL SIM.RESTART(100)")
+        });
+    }
+}
+
+#[test]
+fn a_task_manager_failure() {
+    in_every_phase(|phase| {
+        survive(Hana::simulated(), phase, "hold", |_, job, _| {
+            job.fail_reader(0)
+        })
+    });
+}
+
+#[test]
+fn a_job_manager_failure() {
+    in_every_phase(|phase| survive(Hana::simulated(), phase, "hold", |_, job, _| job.restart(2)));
+}
+
+#[test]
+fn rescaling() {
+    in_every_phase(|phase| {
+        survive(Hana::simulated(), phase, "hold-after", |_, job, _| {
+            job.restart(3)
+        })
+    });
+}
+
+/// The rival may need a lock that the held statement has, so it only has to get as far as asking.
+#[test]
+fn a_rival_job() {
+    in_every_phase(|phase| {
+        survive(
+            Hana::simulated(),
+            phase,
+            "hold",
+            |sandbox, _, (options, fault)| {
+                let claims = format!(
+                    "SELECT SUM(EXECUTIONS) FROM SIM.STATEMENTS WHERE USER_NAME = '{}' AND STATEMENT_STRING LIKE 'SELECT FORMAT_VERSION%'",
+                    sandbox.user
+                );
+                let before = sandbox.db.rows(&claims);
+                let mut rival = Job::start(&options.with(&[("capture.slot-timeout", "2 s")]), 1);
+                rival.until(|_| sandbox.db.rows(&claims) != before);
+                sandbox.release(fault);
+                rival.converge(&mut sandbox.db, "SELECT * FROM T");
+            },
+        );
+    });
+}
+
+#[test]
+fn random_faults_under_writers() {
+    let hana = Hana::start(&[]);
+    let mut sandbox = Sandbox::on(&hana);
+    let options =
+        impatient(&sandbox.options).with(&[("socket.timeout", "5000"), ("capture.retention", "0")]);
+    let mut harm = |sandbox: &mut Sandbox, random: &mut Rng| {
+        let matching = random
+            .choice([
+                "*",
+                "*",
+                "COMMIT",
+                "FETCH",
+                "LOGIN",
+                "SET CDC$EPOCH",
+                "L.CDC$TIME FROM",
+            ])
+            .unwrap();
+        match random.u32(..40) {
+            0 => sandbox.db.run("CALL SIM.RESTART(100)"),
+            1 => drop(sandbox.fault(matching, "silent", 0, 1)),
+            2..8 => sandbox.db.run(&format!("CALL SIM.CUT('{}')", sandbox.user)),
+            _ => {
+                let action = random
+                    .choice([
+                        "cut-before",
+                        "cut-after",
+                        "error 4",
+                        "error 129",
+                        "error 149",
+                        "error 1891",
+                    ])
+                    .unwrap();
+                sandbox.fault(matching, action, random.usize(..5), 1);
+            }
+        }
+    };
+    Exactness {
+        seed: 5,
+        rounds: if is_full() { 1000 } else { 60 },
+        harm: &mut harm,
+    }
+    .run(&mut sandbox, &options);
+}
+
+#[test]
+fn a_refused_login_is_tried_once() {
+    let mut sandbox = Sandbox::simulated();
+    let options = sandbox
+        .simple_table("T", 100)
+        .with(&[("scan.partition.num", "8")]);
+    let error = Job::start(&options.with(&[("password", "Wr0ngSecret")]), 4).failure();
+    assert_says(&error, &[&sandbox.user, "'password'"]);
+    assert!(error.is_permanent() && !error.message.contains("Wr0ngSecret"));
+    assert_eq!(sandbox.counter("FAILED_LOGINS"), 1);
+
+    let mut job = Job::start(&options, 4);
+    job.stream();
+    sandbox.db.run(&format!(
+        "ALTER USER {0} PASSWORD \"Changed123\"; CALL SIM.CUT('{0}'); UPDATE T SET V = 'x'",
+        sandbox.user
+    ));
+    assert_eq!(job.failure().class, Class::Login);
+    drop(job);
+    assert_eq!(sandbox.counter("FAILED_LOGINS"), 2);
+}
+
+/// Case B28.
+#[test]
+fn closing_interrupts_blocked_calls_and_leaves_nothing_open() {
+    let mut sandbox = Sandbox::simulated();
+    let options = sandbox
+        .simple_table("T", 1000)
+        .with(&[("socket.timeout", "0")]);
+    let faults = [
+        sandbox.fault("FETCH:SELECT T.", "silent", 0, 1),
+        sandbox.fault("SELECT -1", "hold", 0, 1),
+    ];
+    let mut job = Job::start(&options, 1);
+    job.until(|_| faults.iter().all(|fault| sandbox.has_fired(fault)));
+    drop(job);
+    wait_until("all is closed", || {
+        sandbox.counter("OPEN_SESSIONS + OPEN_CURSORS + OPEN_STATEMENTS") == 0
+    });
+}
+
+#[test]
+fn a_statement_past_its_timeout_is_not_sent_again() {
+    let mut sandbox = Sandbox::simulated();
+    let options = sandbox
+        .simple_table("T", 10)
+        .bounded()
+        .with(&[("query.timeout", "2")]);
+    let fault = sandbox.fault("SELECT T.", "hold", 0, -1);
+    assert_says(&Job::refusal(&options), &["query.timeout"]);
+    assert_eq!(
+        sandbox.db.number(&format!(
+            "SELECT FIRED FROM SIM.FAULTS WHERE NAME = '{fault}'"
+        )),
+        1
+    );
+}
+
+#[test]
+fn installing_waits_out_an_open_writer_and_lets_others_through() {
+    let mut sandbox = Sandbox::simulated();
+    let options = sandbox.simple_table("T", 1);
+    let mut open = sandbox.connect();
+    open.begin().unwrap();
+    open.run("UPDATE T SET V = 'open'");
+    let mut job = Job::start(&options, 1);
+    let attempts = format!(
+        "SELECT EXECUTIONS FROM SIM.STATEMENTS WHERE USER_NAME = '{}' AND STATEMENT_STRING LIKE 'CREATE TRIGGER%'",
+        sandbox.user
+    );
+    job.until(|_| sandbox.db.number(&attempts) >= 1);
+    sandbox.db.run("INSERT INTO T VALUES (2, 'through')");
+    job.until(|_| sandbox.db.number(&attempts) >= 2);
+    open.end(true).unwrap();
+    assert_eq!(job.records(2), ["+I 1,open", "+I 2,through"]);
+}
+
+#[test]
+fn a_large_transaction_passes_while_checkpoints_complete() {
+    let rows = if is_full() { 500_000 } else { 20_000 };
+    let mut sandbox = Sandbox::create();
+    let mut job = Job::start(
+        &sandbox
+            .simple_table("T", 0)
+            .with(&[("split.size", "1"), ("capture.seal-size", "1000")]),
+        1,
+    );
+    job.stream();
+    sandbox.fill("T", 1, rows);
+    job.stride = 100;
+    for quarter in 1..4 {
+        job.records(rows * quarter / 4);
+        job.checkpoint();
+        assert!(job.record_count() < rows && job.metric("pendingRecords") > 0);
+        job.restart(1);
+    }
+    job.converge(&mut sandbox.db, "SELECT * FROM T");
+}

@@ -1,0 +1,231 @@
+//! No silent gap: each way to miss changes stops the job, and says so in its first line.
+
+use hana_engine::{Class, Error};
+use hana_rig::{Hana, Job, Options, Sandbox, assert_says};
+
+fn watchful(options: &Options) -> Options {
+    options.with(&[("heartbeat.interval", "100 ms")])
+}
+
+#[track_caller]
+fn assert_gap(error: &Error, sandbox: &Sandbox, cause: &str) {
+    assert_says(
+        error,
+        &[&format!("{}.T ", sandbox.schema), cause, "without state"],
+    );
+    assert_eq!(error.class, Class::Gap);
+}
+
+/// The harm stops a running job and one that is restored later, and a fresh job starts over.
+#[track_caller]
+fn check(harm: &str, cause: &str) {
+    for is_running in [true, false] {
+        let mut sandbox = Sandbox::create();
+        sandbox.db.run("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, V NVARCHAR(20)) PARTITION BY RANGE (ID) (PARTITION 0 <= VALUES < 3, PARTITION OTHERS)");
+        sandbox.fill("T", 1, 4);
+        let options = watchful(&sandbox.table("T"));
+        let mut job = Job::start(&options, 1);
+        let saved = job.stream().checkpoint();
+        let job = is_running.then_some(job);
+        let harm = harm
+            .replace("{trigger}", &sandbox.capture_object("T", "UPDATE"))
+            .replace("{log}", &sandbox.capture_object("T", "LOG"));
+        sandbox.db.run(&harm);
+        if let Some(mut job) = job {
+            assert_gap(&job.failure(), &sandbox, cause);
+        }
+        assert_gap(&Job::restore_fails(&options, &saved), &sandbox, cause);
+        let mut fresh = Job::start(&options, 1);
+        fresh.stream();
+        sandbox.db.run("INSERT INTO T (ID) VALUES (50)");
+        fresh.converge(&mut sandbox.db, "SELECT * FROM T");
+        assert_eq!(Job::restore_fails(&options, &saved).class, Class::Gap);
+    }
+}
+
+/// Case B05.
+#[test]
+fn truncate() {
+    check("TRUNCATE TABLE T", "TRUNCATE removed");
+}
+
+#[test]
+fn dropped_partition() {
+    check(
+        "ALTER TABLE T DROP PARTITION (ID) 0 <= VALUES < 3",
+        "a dropped partition took",
+    );
+}
+
+/// Case B07.
+#[test]
+fn dropped_trigger() {
+    check("DROP TRIGGER {trigger}", "dropped trigger");
+}
+
+#[test]
+fn disabled_trigger() {
+    check("ALTER TABLE T DISABLE TRIGGER", "disabled trigger");
+}
+
+#[test]
+fn invalid_trigger() {
+    check("DROP TABLE {log}", "invalid trigger");
+}
+
+/// Case B07.
+#[test]
+fn recreated_table() {
+    check(
+        "CREATE COLUMN TABLE U (ID INTEGER PRIMARY KEY, V NVARCHAR(20)); DROP TABLE T; RENAME TABLE U TO T",
+        "recreated table",
+    );
+}
+
+/// Case B06.
+#[test]
+fn changed_column() {
+    check("ALTER TABLE T DROP (V)", "changed column V");
+}
+
+/// Case B06.
+#[test]
+fn an_added_or_widened_column_breaks_neither_writes_nor_the_job() {
+    let mut sandbox = Sandbox::create();
+    let mut job = Job::start(&watchful(&sandbox.simple_table("T", 1)), 1);
+    job.stream();
+    let long = "x".repeat(300);
+    sandbox.db.run(&format!("ALTER TABLE T ADD (W INTEGER); ALTER TABLE T ALTER (V NVARCHAR(300)); INSERT INTO T VALUES (2, '{long}', 7)"));
+    job.converge(&mut sandbox.db, "SELECT ID, V FROM T");
+    job.checkpoint();
+    job.restart(1);
+    sandbox.db.run("UPDATE T SET V = 'short', W = 8");
+    job.converge(&mut sandbox.db, "SELECT ID, V FROM T");
+    Job::start(&sandbox.table("T"), 1).converge(&mut sandbox.db, "SELECT * FROM T");
+}
+
+#[test]
+fn truncating_an_empty_table_misses_nothing() {
+    let mut sandbox = Sandbox::create();
+    let options = watchful(&sandbox.simple_table("T", 0));
+    let saved = Job::start(&options, 1).stream().checkpoint();
+    sandbox
+        .db
+        .run("TRUNCATE TABLE T; INSERT INTO T VALUES (1, 'a')");
+    assert_eq!(
+        Job::restore(&options, 1, &saved).unwrap().records(1),
+        ["+I 1,a"]
+    );
+}
+
+/// The rule of the baseline count: nothing but the count shows this TRUNCATE, and it comes before any check.
+#[test]
+fn an_early_truncate_is_seen_by_the_count() {
+    let hana = Hana::start(&["--set", "truncation-time=untouched"]);
+    let mut sandbox = Sandbox::on(&hana);
+    let options = sandbox
+        .simple_table("T", 3)
+        .with(&[("capture.count-check-interval", "200 ms")]);
+    let hold = sandbox.fault("SELECT (SELECT COUNT(*)", "hold", 0, -1);
+    let mut job = Job::start(&options, 1);
+    job.until(|job| job.row_count() == 3 && sandbox.has_fired(&hold));
+    sandbox.db.run("TRUNCATE TABLE T; INSERT INTO T VALUES (4, 'd'); INSERT INTO T VALUES (5, 'e'); INSERT INTO T VALUES (6, 'f')");
+    sandbox.release(&hold);
+    assert_gap(
+        &job.failure(),
+        &sandbox,
+        "row count is off by -3, as after TRUNCATE",
+    );
+}
+
+/// Case B09.
+#[test]
+fn purged_position() {
+    let mut sandbox = Sandbox::create();
+    let options = watchful(&sandbox.simple_table("T", 1)).with(&[("capture.retention", "0")]);
+    let mut job = Job::start(&options, 1);
+    let saved = job.stream().savepoint();
+    let wanted = job.metric("sealedEpoch");
+    sandbox.db.run("INSERT INTO T VALUES (2, 'b')");
+    job.records(2);
+    let log = sandbox.capture_object("T", "LOG");
+    job.until(|_| sandbox.db.number(&format!("SELECT COUNT(*) FROM {log}")) == 0);
+    let oldest = job.metric("sealedEpoch");
+    drop(job);
+    let error = Job::restore_fails(&options, &saved);
+    assert_gap(&error, &sandbox, "purged position");
+    assert_says(
+        &error,
+        &[
+            &format!("after epoch {wanted},"),
+            &format!("after epoch {oldest}."),
+        ],
+    );
+}
+
+/// The rule of the horizon check on every read: the slower job's slot is gone, and only its lane can tell.
+#[test]
+fn a_purge_under_a_slower_job_stops_it() {
+    let mut sandbox = Sandbox::simulated();
+    let options = sandbox
+        .simple_table("T", 1)
+        .with(&[("capture.retention", "0")]);
+    let mut slow = Job::start(
+        &options.with(&[("slot.name", "slow"), ("heartbeat.interval", "1 h")]),
+        1,
+    );
+    slow.stream();
+    let mut quick = Job::start(&watchful(&options), 1);
+    quick.stream();
+    sandbox.db.run("INSERT INTO T VALUES (2, 'b')");
+    quick.records(2);
+    let epoch = quick.metric("sealedEpoch");
+    quick.until(|_| slow.metric("sealedEpoch") >= epoch);
+    sandbox.db.run(&format!(
+        "DELETE FROM {}.SLOTS WHERE SLOT_NAME = 'slow'",
+        sandbox.capture_schema
+    ));
+    let log = sandbox.capture_object("T", "LOG");
+    quick.until(|_| sandbox.db.number(&format!("SELECT COUNT(*) FROM {log}")) == 0);
+    assert_gap(&slow.failure(), &sandbox, "purged position");
+}
+
+/// The rule of the epoch token: after the restore, another job takes the head past the same numbers.
+#[test]
+fn restored_backup() {
+    let hana = Hana::start(&[]);
+    let mut sandbox = Sandbox::on(&hana);
+    let options = sandbox.simple_table("T", 1);
+    let mut job = Job::start(&options, 1);
+    job.stream();
+    sandbox
+        .db
+        .run("CALL SIM.BACKUP(); UPDATE T SET V = 'phantom'");
+    job.records(3);
+    let (saved, epoch) = (job.checkpoint(), job.metric("sealedEpoch"));
+    sandbox.db.run("CALL SIM.RESTORE()");
+    assert_gap(&job.failure(), &sandbox, "restored backup");
+    sandbox.db.await_server();
+    let mut other = Job::start(&options, 1);
+    while other.stream().metric("sealedEpoch") <= epoch {
+        sandbox.db.run("UPDATE T SET V = 'real'");
+        other.records(other.record_count() + 2);
+    }
+    assert_gap(
+        &Job::restore_fails(&options, &saved),
+        &sandbox,
+        "restored backup",
+    );
+}
+
+#[test]
+fn a_removed_capture_schema_is_a_gap() {
+    let mut sandbox = Sandbox::simulated();
+    let options = watchful(&sandbox.simple_table("T", 1));
+    let mut job = Job::start(&options, 1);
+    job.stream();
+    sandbox
+        .db
+        .run(&format!("DROP SCHEMA {} CASCADE", sandbox.capture_schema));
+    assert_gap(&job.failure(), &sandbox, "trigger");
+}

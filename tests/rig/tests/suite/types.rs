@@ -1,0 +1,310 @@
+//! Every type, exact at both ends of its range, in a scan and in each mode of capture.
+
+use hana_rig::{Hana, Job, Options, Sandbox, assert_says};
+
+/// A type, and its values as SQL and as they must arrive.
+pub const TYPES: &[(&str, &[(&str, &str)])] = &[
+    ("TINYINT", &[("0", "0"), ("255", "255")]),
+    ("SMALLINT", &[("-32768", "-32768"), ("32767", "32767")]),
+    (
+        "INTEGER",
+        &[("-2147483648", "-2147483648"), ("2147483647", "2147483647")],
+    ),
+    (
+        "BIGINT",
+        &[
+            ("'-9223372036854775808'", "-9223372036854775808"),
+            ("9223372036854775807", "9223372036854775807"),
+        ],
+    ),
+    (
+        "DECIMAL(18,2)",
+        &[
+            ("-9999999999999999.99", "-9999999999999999.99"),
+            ("0.01", "0.01"),
+        ],
+    ),
+    (
+        "DECIMAL(28,0)",
+        &[
+            (
+                "-9999999999999999999999999999",
+                "-9999999999999999999999999999",
+            ),
+            ("1", "1"),
+        ],
+    ),
+    (
+        "DECIMAL(38,38)",
+        &[
+            (
+                "'0.99999999999999999999999999999999999999'",
+                "0.99999999999999999999999999999999999999",
+            ),
+            ("'-1E-38'", "-0.00000000000000000000000000000000000001"),
+        ],
+    ),
+    // Case B21.
+    (
+        "DECIMAL",
+        &[
+            ("0.125", "0.125"),
+            ("'1E-20'", "0.00000000000000000001"),
+            ("'1E+40'", "1E+40"),
+            (
+                "'-9.999999999999999999999999999999999E+6144'",
+                "-9.999999999999999999999999999999999E+6144",
+            ),
+            ("'1E-6111'", "1E-6111"),
+        ],
+    ),
+    (
+        "SMALLDECIMAL",
+        &[
+            ("0.125", "0.125"),
+            ("'1E-20'", "0.00000000000000000001"),
+            ("'1E+40'", "1E+40"),
+            ("'-1E-368'", "-1E-368"),
+        ],
+    ),
+    (
+        "REAL",
+        &[("-3.4028234e38", "-3.4028235e38"), ("0.1", "0.1")],
+    ),
+    (
+        "DOUBLE",
+        &[
+            ("1.7976931348623157e308", "1.7976931348623157e308"),
+            ("-2.2250738585072014e-308", "-2.2250738585072014e-308"),
+        ],
+    ),
+    ("BOOLEAN", &[("FALSE", "false"), ("TRUE", "true")]),
+    (
+        "NVARCHAR(5000)",
+        &[("''", ""), ("' größe 😀\u{fffd} '", " größe 😀\u{fffd} ")],
+    ),
+    ("VARCHAR(10)", &[("'plain'", "plain")]),
+    ("SHORTTEXT(10)", &[("'short'", "short")]),
+    ("ALPHANUM(5)", &[("'12'", "00012"), ("'A12'", "A12")]),
+    ("VARBINARY(5000)", &[("X''", ""), ("X'00FF'", "00FF")]),
+    (
+        "DATE",
+        &[
+            ("'0001-01-01'", "0001-01-01"),
+            ("'1582-10-04'", "1582-10-04"),
+            ("'9999-12-31'", "9999-12-31"),
+            ("''", "NULL"),
+        ],
+    ),
+    (
+        "TIME",
+        &[("'00:00:00'", "00:00:00"), ("'23:59:59'", "23:59:59")],
+    ),
+    (
+        "SECONDDATE",
+        &[
+            ("'0001-01-01 00:00:00'", "0001-01-01 00:00:00"),
+            ("'9999-12-31 23:59:59'", "9999-12-31 23:59:59"),
+            ("''", "NULL"),
+        ],
+    ),
+    (
+        "TIMESTAMP",
+        &[
+            (
+                "'0001-01-01 00:00:00.0000001'",
+                "0001-01-01 00:00:00.0000001",
+            ),
+            (
+                "'9999-12-31 23:59:59.9999999'",
+                "9999-12-31 23:59:59.9999999",
+            ),
+            ("''", "NULL"),
+        ],
+    ),
+    ("NCLOB", &[("''", ""), ("'😀 long'", "😀 long")]),
+    ("CLOB", &[("'long'", "long")]),
+    ("TEXT", &[("'text'", "text")]),
+    ("BLOB", &[("X'00FF'", "00FF")]),
+    (
+        "ST_POINT",
+        &[(
+            "NEW ST_Point(1, 2)",
+            "0101000000000000000000F03F0000000000000040",
+        )],
+    ),
+    ("INTEGER ARRAY", &[("ARRAY(1, NULL, -3)", "[1, NULL, -3]")]),
+    (
+        "REAL_VECTOR(2)",
+        &[("TO_REAL_VECTOR('[1,-2]')", "020000000000803F000000C0")],
+    ),
+];
+
+/// `options` are the sandbox's, changed as the test likes.
+pub fn check_all_types(sandbox: &mut Sandbox, options: &Options) {
+    let columns = Vec::from_iter(
+        TYPES
+            .iter()
+            .enumerate()
+            .map(|(index, (name, _))| format!("C{index} {name}")),
+    );
+    sandbox.db.run(&format!(
+        "CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, {})",
+        columns.join(", ")
+    ));
+    let options = options.with(&[("table-name", "T")]);
+    let mut jobs = [
+        Job::start(&options, 1),
+        Job::start(&options.with(&[("capture.mode", "keys")]), 1),
+    ];
+    for job in &mut jobs {
+        job.stream();
+    }
+    let mut expected = Vec::new();
+    for row in 0..6 {
+        let (sql, shown): (Vec<_>, Vec<_>) = TYPES
+            .iter()
+            .map(|(_, values)| values.get(row).copied().unwrap_or(("NULL", "NULL")))
+            .unzip();
+        sandbox
+            .db
+            .try_run(&format!("INSERT INTO T VALUES ({row}, {})", sql.join(", ")))
+            .unwrap();
+        expected.push(Vec::from_iter(
+            [row.to_string()]
+                .into_iter()
+                .chain(shown.into_iter().map(str::to_owned)),
+        ));
+    }
+    assert_eq!(Job::start(&options.bounded(), 1).finish(), expected);
+    for job in &mut jobs {
+        job.records(6);
+        assert_eq!(job.rows(), expected);
+    }
+    // With no checkpoint, a restart rewinds the snapshot, so these rows come from the log's old images.
+    let mut rewound = Job::start(&options, 1);
+    rewound.stream();
+    sandbox.db.run("DELETE FROM T");
+    rewound.restart(1);
+    assert_eq!(
+        rewound.records(12)[..6],
+        Vec::from_iter(expected.iter().map(|row| format!("+I {}", row.join(","))))
+    );
+}
+
+#[test]
+fn every_type_is_exact() {
+    let mut sandbox = Sandbox::simulated();
+    let options = sandbox.options.clone();
+    check_all_types(&mut sandbox, &options);
+}
+
+#[test]
+fn every_comparable_type_can_be_a_key_to_resume_by() {
+    let mut sandbox = Sandbox::simulated();
+    for (index, (name, values)) in TYPES
+        .iter()
+        .take_while(|(name, _)| *name != "NCLOB")
+        .enumerate()
+        .filter(|(_, (_, values))| values.len() > 1)
+    {
+        sandbox.db.run(&format!(
+            "CREATE COLUMN TABLE K{index} (K {name}, ID INTEGER, PRIMARY KEY (K, ID))"
+        ));
+        for ((sql, _), id) in values.iter().flat_map(|value| [(value, 1), (value, 2)]) {
+            sandbox
+                .db
+                .run(&format!("INSERT INTO K{index} VALUES ({sql}, {id})"));
+        }
+        let mut job = Job::start(
+            &sandbox
+                .table(&format!("K{index}"))
+                .with(&[("scan.partition.num", "9"), ("split.size", "1")]),
+            1,
+        );
+        job.stream().checkpoint();
+        job.restart(2);
+        sandbox.db.run(&format!("UPDATE K{index} SET ID = ID + 1"));
+        job.converge(&mut sandbox.db, &format!("SELECT * FROM K{index}"));
+    }
+}
+
+#[test]
+fn a_value_that_does_not_fit_names_its_column() {
+    let mut sandbox = Sandbox::create();
+    for (index, (hana_type, value, declared, fitting)) in [
+        ("TINYINT", "200", "TINYINT", "SMALLINT"),
+        ("BIGINT", "9007199254740993", "DOUBLE", "DECIMAL(20, 1)"),
+        ("DECIMAL(10,3)", "1.125", "DECIMAL(10, 2)", "DECIMAL(12, 5)"),
+        ("DECIMAL(10,2)", "12345678", "DECIMAL(9, 2)", "INT"),
+        ("SMALLDECIMAL", "'1E+40'", "DECIMAL(38, 0)", "STRING"),
+        ("DOUBLE", "0.1", "FLOAT", "DOUBLE"),
+        ("NVARCHAR(9)", "'secret😀'", "VARCHAR(6)", "VARCHAR(7)"),
+        ("TIME", "'24:00:00'", "TIME(0)", "STRING"),
+        ("DATE", "'1500-02-29'", "DATE", "STRING"),
+        ("DATE", "''", "DATE NOT NULL", "TIMESTAMP(3)"),
+        ("TIMESTAMP", "'2020-01-01 10:00:00'", "DATE", "TIMESTAMP(0)"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        sandbox.db.run(&format!("CREATE COLUMN TABLE T{index} (AMOUNT {hana_type}); INSERT INTO T{index} VALUES ({value})"));
+        let options = sandbox.table(&format!("T{index}")).bounded();
+        let error = Job::refusal(&options.columns(&[("AMOUNT", declared)]));
+        assert_says(
+            &error,
+            &[
+                "column AMOUNT",
+                &format!(".T{index}"),
+                declared,
+                "Declare it as",
+            ],
+        );
+        assert!(!error.message.contains("secret"));
+        assert_eq!(
+            Job::start(&options.columns(&[("AMOUNT", fitting)]), 1)
+                .finish()
+                .len(),
+            1
+        );
+    }
+}
+
+#[test]
+fn a_keys_timestamp_is_never_cut() {
+    let mut sandbox = Sandbox::create();
+    sandbox.db.run("CREATE COLUMN TABLE T (AT TIMESTAMP PRIMARY KEY); INSERT INTO T VALUES ('2020-01-01 00:00:00.0001')");
+    assert_says(
+        &Job::refusal(&sandbox.table("T").columns(&[("AT", "TIMESTAMP(3)")])),
+        &["column AT", "TIMESTAMP(7)"],
+    );
+}
+
+/// Case B25.
+#[test]
+fn a_lone_surrogate_is_replaced_and_counted_except_in_a_key() {
+    let mut sandbox = Sandbox::on(Hana::simulated());
+    sandbox.simple_table("T", 0);
+    sandbox.db.run(
+        "INSERT INTO T VALUES (1, 'a' || NCHAR(55357)); INSERT INTO T VALUES (2, 'real \u{fffd}'); \
+         CREATE COLUMN TABLE K (V NVARCHAR(20) PRIMARY KEY); INSERT INTO K SELECT V FROM T",
+    );
+    let mut job = Job::start(&sandbox.table("T").bounded(), 1);
+    assert_eq!(job.finish(), [["1", "a\u{fffd}"], ["2", "real \u{fffd}"]]);
+    assert_eq!(job.metric("numReplacedTextValues"), 1);
+    assert_says(
+        &Job::refusal(&sandbox.table("K").bounded()),
+        &["Key column V", "not valid Unicode"],
+    );
+}
+
+/// Case B26.
+#[test]
+fn a_long_nclob_of_emoji_arrives_whole() {
+    let mut sandbox = Sandbox::simulated();
+    let text = format!("x{}", "😀".repeat(300_000));
+    sandbox.db.run(&format!("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, BODY NCLOB); INSERT INTO T VALUES (1, '{text}'); INSERT INTO T VALUES (2, 'after')"));
+    assert!(
+        Job::start(&sandbox.table("T").bounded(), 1).finish() == [["1", &text], ["2", "after"]]
+    );
+}
