@@ -37,8 +37,11 @@ final class Flink {
         Map<String, String> config = new HashMap<>();
         config.put("rest.bind-port", "0");
         config.put("taskmanager.memory.managed.size", "256m");
-        // MemorySink's tables are static, so jobs must share its class with us.
-        config.put("classloader.parent-first-patterns.additional", "org.hanacdc.ecosystem.");
+        // Jobs must share these classes with us: MemorySink's tables are static, and Iceberg
+        // is on our class path as well as in its sink's jar.
+        config.put(
+                "classloader.parent-first-patterns.additional",
+                "org.hanacdc.ecosystem.;org.apache.iceberg.");
         config.put("classloader.check-leaked-classloader", "false");
         for (String key :
                 List.of(
