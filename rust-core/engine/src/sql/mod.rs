@@ -4,15 +4,17 @@
 pub mod catalog;
 pub mod install;
 pub mod log;
+pub mod operator;
 pub mod poll;
 pub mod predicate;
 pub mod read;
 pub mod records;
+pub mod scratch;
 pub mod session;
 
 use hana_wire::Value;
 
-use crate::catalog::Name;
+use crate::catalog::{Column, Name};
 
 #[derive(Clone, Debug, Default)]
 pub struct Sql {
@@ -20,6 +22,8 @@ pub struct Sql {
     pub values: Vec<Value>,
     /// Where each value's `?` stands in the text.
     places: Vec<usize>,
+    /// The table's columns in the result, each with whether it comes from the log. ODBC needs their types.
+    pub reads: Vec<(Column, bool)>,
 }
 
 /// What may fill a template's hole.
@@ -126,6 +130,7 @@ impl Piece for Sql {
             .extend(self.places.iter().map(|place| place + out.text.len()));
         out.text.push_str(&self.text);
         out.values.extend(self.values.iter().cloned());
+        out.reads.extend(self.reads.iter().cloned());
     }
 }
 

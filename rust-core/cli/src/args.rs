@@ -1,0 +1,142 @@
+//! The command line. Every option of the connector's is a flag under its own name.
+
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, Command, value_parser};
+use hana_engine::config::OPTION_NAMES;
+
+/// The options that `--help` shows: name, value and meaning.
+#[rustfmt::skip]
+const SHOWN: &[(&str, &str, &str)] = &[
+    ("hostname", "HOST", "HANA's host"),
+    ("port", "PORT", "Its SQL port [default: 30015]"),
+    ("url", "URL", "A jdbc:sap:// URL instead of both [default: $HANA_URL]"),
+    ("database-name", "NAME", "The tenant"),
+    ("username", "USER", "[default: $HANA_USER]"),
+    ("password.env", "NAME", "The variable with the password [default: HANA_PASSWORD, else a prompt]"),
+    ("password.file", "FILE", "The file with the password"),
+    ("tls.mode", "MODE", "verify, require or disable [default: verify; disable on loopback]"),
+    ("schema-name", "NAME", "The tables' schema [default: the user's]"),
+    ("table-name", "NAME", "One table"),
+    ("tables", "LIST", "Tables or patterns, separated by commas"),
+    ("capture.schema", "NAME", "[default: HANA_CDC]"),
+    ("capture.mode", "MODE", "rows, keys or timestamp [default: rows]"),
+];
+
+const EPILOGUE: &str = "Every other option of the connector is a flag too, such as --tls.ca-file or --capture.retention.
+
+Exit codes: 0 all is well, 1 something wrong was found, 2 refused, 3 login refused,
+4 HANA unreachable or busy, 5 verify cannot tell, 130 interrupted.";
+
+pub fn command() -> Command {
+    Command::new("hana-cdc")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .after_help(EPILOGUE)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands(commands().map(|command| command.after_help(EPILOGUE)))
+        .args([
+            flag("json", "Print the result as JSON").global(true),
+            flag("verbose", "Tell of each step on stderr").global(true),
+        ])
+        .args(OPTION_NAMES.iter().map(|names| option(names)))
+}
+
+fn commands() -> impl Iterator<Item = Command> {
+    let print = || flag("print", "Print the SQL, and change nothing").visible_alias("dry-run");
+    let on_tables = |name, about| {
+        let tables = Arg::new("TABLE").num_args(1..).help("The same as --tables");
+        Command::new(name).about(about).arg(tables)
+    };
+    let path = |name, kind, help| {
+        let path = value(name, kind, help).value_parser(value_parser!(PathBuf));
+        path.required(true)
+    };
+    let choice = |name, help, words: &'static [&'static str]| {
+        let choice = value(name, "WORD", help).value_parser(words.to_vec());
+        choice.default_value(words[0]).ignore_case(true)
+    };
+    let number = |name, help, range: std::ops::RangeInclusive<i64>, default| {
+        let number = value(name, "N", help).value_parser(value_parser!(u32).range(range));
+        number.default_value(default)
+    };
+    let columns = |name, help| {
+        let columns = value(name, "COLUMNS", help).value_delimiter(',');
+        columns.action(ArgAction::Append)
+    };
+    [
+        on_tables("setup", "Print the SQL for a user and the capture schema").arg(flag(
+            "run-only",
+            "The DBA installs capture, and the user gets no right to",
+        )),
+        on_tables("doctor", "Check the connection, the privileges and each assumption about HANA").args([
+            value("writer", "USER", "A second user, whose password is in $HANA_WRITER_PASSWORD, to play the application"),
+            number("cost-rows", "The rows of each measured statement; 0 measures nothing", 0..=1_000_000, "2000"),
+        ]),
+        on_tables("install", "Add capture to tables").args([
+            print(),
+            choice("lobs", "Whether to log LOB, spatial, array and vector columns", &["try", "copy", "skip"]),
+        ]),
+        on_tables("uninstall", "Remove capture from tables, with its log").args([
+            print(),
+            flag("all", "Every capture in the capture schema").conflicts_with("capture"),
+            value("capture", "ID", "One capture, as status names it"),
+            flag("force", "Even if that stops a running job"),
+        ]),
+        on_tables("status", "Show tables, slots, lag and log size"),
+        Command::new("maintain").about("Seal, look for gaps, expire slots, purge, and remove abandoned capture"),
+        Command::new("drop-slot").about("Stop keeping the log for a job that will not return").args([
+            Arg::new("SLOT").required(true).help("A slot's name or id, as status shows it"),
+            flag("force", "Even if it is in use"),
+        ]),
+        on_tables("ddl", "Print Flink's CREATE TABLE for tables"),
+        on_tables("export", "Scan tables in parallel into Parquet or Arrow files").args([
+            path("output", "DIR", "The directory to create").short('o'),
+            choice("format", "The files' format", &["parquet", "arrow"]),
+            number("parallelism", "How many readers", 1..=64, "4").alias("scan.parallelism"),
+            columns("columns", "Only these columns of one table"),
+            choice("timestamp-unit", "The unit of TIMESTAMP columns; nothing is rounded", &["us", "ns"]),
+            columns("as-text", "Write these columns as text, which holds every value"),
+        ]),
+        on_tables("verify", "Check tables against earlier checksums plus the log since").args([
+            path("checksums", "FILE", "Written by the first run, and advanced by each that agrees"),
+            number("ranges", "About how many key ranges a table has", 1..=2000, "64"),
+            flag("reset", "Take new checksums, and compare nothing"),
+        ]),
+    ]
+    .into_iter()
+}
+
+fn flag(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name)
+        .long(name)
+        .help(help)
+        .action(ArgAction::SetTrue)
+}
+
+fn value(name: &'static str, kind: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name(kind).help(help)
+}
+
+fn option(names: &[&'static str]) -> Arg {
+    let option = match SHOWN.iter().find(|shown| shown.0 == names[0]) {
+        Some(&(name, kind, help)) => value(name, kind, help),
+        None => value(names[0], "VALUE", "").hide(true),
+    };
+    option
+        .aliases(&names[1..])
+        .global(true)
+        .allow_negative_numbers(true)
+        // So that no parsing error quotes a password.
+        .allow_hyphen_values(names[0] == "password")
+        .help_heading("Connector options")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_flag_collides_with_an_option() {
+        super::command().debug_assert();
+    }
+}

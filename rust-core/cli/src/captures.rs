@@ -1,0 +1,86 @@
+//! Finding the captures that a command is about.
+
+use hana_engine::{
+    Class, Result,
+    capture::{Phase, Record, SlotRecord, Standing, gap::Survey, schema::Schema},
+    catalog,
+    session::Session,
+};
+
+use crate::{context::Context, doctor};
+
+/// The capture schema, unless nothing was ever installed in it.
+pub fn schema(context: &Context<'_>, session: &mut Session) -> Result<Option<Schema>> {
+    let schema = session.retry(|session| Schema::find(session, &context.config.capture.schema))?;
+    Ok(schema.missing.is_empty().then_some(schema))
+}
+
+/// The records in the order of their tables, without those of `doctor`'s scratch tables.
+pub fn standing(session: &mut Session, schema: &Schema) -> Result<Standing> {
+    let mut standing =
+        Standing::all(session, &schema.name).map_err(|error| schema.explain(error))?;
+    standing
+        .records
+        .retain(|record| !doctor::is_scratch(schema, &record.table));
+    standing
+        .records
+        .sort_by_key(|record| (record.table.clone(), record.created_at));
+    Ok(standing)
+}
+
+/// The records of the tables that the options name, or all if they name none.
+pub fn chosen(
+    context: &Context<'_>,
+    session: &mut Session,
+    mut records: Vec<Record>,
+) -> Result<Vec<Record>> {
+    if !context.names_tables() {
+        return Ok(records);
+    }
+    let config = &context.config;
+    let names = match catalog::select(session, config) {
+        // A capture outlives its table, which the catalog then no longer knows.
+        Err(error) if error.class == Class::Stop => {
+            let entries = config
+                .tables
+                .iter()
+                .flat_map(|list| list.split(','))
+                .chain(config.table.as_deref());
+            let spellings: Vec<_> = records
+                .iter()
+                .map(|record| (record.table.to_string(), &record.table))
+                .collect();
+            let schema = config
+                .schema
+                .as_ref()
+                .unwrap_or(&config.connect.settings.user);
+            let mut names = Vec::new();
+            for entry in entries.map(str::trim) {
+                let find = |wanted: &str| {
+                    let mut tables: Vec<_> = spellings.iter().collect();
+                    tables.dedup();
+                    hana_engine::names::find(wanted, &tables, |table| &table.0)
+                        .map(|found| found.map(|table| table.1.clone()))
+                };
+                names.push(
+                    find(&format!("{schema}.{entry}"))?
+                        .or(find(entry)?)
+                        .ok_or_else(|| error.clone())?,
+                );
+            }
+            names
+        }
+        names => names?,
+    };
+    records.retain(|record| names.contains(&record.table));
+    Ok(records)
+}
+
+/// A slot as its user knows it.
+pub fn slot_name(slot: &SlotRecord) -> &str {
+    slot.name.as_ref().unwrap_or(&slot.id)
+}
+
+pub fn is_sound(record: &Record, survey: &Survey) -> bool {
+    record.phase == Phase::Active && survey.flaw(record).is_none()
+}

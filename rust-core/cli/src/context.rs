@@ -1,0 +1,170 @@
+//! From flags and the environment to the connector's options, and a way to HANA.
+
+use std::{collections::BTreeMap, env, io::IsTerminal};
+
+use clap::ArgMatches;
+use hana_engine::{
+    Config, Error, Result, Spec, Stop,
+    catalog::Column,
+    config::OPTION_NAMES,
+    declared::Root,
+    refuse,
+    session::{Connector, Session},
+    spec::{Field, Typed},
+};
+
+use crate::report::Exit;
+
+pub const PASSWORD_VARIABLE: &str = "HANA_PASSWORD";
+
+pub type Options = BTreeMap<String, String>;
+
+pub struct Context<'a> {
+    pub args: &'a ArgMatches,
+    pub options: Options,
+    pub config: Config,
+    pub connector: Connector,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(args: &'a ArgMatches) -> Result<Self> {
+        let mut options = options(args)?;
+        add_password(&mut options)?;
+        let config = Config::new(&options, false)?;
+        let stop = Stop::default();
+        let connector = Connector::new(&config.connect, "", &stop);
+        ctrlc::set_handler(move || match stop.check() {
+            Ok(()) => stop.stop(),
+            Err(_) => std::process::exit(Exit::Interrupted as i32),
+        })
+        .map_err(|error| Error::stop(format!("Cannot listen for Ctrl-C: {error}")))?;
+        Ok(Self {
+            args,
+            options,
+            config,
+            connector,
+        })
+    }
+
+    pub fn session(&self) -> Session {
+        self.connector.session()
+    }
+
+    pub fn names_tables(&self) -> bool {
+        self.config.table.is_some() || self.config.tables.is_some()
+    }
+
+    pub fn require_tables(&self) -> Result<()> {
+        if !self.names_tables() {
+            refuse!("Name the tables: after the command, with --table-name, or with --tables.");
+        }
+        Ok(())
+    }
+
+    /// The value of a flag that has a default.
+    pub fn value<T: Clone + Send + Sync + 'static>(&self, name: &str) -> T {
+        self.args
+            .get_one::<T>(name)
+            .expect("it has a default or is required")
+            .clone()
+    }
+
+    /// Whether a flag with a choice of words has this one.
+    pub fn chose(&self, name: &str, word: &str) -> bool {
+        self.value::<String>(name).eq_ignore_ascii_case(word)
+    }
+
+    /// A bounded read of these columns in their default types, or of all.
+    pub fn scan(&self, columns: Option<&[&Column]>) -> Spec {
+        let field = |column: &&Column| {
+            let root = Root::default_for(&column.hana_type).unwrap_or(Root::STRING);
+            Field::Column(Typed {
+                name: column.name.clone(),
+                declared: root.nullable(),
+            })
+        };
+        Spec {
+            options: self.options.clone(),
+            bounded: true,
+            fields: columns.map(|columns| columns.iter().map(field).collect()),
+            ..Spec::default()
+        }
+    }
+}
+
+/// The options as given, with the environment's defaults and without a password.
+pub fn options(args: &ArgMatches) -> Result<Options> {
+    let given = |names: &&[&str]| {
+        Some((
+            names[0].to_owned(),
+            args.get_one::<String>(names[0])?.clone(),
+        ))
+    };
+    let mut options: Options = OPTION_NAMES.iter().filter_map(given).collect();
+    if options.contains_key("password") {
+        refuse!(
+            "A password in an argument shows in the process list. Set {PASSWORD_VARIABLE}, or use --password.env or --password.file."
+        );
+    }
+    if let Ok(Some(tables)) = args.try_get_many::<String>("TABLE") {
+        if has_any(&options, &["tables", "table-name"]) {
+            refuse!(
+                "Name the tables in one way only: after the command, with --table-name, or with --tables."
+            );
+        }
+        options.insert(
+            "tables".to_owned(),
+            tables.cloned().collect::<Vec<_>>().join(","),
+        );
+    }
+    let defaults = [
+        ("url", "HANA_URL", &["url", "hostname"][..]),
+        ("username", "HANA_USER", &["username"]),
+    ];
+    for (name, from, unless) in defaults {
+        if !has_any(&options, unless) && !has_own_login(&options) {
+            options.extend(variable(from).map(|value| (name.to_owned(), value)));
+        }
+    }
+    Ok(options)
+}
+
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn has_any(options: &Options, names: &[&str]) -> bool {
+    names.iter().any(|name| options.contains_key(*name))
+}
+
+/// Whether ODBC's own configuration may hold the host and the login.
+fn has_own_login(options: &Options) -> bool {
+    has_any(options, &["odbc.dsn", "odbc.user-store-key"])
+}
+
+fn add_password(options: &mut Options) -> Result<()> {
+    if let Some(name) = options.get("password.env") {
+        // The name is not quoted back, in case it is the password itself.
+        if variable(name.trim()).is_none() {
+            refuse!("--password.env names a variable that is empty or not set. Export it first.");
+        }
+    } else if has_own_login(options) && !options.contains_key("username")
+        || options.contains_key("password.file")
+    {
+    } else if variable(PASSWORD_VARIABLE).is_some() {
+        options.insert("password.env".to_owned(), PASSWORD_VARIABLE.to_owned());
+    } else {
+        // Nobody should type a password only to hear of a mistake in another option.
+        options.insert("password".to_owned(), "unknown".to_owned());
+        let user = Config::new(options, false)?.connect.settings.user;
+        if !std::io::stdin().is_terminal() {
+            refuse!(
+                "There is no password, and no terminal to ask on. Set {PASSWORD_VARIABLE}, or use --password.env or --password.file."
+            );
+        }
+        let typed = rpassword::prompt_password(format!("Password of {user}: "))
+            .map_err(|error| Error::stop(format!("Cannot ask for the password: {error}")))?;
+        options.insert("password".to_owned(), typed);
+    }
+    Ok(())
+}

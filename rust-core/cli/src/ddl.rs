@@ -1,0 +1,152 @@
+//! `ddl`: Flink's `CREATE TABLE` for HANA's tables, with the options that reached them.
+
+use hana_engine::{
+    Result,
+    catalog::{self, Store, Table},
+    config::{Mode, OPTION_NAMES},
+    describe::Description,
+};
+use serde_json::json;
+
+use crate::{
+    context::{Context, PASSWORD_VARIABLE},
+    report::{Report, comment},
+};
+
+pub fn run(context: &Context<'_>) -> Result<Report> {
+    context.require_tables()?;
+    let (database, tables) = context.session().retry(|session| {
+        Ok((
+            catalog::database(session)?,
+            catalog::selected(session, &context.config)?,
+        ))
+    })?;
+    let (mut statements, mut entries) = (Vec::new(), Vec::new());
+    for table in &tables {
+        let description = Description::new(&database, table, None);
+        let namesakes = tables
+            .iter()
+            .filter(|other| other.name.table == table.name.table)
+            .count();
+        let name = if namesakes > 1 {
+            format!("{}_{}", table.name.schema, table.name.table)
+        } else {
+            table.name.table.clone()
+        };
+        let statement = create_table(context, &name, table, &description);
+        entries.push(json!({
+            "schema": description.schema, "table": description.name, "key": description.key,
+            "columns": description.columns, "ddl": statement,
+        }));
+        statements.push(statement);
+    }
+    Ok(Report::new(
+        statements.join("\n"),
+        json!({"tables": entries}),
+    ))
+}
+
+fn identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+fn create_table(
+    context: &Context<'_>,
+    name: &str,
+    table: &Table,
+    description: &Description,
+) -> String {
+    let mut notes = String::new();
+    for column in table.columns.iter().filter(|column| {
+        description
+            .columns
+            .iter()
+            .all(|kept| kept.name != column.name)
+    }) {
+        notes += &comment(&format!(
+            "Column {} is left out: its type {} cannot be read.",
+            column.name, column.hana_type
+        ));
+    }
+    let mode = context.config.mode;
+    let follows = mode != Mode::Scan
+        && !table.key.is_empty()
+        && (table.store != Store::Other || !mode.has_log());
+    if mode != Mode::Scan && !follows {
+        notes += &comment(&format!(
+            "{} is no plain table with a primary key, so this reads it once and follows no change.",
+            table.name
+        ));
+    }
+    let remark = |text: &Option<String>| {
+        text.as_ref()
+            .map(|text| format!(" COMMENT {}", literal(text)))
+            .unwrap_or_default()
+    };
+    let columns = description.columns.iter().map(|column| {
+        format!(
+            "{} {}{}",
+            identifier(&column.name),
+            column.declared,
+            remark(&column.comment)
+        )
+    });
+    let key: Vec<_> = description
+        .key
+        .iter()
+        .map(|name| identifier(name))
+        .collect();
+    let key = (!key.is_empty()).then(|| format!("PRIMARY KEY ({}) NOT ENFORCED", key.join(", ")));
+    let options = options(context, table, follows)
+        .into_iter()
+        .map(|(name, value)| format!("{} = {}", literal(name), literal(&value)));
+    format!(
+        "{notes}CREATE TABLE {} (\n  {}\n){} WITH (\n  {}\n);\n",
+        identifier(name),
+        columns.chain(key).collect::<Vec<_>>().join(",\n  "),
+        remark(&description.comment),
+        options.collect::<Vec<_>>().join(",\n  ")
+    )
+}
+
+fn options<'a>(
+    context: &'a Context<'_>,
+    table: &'a Table,
+    follows: bool,
+) -> Vec<(&'a str, String)> {
+    let mut options = vec![(
+        "connector",
+        if follows { "hana-cdc" } else { "hana" }.to_owned(),
+    )];
+    let url_names_schema = context
+        .options
+        .get("url")
+        .is_some_and(|url| url.to_lowercase().contains("currentschema"));
+    let qualified = table.name.to_string();
+    for name in OPTION_NAMES.iter().map(|names| names[0]) {
+        let given = context.options.get(name).map(String::as_str);
+        let option = match name {
+            "password" => given.map(|_| ("password.env", PASSWORD_VARIABLE)),
+            // A second, different schema would be refused.
+            "schema-name" if url_names_schema => None,
+            "schema-name" => Some((name, table.name.schema.as_str())),
+            "table-name" if url_names_schema => Some((name, qualified.as_str())),
+            "table-name" => Some((name, table.name.table.as_str())),
+            "tables" | "tables.exclude" => None,
+            _ if !follows
+                && (name.starts_with("capture.")
+                    || name.starts_with("scan.startup.")
+                    || name == "slot.name") =>
+            {
+                None
+            }
+            _ => given.map(|value| (name, value)),
+        };
+        options.extend(option.map(|(name, value)| (name, value.to_owned())));
+    }
+    options
+}

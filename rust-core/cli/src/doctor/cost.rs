@@ -1,0 +1,123 @@
+//! What the triggers add to a write.
+
+use std::time::Instant;
+
+use hana_engine::{
+    Result,
+    capture::install,
+    catalog::Name,
+    config::Mode,
+    sql::{Sql, scratch},
+};
+use serde::Serialize;
+
+use super::lab::Lab;
+use crate::{progress, report};
+
+const COLUMNS: [usize; 2] = [4, 50];
+/// The first one also compiles the statements and the triggers.
+const ROUNDS: usize = 3;
+const SINGLE_WRITES: usize = 5;
+
+/// Microseconds a row, in the best round.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cost {
+    columns: usize,
+    capture: &'static str,
+    rows: u32,
+    insert_micros: f64,
+    update_micros: f64,
+    delete_micros: f64,
+    /// One row's update, with its commit and its round trip.
+    single_micros: f64,
+}
+
+pub fn measure(lab: &mut Lab<'_>, rows: u32) -> Result<Vec<Cost>> {
+    let mut costs = Vec::new();
+    for columns in COLUMNS {
+        let table = lab.create(|name| scratch::create_measured(name, columns - 2))?;
+        for mode in [None, Some(Mode::Keys), Some(Mode::Rows)] {
+            let capture = mode.map_or("none", Mode::name);
+            progress::doing(format!(
+                "Measuring writes of {columns} columns with capture: {capture}"
+            ));
+            let subject = mode.map(|mode| lab.capture(&table, mode)).transpose()?;
+            let mut best = [f64::MAX; 4];
+            for _ in 0..ROUNDS {
+                let times = round(lab, &table.name, columns, rows)?;
+                best = std::array::from_fn(|at| best[at].min(times[at]));
+            }
+            let [insert_micros, update_micros, delete_micros, single_micros] =
+                best.map(|micros| (micros * 10.0).round() / 10.0);
+            costs.push(Cost {
+                columns,
+                capture,
+                rows,
+                insert_micros,
+                update_micros,
+                delete_micros,
+                single_micros,
+            });
+            if let Some(subject) = subject {
+                let record = subject.record(&mut lab.ours)?;
+                install::remove(&mut lab.ours, &record)?;
+            }
+        }
+    }
+    Ok(costs)
+}
+
+fn round(lab: &mut Lab<'_>, table: &Name, columns: usize, rows: u32) -> Result<[f64; 4]> {
+    let mut time = |statement: Sql, rows: u32| {
+        let start = Instant::now();
+        lab.app
+            .execute(&statement)
+            .map(|_| start.elapsed().as_secs_f64() * 1e6 / f64::from(rows))
+    };
+    let insert = time(scratch::fill_measured(table, columns - 2, rows), rows)?;
+    let update = time(scratch::UPDATE_ALL.on(table), rows)?;
+    let mut single = f64::MAX;
+    for _ in 0..SINGLE_WRITES {
+        single = single.min(time(scratch::UPDATE_FIRST.on(table), 1)?);
+    }
+    Ok([
+        insert,
+        update,
+        time(scratch::DELETE_ALL.on(table), rows)?,
+        single,
+    ])
+}
+
+pub fn text(costs: &[Cost]) -> String {
+    let Some(first) = costs.first() else {
+        return String::new();
+    };
+    let rows = costs.iter().map(|cost| {
+        let [insert, update, delete, single] = [
+            cost.insert_micros,
+            cost.update_micros,
+            cost.delete_micros,
+            cost.single_micros,
+        ]
+        .map(|micros| format!("{micros:.1}"));
+        [
+            cost.columns.to_string(),
+            cost.capture.to_owned(),
+            insert,
+            update,
+            delete,
+            single,
+        ]
+    });
+    format!(
+        "\nMicroseconds a row, in statements of {} rows, and for one row with its commit and round trip:\n{}",
+        first.rows,
+        report::table(
+            [
+                "COLUMNS", "CAPTURE", "INSERT", "UPDATE", "DELETE", "ONE ROW"
+            ],
+            rows
+        )
+    )
+}

@@ -1,0 +1,143 @@
+//! That DDL either leaves capture working or is noticed.
+
+use hana_engine::{
+    Result,
+    capture::gap::{self, Cause, Survey},
+    catalog,
+    config::Mode,
+    sql::{self, scratch::*},
+};
+
+use super::{
+    Check, Verdict,
+    lab::{BUDGET, Lab},
+};
+
+const UNSEEN: &str = "It went unnoticed. Jobs would go on with wrong data.";
+
+pub const CHECKS: &[Check] = &[
+    Check(
+        "truncate",
+        "TRUNCATE is noticed at once, by LAST_TRUNCATION_TIME",
+        |lab| removes_rows(lab, CREATE, TRUNCATE),
+    ),
+    Check(
+        "drop-partition",
+        "A dropped partition is noticed at once, by M_CS_TABLES",
+        |lab| removes_rows(lab, CREATE_PARTITIONED, DROP_PARTITION),
+    ),
+    Check(
+        "add-column",
+        "Adding or widening a column fails no write, and cuts no value",
+        add_column,
+    ),
+    Check("drop-column", "A dropped column is noticed", drop_column),
+    Check(
+        "trigger-state",
+        "A disabled trigger, and one that was created again, are noticed",
+        trigger_state,
+    ),
+    Check(
+        "recreated-table",
+        "A table that was dropped and created again has another OID",
+        recreated_table,
+    ),
+];
+
+fn removes_rows(lab: &mut Lab<'_>, create: Step, removal: Step) -> Result<Verdict> {
+    let table = lab.filled(create)?;
+    let mut subject = lab.capture(&table, Mode::Rows)?;
+    let before = subject.record(&mut lab.ours)?;
+    lab.run(&table.name, &[removal])?;
+    let ours = &mut lab.ours;
+    ours.retry(|ours| gap::check_storage(ours, std::slice::from_ref(&before), BUDGET))?;
+    if subject.record(ours)?.gap_epoch > 0 {
+        return Ok(Verdict::ok(""));
+    }
+    Ok(if subject.follows(ours)? {
+        Verdict::ok("It even fires the triggers.")
+    } else if subject.record(ours)?.gap_epoch > 0 {
+        Verdict::note(
+            "Only the row count shows it, so a job stops within 'capture.count-check-interval' and not at once.",
+        )
+    } else {
+        Verdict::fail(UNSEEN)
+    })
+}
+
+fn add_column(lab: &mut Lab<'_>) -> Result<Verdict> {
+    let mut subject = lab.subject()?;
+    lab.run(&subject.name, &[ADD_COLUMN, WIDEN])?;
+    let logged = lab
+        .logs(&mut subject, &[INSERT_WIDER, UPDATE_ALL])
+        .map_err(|error| error.during("Remove capture before any ALTER TABLE"))?;
+    Ok(match subject.flaw(&mut lab.ours)? {
+        Some(cause) => Verdict::note(format!("Writes go on, but jobs stop: {cause}.")),
+        None => Verdict::require(
+            logged,
+            "The log holds other values than the table. Remove capture before any ALTER TABLE.",
+        ),
+    })
+}
+
+fn drop_column(lab: &mut Lab<'_>) -> Result<Verdict> {
+    let subject = lab.subject()?;
+    if let Err(error) = lab.run(&subject.name, &[DROP_COLUMN]) {
+        return Ok(Verdict::ok(format!(
+            "HANA refuses to drop a captured column, with error {}.",
+            error.code.ok_or(error.clone())?
+        )));
+    }
+    if subject.flaw(&mut lab.ours)?.is_none() {
+        return Ok(Verdict::fail(UNSEEN));
+    }
+    Ok(match lab.run(&subject.name, &[INSERT]) {
+        Ok(()) => Verdict::ok("Writes go on."),
+        Err(error) => Verdict::ok(format!(
+            "Writes then fail with error {}, so remove capture before you drop a column.",
+            error.code.ok_or(error.clone())?
+        )),
+    })
+}
+
+fn trigger_state(lab: &mut Lab<'_>) -> Result<Verdict> {
+    let table = lab.filled(CREATE)?;
+    let blueprint = lab.blueprint(&table, Mode::Rows)?;
+    let subject = lab.install(&blueprint)?;
+    let record = subject.record(&mut lab.ours)?;
+    Survey::take(
+        &mut lab.ours,
+        &lab.schema.name,
+        std::slice::from_ref(&record),
+    )?
+    .judge(&mut lab.ours, &record)?;
+    lab.run(&table.name, &[DISABLE_TRIGGERS])?;
+    let disabled = subject.flaw(&mut lab.ours)?;
+    lab.run(&table.name, &[ENABLE_TRIGGERS])?;
+    let creations = sql::install::install(&blueprint)
+        .into_iter()
+        .filter(|statement| statement.text.starts_with("CREATE TRIGGER"));
+    for statement in sql::install::drop_triggers(&subject.capture)
+        .into_iter()
+        .chain(creations)
+    {
+        lab.ours.execute(&statement)?;
+    }
+    let replaced = subject.flaw(&mut lab.ours)?;
+    Ok(Verdict::require(
+        matches!(disabled, Some(Cause::DisabledTrigger(_)))
+            && replaced == Some(Cause::ReplacedTrigger),
+        UNSEEN,
+    ))
+}
+
+fn recreated_table(lab: &mut Lab<'_>) -> Result<Verdict> {
+    let table = lab.table(CREATE)?;
+    lab.app.execute(&sql::install::drop_table(&table.name))?;
+    lab.run(&table.name, &[CREATE])?;
+    let now = catalog::describe(&mut lab.ours, std::slice::from_ref(&table.name))?;
+    Ok(Verdict::require(
+        gap::table_flaw(&table, &[], now.get(&table.name)) == Some(Cause::RecreatedTable),
+        UNSEEN,
+    ))
+}

@@ -1,0 +1,144 @@
+//! From the engine's conformed columns to the Arrow types that files hold, exactly or not at all.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, ListArray, RecordBatch,
+    cast::AsArray,
+    types::{
+        Decimal128Type, Int16Type, Int32Type, Int64Type, Time32MillisecondType, Time32SecondType,
+        TimestampMicrosecondType, TimestampNanosecondType,
+    },
+};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use hana_engine::{
+    Error, Result,
+    catalog::{Column, Name},
+    declared::Root,
+    layout::{Cell, Layout, Output},
+    reader::Block,
+    refuse,
+};
+
+pub struct Types {
+    /// No unit of Arrow's has both the range and the seven digits of HANA's TIMESTAMP.
+    pub nanos: bool,
+    pub as_text: Vec<(Name, String)>,
+}
+
+pub fn check_printable(table: &Name, column: &Column) -> Result<()> {
+    if !Root::STRING.accepts(&column.hana_type) {
+        refuse!(
+            "--as-text: column {} of {table} is {}, which has no text form.",
+            column.name,
+            column.hana_type
+        );
+    }
+    Ok(())
+}
+
+impl Types {
+    fn cells<'a>(&'a self, layout: &'a Layout) -> impl Iterator<Item = Cell> {
+        layout.outputs.iter().filter_map(|output| {
+            let Output::Column(cell) = output else {
+                return None;
+            };
+            let is_text = self.as_text.iter().any(|(table, column)| {
+                *table == layout.table.name && *column == layout.column(cell.at).name
+            });
+            Some(if is_text {
+                Cell {
+                    at: cell.at,
+                    declared: Root::STRING.nullable(),
+                }
+            } else {
+                cell.clone()
+            })
+        })
+    }
+
+    pub fn schema(&self, layout: &Layout) -> SchemaRef {
+        let field = |cell: Cell| {
+            Field::new(
+                &layout.column(cell.at).name,
+                self.data_type(&cell.declared.root),
+                true,
+            )
+        };
+        Arc::new(Schema::new(
+            self.cells(layout).map(field).collect::<Vec<_>>(),
+        ))
+    }
+
+    fn data_type(&self, root: &Root) -> DataType {
+        match root {
+            Root::Boolean => DataType::Boolean,
+            Root::Integer { bytes: ..=2 } => DataType::Int16,
+            Root::Integer { bytes: 4 } => DataType::Int32,
+            Root::Integer { .. } => DataType::Int64,
+            Root::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale as i8),
+            Root::Float => DataType::Float32,
+            Root::Double => DataType::Float64,
+            Root::Text { .. } | Root::Other(_) => DataType::Utf8,
+            Root::Binary { .. } => DataType::Binary,
+            Root::Date => DataType::Date32,
+            // Parquet has no unit as coarse as a second.
+            Root::Time => DataType::Time32(TimeUnit::Millisecond),
+            Root::Timestamp { precision: 7.., .. } if self.nanos => {
+                DataType::Timestamp(TimeUnit::Nanosecond, None)
+            }
+            Root::Timestamp { .. } => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Root::Array(item) => DataType::new_list(self.data_type(&item.root), true),
+        }
+    }
+
+    pub fn batch(&self, block: &Block, schema: SchemaRef) -> Result<RecordBatch> {
+        let layout = &block.source.layout;
+        let column = |(cell, field): (Cell, &Arc<Field>)| {
+            let name = field.name();
+            let conformed = block.column(&cell).map_err(|error| {
+                Error::stop(
+                    error
+                        .message
+                        .replace("Declare it as STRING", &format!("Give --as-text {name}")),
+                )
+            })?;
+            convert(conformed, field.data_type()).map_err(|problem| {
+                Error::stop(format!("A value in column {name} of {} {problem}, or --as-text {name}, which holds every value.", layout.table.name))
+            })
+        };
+        let columns = self
+            .cells(layout)
+            .zip(schema.fields())
+            .map(column)
+            .collect::<Result<_>>()?;
+        RecordBatch::try_new(schema, columns).map_err(|error| {
+            Error::stop(format!(
+                "The columns of {} have changed: {error}",
+                layout.table.name
+            ))
+        })
+    }
+}
+
+/// Integers and decimals are already checked against their declared range.
+fn convert(column: ArrayRef, wanted: &DataType) -> std::result::Result<ArrayRef, &'static str> {
+    let integers = || column.as_primitive::<Int64Type>();
+    Ok(match wanted {
+        DataType::Int16 => Arc::new(integers().unary::<_, Int16Type>(|number| number as i16)),
+        DataType::Int32 => Arc::new(integers().unary::<_, Int32Type>(|number| number as i32)),
+        DataType::Decimal128(..) => Arc::new(column.as_primitive::<Decimal128Type>().clone().with_data_type(wanted.clone())),
+        DataType::Time32(_) => Arc::new(column.as_primitive::<Time32SecondType>().unary::<_, Time32MillisecondType>(|second| second.wrapping_mul(1000))),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => Arc::new(integers().try_unary::<_, TimestampNanosecondType, _>(|ticks| {
+            ticks.checked_mul(100).ok_or("lies outside the years 1677 to 2262 that nanoseconds reach. Give --timestamp-unit us")
+        })?),
+        DataType::Timestamp(..) => Arc::new(integers().try_unary::<_, TimestampMicrosecondType, _>(|ticks| {
+            (ticks % 10 == 0).then_some(ticks / 10).ok_or("has a seventh digit, which microseconds would lose. Give --timestamp-unit ns")
+        })?),
+        DataType::List(item) => {
+            let (_, offsets, items, nulls) = column.as_list::<i32>().clone().into_parts();
+            Arc::new(ListArray::new(item.clone(), offsets, convert(items, item.data_type())?, nulls))
+        }
+        _ => column,
+    })
+}

@@ -1,0 +1,49 @@
+//! The `hana-cdc` command, for those who operate capture. `docs/cli.md` is its manual.
+
+mod args;
+mod captures;
+mod context;
+mod ddl;
+mod doctor;
+mod export;
+mod install;
+mod maintain;
+mod progress;
+mod report;
+mod setup;
+mod status;
+mod uninstall;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::ArgMatches;
+use hana_engine::{Result, error::catch_panic};
+
+use crate::{context::Context, report::Report};
+
+fn main() -> ExitCode {
+    let matches = args::command().get_matches();
+    let (name, args) = matches.subcommand().expect("a command is required");
+    progress::start(args.get_flag("verbose"));
+    let outcome = catch_panic(|| run(name, args));
+    progress::finish();
+    report::deliver(outcome, args.get_flag("json")).into()
+}
+
+fn run(name: &str, args: &ArgMatches) -> Result<Report> {
+    let command = match name {
+        "setup" => return setup::run(args),
+        "install" => install::run,
+        "uninstall" => uninstall::run,
+        "status" => status::run,
+        "maintain" => maintain::run,
+        "drop-slot" => maintain::drop_slot,
+        "doctor" => doctor::run,
+        "ddl" => ddl::run,
+        "export" => export::run,
+        "verify" => verify::run,
+        _ => unreachable!("each command has an arm"),
+    };
+    command(&Context::new(args)?)
+}

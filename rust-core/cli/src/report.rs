@@ -1,0 +1,172 @@
+//! What a command prints, for people or as JSON, and its exit code.
+
+use std::{
+    io::{self, ErrorKind, Write},
+    process::ExitCode,
+};
+
+use hana_engine::{Class, Result, sql::Sql};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exit {
+    Success = 0,
+    /// The command did its work, and found something wrong.
+    Found = 1,
+    /// Only a person can mend it.
+    Refused = 2,
+    Login = 3,
+    /// A later try may succeed.
+    Unavailable = 4,
+    /// The log no longer tells.
+    Unknown = 5,
+    Interrupted = 130,
+}
+
+impl Exit {
+    pub fn found_if(wrong: bool) -> Self {
+        if wrong { Self::Found } else { Self::Success }
+    }
+
+    pub fn of(class: Class) -> Self {
+        match class {
+            Class::Stop => Self::Refused,
+            Class::Login => Self::Login,
+            Class::Retry | Class::BackOff | Class::Restart => Self::Unavailable,
+            Class::Gap => Self::Found,
+            Class::Interrupted => Self::Interrupted,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        (exit as u8).into()
+    }
+}
+
+pub struct Report {
+    text: String,
+    json: Value,
+    exit: Exit,
+}
+
+impl Report {
+    pub fn new(text: String, json: Value) -> Self {
+        Self {
+            text,
+            json,
+            exit: Exit::Success,
+        }
+    }
+
+    pub fn exit(self, exit: Exit) -> Self {
+        Self { exit, ..self }
+    }
+}
+
+/// SQL for a person to review and run.
+#[derive(Default)]
+pub struct Script {
+    text: String,
+    statements: Vec<String>,
+    notes: Vec<String>,
+}
+
+impl Script {
+    pub fn note(&mut self, note: &str) {
+        if self.text.ends_with(";\n") {
+            self.text.push('\n');
+        }
+        self.text += &comment(note);
+        self.notes.push(note.to_owned());
+    }
+
+    pub fn add(&mut self, statements: impl IntoIterator<Item = Sql>) {
+        for statement in statements {
+            self.text += &(statement.printable() + ";\n");
+            self.statements.push(statement.printable());
+        }
+    }
+
+    /// For a script that locks an application's tables.
+    pub fn careful() -> Self {
+        let mut script = Self::default();
+        script.note(
+            "Run this in one session with auto-commit, and stop at the first error.\n\
+             Error 131 means that the table had open writers for a second: run that statement again.",
+        );
+        script.add([hana_engine::sql::session::short_lock_wait()]);
+        script
+    }
+
+    pub fn report(self) -> Report {
+        Report::new(
+            self.text,
+            json!({"statements": self.statements, "notes": self.notes}),
+        )
+    }
+}
+
+/// A name may hold a line end, which must not end the comment.
+pub fn comment(text: &str) -> String {
+    text.split(['\n', '\r'])
+        .map(|line| format!("-- {line}\n"))
+        .collect()
+}
+
+/// Rows under a heading, in aligned columns.
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> = [heading.map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|at| {
+        rows.iter()
+            .map(|row| row[at].chars().count())
+            .fold(0, usize::max)
+    });
+    let line = |row: &[String; N]| {
+        let cells: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
+        cells.trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn deliver(outcome: Result<Report>, as_json: bool) -> Exit {
+    let report = outcome.unwrap_or_else(|error| {
+        let exit = Exit::of(error.class);
+        let message = if exit == Exit::Interrupted {
+            "Interrupted. It is safe to run the command again."
+        } else {
+            &error.message
+        };
+        let _ = writeln!(io::stderr(), "error: {message}");
+        let json = json!({"error": {"kind": exit, "message": message, "hanaCode": error.code}});
+        Report::new(String::new(), json).exit(exit)
+    });
+    let text = if as_json {
+        format!("{:#}\n", report.json)
+    } else {
+        report.text
+    };
+    match io::stdout()
+        .write_all(text.as_bytes())
+        .and_then(|()| io::stdout().flush())
+    {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            let _ = writeln!(io::stderr(), "error: Cannot write the result: {error}");
+            Exit::Refused
+        }
+        _ => report.exit,
+    }
+}

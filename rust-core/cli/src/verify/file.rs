@@ -1,0 +1,122 @@
+//! The file of checksums that one `verify` leaves for the next.
+
+use std::{
+    fs,
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+};
+
+use hana_engine::{
+    Error, Result,
+    catalog::Name,
+    lane::{Key, Mark},
+    refuse, spec,
+};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::sum::Sum;
+
+const FORMAT: u64 = 1;
+
+/// A table as of one epoch.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Checksums {
+    pub table: Name,
+    pub capture: String,
+    pub mark: Mark,
+    /// In key order. Each begins after the one before, and the last has no end.
+    pub ranges: Vec<Range>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Range {
+    pub through: Option<Key>,
+    pub sum: Sum,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Content {
+    format: u64,
+    tables: Vec<Checksums>,
+    /// A damaged file must not pass for a damaged table.
+    digest: String,
+}
+
+fn digest(tables: &[Checksums]) -> String {
+    spec::digest(serde_json::to_string(tables))
+}
+
+pub struct File {
+    path: PathBuf,
+    /// Made first, so that an unwritable place is refused before the work.
+    next: NamedTempFile,
+    pub tables: Vec<Checksums>,
+}
+
+impl File {
+    pub fn open(path: PathBuf) -> Result<Self> {
+        let tables = match fs::read_to_string(&path) {
+            Ok(text) => parse(&path, &text)?,
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            Err(error) => refuse!(
+                "Cannot read the checksums in {}: {error}. It must be the UTF-8 file that `verify` wrote.",
+                path.display()
+            ),
+        };
+        let next = NamedTempFile::new_in(path.parent().unwrap_or(&path))
+            .map_err(|error| cannot_write(&path, &error))?;
+        Ok(Self { path, next, tables })
+    }
+
+    /// Replaces the file in one step.
+    pub fn save(self) -> Result<()> {
+        let Self {
+            path,
+            mut next,
+            tables,
+        } = self;
+        let content = Content {
+            format: FORMAT,
+            digest: digest(&tables),
+            tables,
+        };
+        let text = serde_json::to_string_pretty(&content).expect("it has only string keys") + "\n";
+        let written = next
+            .write_all(text.as_bytes())
+            .and_then(|()| next.as_file().sync_all());
+        written
+            .and_then(|()| Ok(next.persist(&path)?))
+            .map(drop)
+            .map_err(|error| cannot_write(&path, &error))
+    }
+}
+
+fn parse(path: &Path, text: &str) -> Result<Vec<Checksums>> {
+    let damaged = || {
+        Error::stop(format!(
+            "{} is damaged, or is not a file that `verify` wrote. Restore it, or name a new file with --checksums to start again.",
+            path.display()
+        ))
+    };
+    let json: serde_json::Value =
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|_| damaged())?;
+    if let Some(newer) = json["format"].as_u64().filter(|format| *format > FORMAT) {
+        refuse!(
+            "{} has format {newer}, and this release of hana-cdc reads format {FORMAT}. Use the newer release that wrote it.",
+            path.display()
+        );
+    }
+    let content = Content::deserialize(json)
+        .ok()
+        .filter(|content| content.digest == digest(&content.tables));
+    Ok(content.ok_or_else(damaged)?.tables)
+}
+
+fn cannot_write(path: &Path, error: &std::io::Error) -> Error {
+    Error::stop(format!(
+        "Cannot write the checksums to {}: {}.",
+        path.display(),
+        error.kind()
+    ))
+}
