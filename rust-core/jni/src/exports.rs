@@ -8,43 +8,34 @@ use hana_engine::{
     lane::Lane,
     state,
 };
-use jni::{
-    Env, EnvUnowned,
-    objects::{JByteArray, JClass, JObjectArray, JString},
-    sys::{jboolean, jint, jlong},
-};
+use jni_sys::{jboolean, jint, jlong};
 
 use crate::{
-    edge,
+    edge::{JByteArrays, JBytes, JClass, JString, Jvm},
     frame::{self, Frame},
     handles, logs,
 };
 
 /// Exports each function under the JVM's name for it, inside the guard.
 macro_rules! export {
-    ($(fn $name:ident($env:ident $(, $argument:ident: $type:ty)*) -> $result:ty $body:block)*) => {$(
+    ($(fn $name:ident($jvm:ident $(, $argument:ident: $type:ty)*) -> $result:ty $body:block)*) => {$(
         #[allow(unsafe_code, non_snake_case)]
         #[unsafe(export_name = concat!("Java_org_hanacdc_flink_bridge_Native_", stringify!($name)))]
-        extern "system" fn $name<'a>(env: EnvUnowned<'a>, _: JClass<'a> $(, $argument: $type)*) -> $result {
-            edge::guard(env, |$env| $body)
+        extern "system" fn $name(jvm: Jvm, _: JClass $(, $argument: $type)*) -> $result {
+            jvm.guard(|$jvm| $body)
         }
     )*};
 }
 
-fn spec(env: &Env<'_>, json: &JString<'_>) -> Result<Spec> {
-    Spec::from_json(&edge::text(env, json)?)
+fn spec(jvm: &Jvm, json: &JString) -> Result<Spec> {
+    Spec::from_json(&jvm.text(json)?)
 }
 
 /// `await` is a keyword, so it cannot go through the macro.
 #[allow(unsafe_code)]
 #[unsafe(export_name = "Java_org_hanacdc_flink_bridge_Native_await")]
-extern "system" fn wait<'a>(
-    env: EnvUnowned<'a>,
-    _: JClass<'a>,
-    handle: jlong,
-    millis: jint,
-) -> jboolean {
-    edge::guard(env, |_| {
+extern "system" fn wait(jvm: Jvm, _: JClass, handle: jlong, millis: jint) -> jboolean {
+    jvm.guard(|_| {
         let timeout = Duration::from_millis(millis.max(0) as u64);
         match handles::object(handle)?.downcast_ref::<Reader>() {
             Some(reader) => Ok(reader.wait(timeout)),
@@ -54,23 +45,23 @@ extern "system" fn wait<'a>(
 }
 
 export! {
-    fn next(env, handle: jlong) -> JByteArray<'a> {
+    fn next(jvm, handle: jlong) -> JBytes {
         let frame = match handles::object(handle)?.downcast_ref::<Reader>() {
-            Some(reader) => reader.next_event()?.map(|event| edge::frame(env, &Frame::of_event(&event, reader.spec().shape)?)),
-            None => handles::get::<Coordinator>(handle)?.next_order()?.map(|order| edge::frame(env, &Frame::of_order(&order))),
+            Some(reader) => reader.next_event()?.map(|event| jvm.frame(&Frame::of_event(&event, reader.spec().shape)?)),
+            None => handles::get::<Coordinator>(handle)?.next_order()?.map(|order| jvm.frame(&Frame::of_order(&order))),
         };
-        frame.unwrap_or(Ok(JByteArray::default()))
+        frame.unwrap_or(Ok(JBytes::default()))
     }
 
-    fn metrics(env, handle: jlong) -> JString<'a> {
+    fn metrics(jvm, handle: jlong) -> JString {
         let metrics = match handles::object(handle)?.downcast_ref::<Reader>() {
             Some(reader) => reader.metrics(),
             None => handles::get::<Coordinator>(handle)?.metrics(),
         };
-        edge::json(env, &metrics)
+        jvm.json(&metrics)
     }
 
-    fn close(_env, handle: jlong) -> () {
+    fn close(_jvm, handle: jlong) -> () {
         if let Some(object) = handles::remove(handle) {
             object.downcast_ref().map(Reader::close);
             object.downcast_ref().map(Coordinator::close);
@@ -79,81 +70,81 @@ export! {
         Ok(())
     }
 
-    fn takeLogs(env) -> JString<'a> {
-        edge::json(env, &logs::take())
+    fn takeLogs(jvm) -> JString {
+        jvm.json(&logs::take())
     }
 
-    fn openCoordinator(env, json: JString<'a>, state: JByteArray<'a>) -> jlong {
-        Coordinator::open(spec(env, &json)?, &edge::bytes(env, &state)?).map(handles::insert)
+    fn openCoordinator(jvm, json: JString, state: JBytes) -> jlong {
+        Coordinator::open(spec(jvm, &json)?, &jvm.bytes(&state)?).map(handles::insert)
     }
 
-    fn readerJoined(_env, handle: jlong, subtask: jint) -> () {
+    fn readerJoined(_jvm, handle: jlong, subtask: jint) -> () {
         handles::get::<Coordinator>(handle).map(|coordinator| coordinator.reader_joined(subtask as usize))
     }
 
-    fn readerLeft(_env, handle: jlong, subtask: jint) -> () {
+    fn readerLeft(_jvm, handle: jlong, subtask: jint) -> () {
         handles::get::<Coordinator>(handle).map(|coordinator| coordinator.reader_left(subtask as usize))
     }
 
-    fn returnLane(env, handle: jlong, lane: JByteArray<'a>) -> () {
-        handles::get::<Coordinator>(handle)?.return_lane(&edge::bytes(env, &lane)?)
+    fn returnLane(jvm, handle: jlong, lane: JBytes) -> () {
+        handles::get::<Coordinator>(handle)?.return_lane(&jvm.bytes(&lane)?)
     }
 
-    fn report(env, handle: jlong, subtask: jint, message: JByteArray<'a>) -> () {
-        handles::get::<Coordinator>(handle)?.report(subtask as usize, &edge::bytes(env, &message)?)
+    fn report(jvm, handle: jlong, subtask: jint, message: JBytes) -> () {
+        handles::get::<Coordinator>(handle)?.report(subtask as usize, &jvm.bytes(&message)?)
     }
 
-    fn coordinatorState(env, handle: jlong) -> JByteArray<'a> {
-        edge::array(env, &handles::get::<Coordinator>(handle)?.state())
+    fn coordinatorState(jvm, handle: jlong) -> JBytes {
+        jvm.array(&handles::get::<Coordinator>(handle)?.state())
     }
 
-    fn openReader(env, json: JString<'a>) -> jlong {
-        Reader::open(spec(env, &json)?).map(handles::insert)
+    fn openReader(jvm, json: JString) -> jlong {
+        Reader::open(spec(jvm, &json)?).map(handles::insert)
     }
 
-    fn addLane(env, handle: jlong, lane: JByteArray<'a>) -> () {
-        handles::get::<Reader>(handle)?.add_lane(&edge::bytes(env, &lane)?)
+    fn addLane(jvm, handle: jlong, lane: JBytes) -> () {
+        handles::get::<Reader>(handle)?.add_lane(&jvm.bytes(&lane)?)
     }
 
-    fn deliver(env, handle: jlong, message: JByteArray<'a>) -> () {
-        handles::get::<Reader>(handle)?.deliver(&edge::bytes(env, &message)?)
+    fn deliver(jvm, handle: jlong, message: JBytes) -> () {
+        handles::get::<Reader>(handle)?.deliver(&jvm.bytes(&message)?)
     }
 
-    fn noMoreLanes(_env, handle: jlong) -> () {
+    fn noMoreLanes(_jvm, handle: jlong) -> () {
         handles::get::<Reader>(handle).map(|reader| reader.no_more_lanes())
     }
 
-    fn checkpoint(env, handle: jlong, id: jlong, emitted: jint) -> JObjectArray<'a, JByteArray<'a>> {
+    fn checkpoint(jvm, handle: jlong, id: jlong, emitted: jint) -> JByteArrays {
         let reader = handles::get::<Reader>(handle)?;
         let lanes = reader.checkpoint(id, |block| frame::changes_in(&block.changes, reader.spec().shape, emitted as usize))?;
-        edge::arrays(env, &lanes)
+        jvm.arrays(&lanes)
     }
 
-    fn checkpointComplete(_env, handle: jlong, id: jlong) -> () {
+    fn checkpointComplete(_jvm, handle: jlong, id: jlong) -> () {
         handles::get::<Reader>(handle).map(|reader| reader.checkpoint_complete(id))
     }
 
-    fn laneId(env, lane: JByteArray<'a>) -> jint {
-        state::decode::<Lane>(&edge::bytes(env, &lane)?).map(|lane| lane.id as jint)
+    fn laneId(jvm, lane: JBytes) -> jint {
+        state::decode::<Lane>(&jvm.bytes(&lane)?).map(|lane| lane.id as jint)
     }
 
-    fn table(env, handle: jlong, table: jint) -> JString<'a> {
+    fn table(jvm, handle: jlong, table: jint) -> JString {
         let source = handles::get::<Reader>(handle)?.source(table as u32);
-        edge::json(env, &source.map(|source| Description::new(&source.state.database, &source.state.table, source.state.rows)))
+        jvm.json(&source.map(|source| Description::new(&source.state.database, &source.state.table, source.state.rows)))
     }
 
-    fn openLookup(env, json: JString<'a>) -> jlong {
-        Lookup::open(spec(env, &json)?).map(handles::insert)
+    fn openLookup(jvm, json: JString) -> jlong {
+        Lookup::open(spec(jvm, &json)?).map(handles::insert)
     }
 
-    fn lookup(env, handle: jlong, key: JString<'a>) -> JByteArray<'a> {
+    fn lookup(jvm, handle: jlong, key: JString) -> JBytes {
         let lookup = handles::get::<Lookup>(handle)?;
-        let block = lookup.lookup(&edge::parse::<Vec<_>>(env, &key)?)?;
-        edge::frame(env, &block.as_ref().map_or(Ok(Frame::no_rows()), |block| Frame::of_block(block, lookup.shape()))?)
+        let block = lookup.lookup(&jvm.parse::<Vec<_>>(&key)?)?;
+        jvm.frame(&block.as_ref().map_or(Ok(Frame::no_rows()), |block| Frame::of_block(block, lookup.shape()))?)
     }
 
-    fn describe(env, json: JString<'a>, request: JString<'a>) -> JString<'a> {
-        let answer = describe::describe(&spec(env, &json)?, &edge::parse(env, &request)?)?;
-        edge::json(env, &answer)
+    fn describe(jvm, json: JString, request: JString) -> JString {
+        let answer = describe::describe(&spec(jvm, &json)?, &jvm.parse(&request)?)?;
+        jvm.json(&answer)
     }
 }
