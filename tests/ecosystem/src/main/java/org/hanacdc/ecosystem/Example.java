@@ -119,7 +119,7 @@ public final class Example {
     /** Doris's connector asks for the table's key model while it plans, so a stub answers that. */
     private void planDoris() throws Exception {
         byte[] schema =
-                "{\"code\":0,\"data\":{\"status\":200,\"keysType\":\"UNIQUE_KEYS\",\"properties\":[]}}"
+                "{\"code\":0,\"msg\":\"success\",\"data\":{\"status\":200,\"keysType\":\"UNIQUE_KEYS\",\"properties\":[]}}"
                         .getBytes(StandardCharsets.UTF_8);
         HttpServer stub =
                 HttpServer.create(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0), 0);

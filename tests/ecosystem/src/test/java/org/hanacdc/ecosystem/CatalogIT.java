@@ -95,6 +95,18 @@ class CatalogIT extends Sandboxed {
     }
 
     @Test
+    @DisabledIfEnvironmentVariable(named = "HANA_URL", matches = ".*")
+    void theSchemaInAUrlIsOnlyTheDefault() throws Exception {
+        String url =
+                "jdbc:sap://127.0.0.1:%d/?currentSchema=%s&encrypt=false"
+                        .formatted(box.hana.port, box.captureSchema);
+        tables.executeSql(catalog("url", url, "hostname", null, "port", null, "schema-name", null));
+        tables.executeSql("USE CATALOG hana");
+        assertThat(tables.getCurrentDatabase()).isEqualTo(box.captureSchema);
+        assertThat(query("SELECT * FROM " + box.schema + ".VBAK")).hasSize(2);
+    }
+
+    @Test
     void aHintMakesItAChangelog() throws Exception {
         tables.executeSql(catalog());
         String query =

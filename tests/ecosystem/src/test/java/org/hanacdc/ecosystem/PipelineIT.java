@@ -175,6 +175,14 @@ class PipelineIT extends Sandboxed {
     }
 
     @Test
+    void anArrayColumnIsRefusedByName() throws Exception {
+        sql.execute("CREATE COLUMN TABLE T (ID INT PRIMARY KEY, TAGS INTEGER ARRAY)");
+        flink().startPipeline(source("tables", "T", "capture.mode", "keys") + into(1), null);
+        assertThatThrownBy(() -> flink().await(() -> assertThat(MemorySink.SCHEMAS).isNotEmpty()))
+                .hasMessageContaining("Column TAGS of " + box.schema + ".T is ARRAY<INT>");
+    }
+
+    @Test
     void keyCaptureGivesReplacementsAndDeletes() throws Exception {
         sql.execute(
                 "CREATE COLUMN TABLE T (ID INT PRIMARY KEY, V DECIMAL(30, 2) NOT NULL)",

@@ -8,6 +8,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.flink.table.api.DataTypes;
 import org.apache.flink.table.api.Schema;
@@ -30,6 +32,9 @@ public final class HanaCatalog extends ReadOnlyCatalog {
     /** Planning one query asks the same questions many times, and each would cost a login. */
     private static final long MEMORY_NANOS = TimeUnit.SECONDS.toNanos(5);
 
+    private static final Pattern URL_SCHEMA =
+            Pattern.compile("(?i)(?<=[?&;])\\s*currentschema\\s*=([^&;]*)");
+
     private final Map<String, String> options = new TreeMap<>();
     private final String connector;
     private final String defaultSchema;
@@ -42,7 +47,14 @@ public final class HanaCatalog extends ReadOnlyCatalog {
         options.putAll(given);
         options.remove("type");
         connector = take("hana", "connector");
-        defaultSchema = take(null, "default-database", "schema-name", "schema");
+        // Each table names its own schema, which the URL's would contradict.
+        Matcher url = URL_SCHEMA.matcher(options.getOrDefault("url", ""));
+        String inUrl = null;
+        if (url.find()) {
+            inUrl = url.group(1).trim();
+            options.put("url", url.replaceAll(""));
+        }
+        defaultSchema = take(inUrl, "default-database", "schema-name", "schema");
         if (!connector.equals("hana") && !connector.equals("hana-cdc")) {
             throw new PermanentHanaException(
                     "The catalog's 'connector' must be 'hana', for scans, or 'hana-cdc', for"
