@@ -1,4 +1,5 @@
-//! What exists, and who may use it. PostgreSQL knows each object only by a number, so names are free of its limits.
+//! What exists, and who may use it. PostgreSQL knows each object only by a number, so names are
+//! free of its limits.
 
 use crate::error::{Error, Result, fail};
 use crate::hana::Verifier;
@@ -108,6 +109,8 @@ pub struct Trigger {
     pub watched: Vec<i64>,
     /// Whether PostgreSQL fires it before the statement or the row.
     pub early: bool,
+    /// The switch `trigger-lobs`, as it was at creation.
+    pub lobs: String,
     /// The PL/pgSQL, or `None` while the trigger is invalid.
     pub body: Option<String>,
     pub uses: BTreeSet<Key>,
@@ -225,7 +228,8 @@ impl Catalog {
         found
     }
 
-    /// Whether the user owns the schema or the object, or has a grant on either that `accepts` takes.
+    /// Whether the user owns the schema or the object, or has a grant on either that `accepts`
+    /// takes.
     pub fn holds(
         &self,
         user: &str,

@@ -217,6 +217,6 @@ fn restore(server: &Server, pg: &mut Client) -> Result<Catalog> {
         }
     }
     pg.run(&format!("{}; {positions}", sql.join("; ")))?;
-    server.garbage.lock().clear();
+    server.deferred.lock().clear();
     Ok((**catalog).clone())
 }

@@ -1,4 +1,5 @@
-//! Errors as HANA reports them: a code from SAP's "SQL Error Codes", its standard text, and a detail.
+//! Errors as HANA reports them: a code from SAP's "SQL Error Codes", its standard text, and a
+//! detail.
 
 use std::fmt::{self, Display};
 

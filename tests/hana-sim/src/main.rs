@@ -1,4 +1,5 @@
-//! A stand-in for SAP HANA: its wire protocol and a strict subset of its SQL, on a throwaway PostgreSQL.
+//! A stand-in for SAP HANA: its wire protocol and a strict subset of its SQL, on a throwaway
+//! PostgreSQL.
 
 mod bytes;
 mod catalog;

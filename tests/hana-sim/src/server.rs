@@ -47,8 +47,8 @@ pub struct Server {
     pub usage: Shared<BTreeMap<String, Usage>>,
     pub replays: Shared<HashMap<i64, Arc<Replay>>>,
     pub backup: Shared<Option<Backup>>,
-    /// Statements that drop what is gone from the catalog, once no reader holds it.
-    pub garbage: Shared<Vec<String>>,
+    /// Statements that bring PostgreSQL up to the catalog, tried until they get their lock.
+    pub deferred: Shared<Vec<String>>,
     pub down_until: Shared<Instant>,
     pub started: AtomicI64,
     admin: Shared<Client>,
@@ -161,7 +161,7 @@ impl Server {
             usage: Shared::default(),
             replays: Shared::default(),
             backup: Shared::default(),
-            garbage: Shared::default(),
+            deferred: Shared::default(),
             down_until: Shared::new(Instant::now()),
             started: AtomicI64::new(calendar::now()),
             admin: Shared::new(Client::connect(pg_socket)?),
@@ -174,12 +174,12 @@ impl Server {
         thread::spawn(move || {
             loop {
                 thread::sleep(Duration::from_secs(1));
-                let mut garbage = std::mem::take(&mut *shared.garbage.lock());
-                garbage.retain(|statement| {
+                let mut deferred = std::mem::take(&mut *shared.deferred.lock());
+                deferred.retain(|statement| {
                     let _defining = shared.defining.lock();
                     pg.run(statement).is_err()
                 });
-                shared.garbage.lock().extend(garbage);
+                shared.deferred.lock().extend(deferred);
             }
         });
         Ok(server)

@@ -4,7 +4,7 @@ use crate::error::{Result, fail};
 use std::collections::HashMap;
 
 /// Each switch with its default first. One that lists nothing else takes any value.
-const SWITCHES: [(&str, &[&str]); 13] = [
+const SWITCHES: [(&str, &[&str]); 14] = [
     ("auth", &["pbkdf2", "scram"]),
     ("data-format", &["8", "4", "5", "6", "7"]),
     ("redirect", &[""]),
@@ -16,7 +16,8 @@ const SWITCHES: [(&str, &[&str]); 13] = [
     ("time-zone", &["UTC"]),
     ("start-time", &["local", "utc"]),
     ("statement-triggers", &["last", "first"]),
-    ("trigger-lobs", &["copy", "refuse"]),
+    ("trigger-lobs", &["copy", "refuse", "cut"]),
+    ("create-trigger", &["waits", "online"]),
     (
         "truncation-time",
         &["kept", "untouched", "reset-on-restart"],

@@ -1,7 +1,8 @@
 //! Text inside the server has one `char` for each UTF-16 unit, in the same order.
 //!
-//! PostgreSQL then counts, cuts and sorts strings as HANA does, and can hold lone surrogates. Units from
-//! U+D800 on move up past the surrogate gap. NUL, which PostgreSQL refuses, moves to the very end.
+//! PostgreSQL then counts, cuts and sorts strings as HANA does, and can hold lone surrogates. Units
+//! from U+D800 on move up past the surrogate gap. NUL, which PostgreSQL refuses, moves to the very
+//! end.
 
 use crate::error::{Error, Result};
 

@@ -197,7 +197,7 @@ impl Change<'_> {
             ConstraintKind::Foreign { table: parent, .. } => {
                 self.lock(parent, Lock::Everyone);
                 self.sql.push(drop);
-                self.garbage
+                self.deferred
                     .push(format!("DROP INDEX IF EXISTS r{}", constraint.oid));
             }
             _ => self.sql.push(drop),

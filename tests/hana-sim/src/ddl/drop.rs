@@ -103,7 +103,8 @@ impl Change<'_> {
             .is_some_and(|sequence| sequence.header.oid == oid)
         {
             self.catalog.sequences.remove(&key);
-            self.garbage.push(format!("DROP SEQUENCE IF EXISTS s{oid}"));
+            self.deferred
+                .push(format!("DROP SEQUENCE IF EXISTS s{oid}"));
         }
         if self.catalog.table_by_oid(oid).is_some() {
             self.remove_table(&key, oid)?;
@@ -148,13 +149,13 @@ impl Change<'_> {
             .remove(key)
             .into_iter()
             .flat_map(|table| table.columns.clone());
-        self.garbage.extend(
+        self.deferred.extend(
             columns
                 .filter(|column| matches!(column.fill, Fill::Identity { .. }))
                 .map(|column| format!("DROP SEQUENCE IF EXISTS s{}", column.oid)),
         );
         self.unless_read(oid, &format!("DROP TABLE t{oid}"), "SELECT");
-        self.garbage.push(format!("DROP TABLE IF EXISTS t{oid}"));
+        self.deferred.push(format!("DROP TABLE IF EXISTS t{oid}"));
         Ok(())
     }
 
@@ -170,7 +171,8 @@ impl Change<'_> {
         }
     }
 
-    /// Removes the schemas that `chosen` accepts, given a name and a header, with what is in them, and the objects that it accepts.
+    /// Removes the schemas that `chosen` accepts, given a name and a header, with what is in them,
+    /// and the objects that it accepts.
     pub(super) fn remove_owned(
         &mut self,
         chosen: impl Fn(&str, &Header) -> bool,

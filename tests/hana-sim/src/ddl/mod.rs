@@ -1,5 +1,6 @@
-//! Definitions. Each is first worked out on a copy of the catalog, which yields PostgreSQL's statements and the
-//! tables to lock. It then waits for those tables' writers, and only after that holds up other definitions.
+//! Definitions. Each is first worked out on a copy of the catalog, which yields PostgreSQL's
+//! statements and the tables to lock. It then waits for those tables' writers, and only after that
+//! holds up other definitions.
 
 mod access;
 mod alter;
@@ -36,7 +37,7 @@ struct Change<'a> {
     catalog: Catalog,
     locks: BTreeMap<i64, Lock>,
     sql: Vec<String>,
-    garbage: Vec<String>,
+    deferred: Vec<String>,
 }
 
 /// `patience` is the lock wait timeout in milliseconds.
@@ -57,7 +58,7 @@ pub fn define(
             catalog,
             locks: BTreeMap::new(),
             sql: Vec::new(),
-            garbage: Vec::new(),
+            deferred: Vec::new(),
         };
         change.apply(definition).map(|()| change)
     };
@@ -85,7 +86,7 @@ pub fn define(
         change.catalog.version += 1;
         *published = Arc::new(change.catalog);
         drop(published);
-        server.garbage.lock().extend(change.garbage);
+        server.deferred.lock().extend(change.deferred);
         Ok(true)
     };
     while !attempt(pg).inspect_err(|_| drop(pg.run("ROLLBACK")))? {}

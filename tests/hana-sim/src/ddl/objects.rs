@@ -1,7 +1,7 @@
 //! Views, sequences and triggers.
 
 use super::table::column_for;
-use super::{Change, Lock, render};
+use super::{Change, render};
 use crate::catalog::{Column, Key, Sequence, Trigger, View};
 use crate::error::{Error, Result, fail};
 use crate::sql::ast::{Fill, Name, Query, SequenceDef, TriggerDef};
@@ -132,23 +132,29 @@ impl Change<'_> {
             definition: definition.clone(),
             watched,
             early,
+            lobs: self.server.switch("trigger-lobs"),
             body: None,
             uses: BTreeSet::new(),
             enabled: true,
         };
-        let (body, uses) =
-            self.compile(&trigger, self.server.switch("trigger-lobs") == "refuse")?;
+        let (body, uses) = self.compile(&trigger)?;
         (trigger.body, trigger.uses) = (Some(body), uses);
-        self.lock(trigger.table, Lock::Writers);
-        self.sql.extend([
-            render::trigger_function(&trigger),
-            render::trigger(&trigger, &table),
-        ]);
+        self.sql.push(render::trigger_function(&trigger));
+        let (oid, create) = (trigger.header.oid, render::trigger(&trigger, &table));
+        if self.server.switch("create-trigger") == "online" {
+            // PostgreSQL cannot add a trigger beside a writer, so on a busy table it starts late.
+            self.locks.clear();
+            self.unless_read(trigger.table, &create, "SELECT");
+            let missing = format!("NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = 'g{oid}')");
+            self.deferred.push(format!("DO $$ BEGIN IF to_regproc('g{oid}') IS NOT NULL AND {missing} THEN {create}; END IF; END $$"));
+        } else {
+            self.sql.push(create);
+        }
         self.catalog.triggers.insert(key, Arc::new(trigger));
         Ok(())
     }
 
-    fn compile(&self, trigger: &Trigger, refuse_lobs: bool) -> Result<(String, BTreeSet<Key>)> {
+    fn compile(&self, trigger: &Trigger) -> Result<(String, BTreeSet<Key>)> {
         let (key, table) = self
             .catalog
             .table_by_oid(trigger.table)
@@ -159,14 +165,15 @@ impl Change<'_> {
             .iter()
             .try_for_each(|name| table.position(name).map(drop))?;
         let mut translator = Translator::new(&self.catalog, &trigger.header.owner, &trigger.schema);
-        translator.refuse_trigger_lobs = refuse_lobs;
+        translator.trigger_lobs = &trigger.lobs;
         Ok((
             translator.trigger(&trigger.definition, key, table)?,
             translator.uses,
         ))
     }
 
-    /// A trigger is valid exactly while its body translates. Without `all`, only the invalid ones are tried.
+    /// A trigger is valid exactly while its body translates. Without `all`, only the invalid ones
+    /// are tried.
     pub(super) fn revalidate_triggers(&mut self, all: bool) {
         for (key, mut trigger) in self
             .catalog
@@ -175,7 +182,7 @@ impl Change<'_> {
             .into_iter()
             .filter(|(_, trigger)| all || trigger.body.is_none())
         {
-            let body = self.compile(&trigger, false).ok().map(|(body, _)| body);
+            let body = self.compile(&trigger).ok().map(|(body, _)| body);
             if body != trigger.body {
                 Arc::make_mut(&mut trigger).body = body;
                 self.sql.push(render::trigger_function(&trigger));

@@ -1,4 +1,5 @@
-//! LOBs in results. A row carries the start of each, and a locator for the rest, which lives as long as its transaction.
+//! LOBs in results. A row carries the start of each, and a locator for the rest, which lives as
+//! long as its transaction.
 
 use super::packet::{Reply, part};
 use crate::bytes::Reader;
@@ -11,7 +12,8 @@ pub const DATA_INCLUDED: u8 = 2;
 pub const LAST_DATA: u8 = 4;
 const IN_ROW: usize = 1024;
 
-/// Under autocommit no request ends the transaction, so the oldest locators go once they hold this much.
+/// Under autocommit no request ends the transaction, so the oldest locators go once they hold this
+/// much.
 const KEPT_BYTES: usize = 1 << 30;
 
 #[derive(Default)]

@@ -247,7 +247,7 @@ impl Reply {
         for error in errors {
             let mut message = text::to_cesu8(error.message.as_bytes()).into_owned();
             // The open clients disagree on the padding of an entry that needs none.
-            if count > 1 && (ERROR_HEADER + message.len()) % 8 == 0 {
+            if count > 1 && (ERROR_HEADER + message.len()).is_multiple_of(8) {
                 message.push(b' ');
             }
             self.out.extend(

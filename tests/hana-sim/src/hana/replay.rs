@@ -1,4 +1,5 @@
-//! A result that is encoded once and then served from memory, so that a benchmark measures its client.
+//! A result that is encoded once and then served from memory, so that a benchmark measures its
+//! client.
 
 /// The encoded rows, and where each ends.
 #[derive(Default)]
@@ -22,7 +23,8 @@ impl Player {
         }
     }
 
-    /// Appends up to `count` rows, stopping once `out` holds `limit` bytes. Returns how many, and whether they were the last.
+    /// Appends up to `count` rows, stopping once `out` holds `limit` bytes. Returns how many, and
+    /// whether they were the last.
     pub fn play(&mut self, count: usize, limit: usize, out: &mut Vec<u8>) -> (usize, bool) {
         let Recording { bytes, ends } = &*self.recording;
         let (first, end) = (

@@ -36,7 +36,8 @@ enum Source {
     Replay(Player),
 }
 
-/// An execution that waits for the rest of its LOBs. A LOB's locator is its place in `batch.unfinished`, plus 1.
+/// An execution that waits for the rest of its LOBs. A LOB's locator is its place in
+/// `batch.unfinished`, plus 1.
 struct Upload {
     prepared: Rc<Prepared>,
     batch: Batch,

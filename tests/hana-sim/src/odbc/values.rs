@@ -1,4 +1,5 @@
-//! HANA's values in PostgreSQL's text form. Where that has no room, they follow SAP's driver: an empty date is NULL.
+//! HANA's values in PostgreSQL's text form. Where that has no room, they follow SAP's driver: an
+//! empty date is NULL.
 
 use crate::bytes::Reader;
 use crate::error::{Error, Result};

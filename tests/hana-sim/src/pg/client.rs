@@ -1,4 +1,5 @@
-//! A PostgreSQL client that pipelines, so that a statement and the savepoint around it cost one round trip.
+//! A PostgreSQL client that pipelines, so that a statement and the savepoint around it cost one
+//! round trip.
 
 use crate::bytes::Reader;
 use crate::error::{CUT, Error, Result, fail};

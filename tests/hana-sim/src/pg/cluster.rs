@@ -1,4 +1,5 @@
-//! Starts a PostgreSQL in a directory of its own. It stops and is removed when this process ends, however that happens.
+//! Starts a PostgreSQL in a directory of its own. It stops and is removed when this process ends,
+//! however that happens.
 
 use super::Client;
 use crate::error::{Error, Result, fail};

@@ -1,4 +1,5 @@
-//! Open results. Each streams from a portal until its transaction has to end, and from memory after that.
+//! Open results. Each streams from a portal until its transaction has to end, and from memory after
+//! that.
 
 use super::{Prepared, Session};
 use crate::error::{Error, Result};
@@ -98,8 +99,9 @@ impl Session {
         live.into_iter().try_for_each(|id| self.pull(id, 0))
     }
 
-    /// Hands `sink` up to `count` rows, until it answers `false`. Returns whether the result ended, which closes it.
-    /// Rows that go out with the statement's own reply are not `asked` for, and no fault hits them.
+    /// Hands `sink` up to `count` rows, until it answers `false`. Returns whether the result ended,
+    /// which closes it. Rows that go out with the statement's own reply are not `asked` for, and no
+    /// fault hits them.
     pub fn fetch(
         &mut self,
         id: u64,

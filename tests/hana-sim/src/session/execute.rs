@@ -9,7 +9,8 @@ use crate::translate::{Plan, Verb};
 use crate::value::{Value, calendar};
 use std::rc::Rc;
 
-/// Few enough that PostgreSQL's answers never fill the socket while the requests are still being written.
+/// Few enough that PostgreSQL's answers never fill the socket while the requests are still being
+/// written.
 const PIPELINED_ROWS: usize = 500;
 const REMEMBERED_TEXTS: usize = 10_000;
 
@@ -50,7 +51,8 @@ impl Session {
         self.request(
             (!controls).then_some(Event::Statement(&prepared.text)),
             |session| {
-                // A transaction that only an autocommit cursor keeps open must not lend its snapshot.
+                // A transaction that only an autocommit cursor keeps open must not lend its
+                // snapshot.
                 if session.transaction.autocommit
                     && (session.transaction.snapshot || session.settings.snapshot)
                 {
@@ -136,7 +138,8 @@ impl Session {
     }
 
     fn write_one(&mut self, plan: &Plan, params: &[Value], alone: bool) -> Result<i64> {
-        // HANA's UPSERT waits for a rival insert of its key and then updates, where PostgreSQL's MERGE fails.
+        // HANA's UPSERT waits for a rival insert of its key and then updates, where PostgreSQL's
+        // MERGE fails.
         let mut retries = if plan.verb == Verb::Upsert { 3 } else { 0 };
         loop {
             match self.attempt(alone, |pg| pg.queue("", &plan.sql, params, 0), &mut |_| {}) {

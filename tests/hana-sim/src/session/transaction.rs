@@ -1,7 +1,7 @@
 //! HANA's transactions on PostgreSQL's.
 //!
-//! A failed statement leaves its transaction alive, so each runs under a savepoint. Readers hold no locks, so
-//! PostgreSQL's transaction ends as soon as it carries no write, snapshot or cursor.
+//! A failed statement leaves its transaction alive, so each runs under a savepoint. Readers hold no
+//! locks, so PostgreSQL's transaction ends as soon as it carries no write, snapshot or cursor.
 
 use super::Session;
 use crate::error::{Error, Result};
@@ -199,7 +199,8 @@ impl Session {
         Ok(())
     }
 
-    /// Runs what `queue` queues, all or nothing. `alone` commits it at once where no transaction is open.
+    /// Runs what `queue` queues, all or nothing. `alone` commits it at once where no transaction is
+    /// open.
     pub(super) fn attempt(
         &mut self,
         alone: bool,

@@ -112,7 +112,7 @@ pub enum Source {
 pub enum Wait {
     Default,
     Seconds(i64),
-    NoWait,
+    Never,
     IgnoreLocked,
 }
 

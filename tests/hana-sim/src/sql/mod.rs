@@ -1,4 +1,5 @@
-//! A strict subset of HANA's SQL, written from SAP's SQL reference. What it does not know, it refuses.
+//! A strict subset of HANA's SQL, written from SAP's SQL reference. What it does not know, it
+//! refuses.
 
 pub mod ast;
 mod block;
@@ -9,5 +10,6 @@ mod parser;
 mod query;
 mod statement;
 mod table;
+mod types;
 
 pub use parser::parse;

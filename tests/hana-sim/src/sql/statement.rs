@@ -50,13 +50,13 @@ impl Parser<'_> {
 
     fn wait(&mut self) -> Result<Wait> {
         if self.eat("NOWAIT") {
-            return Ok(Wait::NoWait);
+            return Ok(Wait::Never);
         }
         Ok(self
             .after("WAIT", Self::unsigned)?
             .map_or(Wait::Default, |seconds| {
                 if seconds == 0 {
-                    Wait::NoWait
+                    Wait::Never
                 } else {
                     Wait::Seconds(seconds)
                 }

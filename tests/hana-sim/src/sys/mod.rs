@@ -1,9 +1,10 @@
-//! The views of SYS and SIM. Their rows are worked out for each execution and bound as one JSON parameter,
-//! so they show the present whatever the reader's snapshot, as HANA's do.
+//! The views of SYS and SIM. Their rows are worked out for each execution and bound as one JSON
+//! parameter, so they show the present whatever the reader's snapshot, as HANA's do.
 
 mod activity;
 mod objects;
 mod privileges;
+mod storage;
 
 use crate::catalog::{Catalog, Header, Key, Table};
 use crate::error::Result;
@@ -41,10 +42,15 @@ const fn sys(name: &'static str, columns: &'static str, rows: fn(&Viewer) -> Res
 /// Each view of SYS also has a public synonym.
 pub fn find(schema: Option<&str>, name: &str) -> Option<&'static View> {
     let schema = schema.filter(|schema| *schema != "PUBLIC").unwrap_or("SYS");
-    [objects::VIEWS, privileges::VIEWS, activity::VIEWS]
-        .into_iter()
-        .flatten()
-        .find(|view| view.schema == schema && view.name == name)
+    [
+        objects::VIEWS,
+        storage::VIEWS,
+        privileges::VIEWS,
+        activity::VIEWS,
+    ]
+    .into_iter()
+    .flatten()
+    .find(|view| view.schema == schema && view.name == name)
 }
 
 impl View {

@@ -1,11 +1,10 @@
 //! Views of what is defined.
 
-use super::{Count, NULL, Rows, View, Viewer, row, sys};
+use super::{NULL, Rows, View, Viewer, row, sys};
 use crate::catalog::{Column, Constraint, ConstraintKind, Key, Table};
 use crate::error::Result;
-use crate::partition;
-use crate::server::HOST;
-use crate::sql::ast::{Expr, Fill, Partitioning, Range};
+
+use crate::sql::ast::{Expr, Fill};
 use crate::translate::Translator;
 use crate::types::{Kind, Type};
 
@@ -103,50 +102,6 @@ pub const VIEWS: &[View] = &[
         "SCHEMA_NAME TABLE_NAME PERIOD_NAME PERIOD_START_COLUMN PERIOD_END_COLUMN HISTORY_SCHEMA_NAME HISTORY_TABLE_NAME",
         |_| Ok(Vec::new()),
     ),
-    sys(
-        "M_TABLES",
-        "SCHEMA_NAME TABLE_NAME RECORD_COUNT:count TABLE_SIZE:b IS_COLUMN_TABLE:5 TABLE_TYPE:16 IS_PARTITIONED:5 IS_REPLICATED:5",
-        sizes,
-    ),
-    sys(
-        "M_CS_TABLES",
-        "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:count CREATE_TIME:t LAST_TRUNCATION_TIME:t LOADED:10",
-        |viewer| parts(viewer, 0),
-    ),
-    sys(
-        "M_TABLE_PARTITIONS",
-        "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:count",
-        |viewer| parts(viewer, 1),
-    ),
-    sys(
-        "TABLE_PARTITIONS",
-        "SCHEMA_NAME TABLE_NAME PART_ID:i LEVEL_1_PARTITION:i LEVEL_1_RANGE_MIN_VALUE:5000 LEVEL_1_RANGE_MAX_VALUE:5000",
-        partitions,
-    ),
-    sys(
-        "PARTITIONED_TABLES",
-        "SCHEMA_NAME TABLE_NAME LEVEL_1_COUNT:i LEVEL_1_TYPE:16",
-        |viewer| {
-            let method = |partitioning: &Partitioning| {
-                if let Partitioning::Spread(method, _) = partitioning {
-                    *method
-                } else {
-                    "RANGE"
-                }
-            };
-            Ok(viewer
-                .tables()
-                .filter_map(|(key, table)| {
-                    Some(row![
-                        key.0,
-                        key.1,
-                        partition::count(table),
-                        method(table.partitioning.as_ref()?)
-                    ])
-                })
-                .collect())
-        },
-    ),
 ];
 
 fn schemas(viewer: &Viewer) -> Result<Rows> {
@@ -178,7 +133,7 @@ fn objects(viewer: &Viewer) -> Result<Rows> {
         .collect())
 }
 
-fn store(table: &Table) -> &'static str {
+pub fn store(table: &Table) -> &'static str {
     if table.row_store { "ROW" } else { "COLUMN" }
 }
 
@@ -459,75 +414,5 @@ fn sequences(viewer: &Viewer) -> Result<Rows> {
                 sequence.header.created
             ]
         });
-    Ok(rows.collect())
-}
-
-fn sizes(viewer: &Viewer) -> Result<Rows> {
-    let pages = viewer
-        .server
-        .admin("SELECT relname, relpages::int8 * 8192 FROM pg_class WHERE relname ~ '^t[0-9]+$'")?;
-    let rows = viewer.tables().map(|(key, table)| {
-        let size = pages
-            .iter()
-            .find(|found| found[0] == table.pg())
-            .map_or("0", |found| &found[1]);
-        row![
-            key.0,
-            key.1,
-            Count(table.header.oid, "true".into()),
-            size,
-            !table.row_store,
-            store(table),
-            table.partitioning.is_some(),
-            false
-        ]
-    });
-    Ok(rows.collect())
-}
-
-/// A table that is not partitioned is part 0, which is left out if `first` is 1.
-fn parts(viewer: &Viewer, first: i64) -> Result<Rows> {
-    let mut rows = Vec::new();
-    for (key, table) in viewer.tables().filter(|(_, table)| !table.row_store) {
-        let count = partition::count(table);
-        for id in count.min(1).max(first)..=count {
-            let counted = Count(
-                table.header.oid,
-                if id == 0 {
-                    "true".into()
-                } else {
-                    partition::condition(table, id)?
-                },
-            );
-            rows.push(row![
-                HOST,
-                viewer.server.port,
-                key.0,
-                key.1,
-                id,
-                counted,
-                table.header.created,
-                table.truncated,
-                "FULL"
-            ]);
-        }
-    }
-    Ok(rows)
-}
-
-fn partitions(viewer: &Viewer) -> Result<Rows> {
-    let rows = viewer.tables().flat_map(|(key, table)| {
-        (1..=partition::count(table)).map(move |id| {
-            let (low, high) = match &table.partitioning {
-                Some(Partitioning::Range(_, ranges)) => match &ranges[id as usize - 1] {
-                    Range::Between(low, high) => (low.to_text(), high.to_text()),
-                    Range::Single(value) => (value.to_text(), String::new()),
-                    Range::Others => Default::default(),
-                },
-                _ => Default::default(),
-            };
-            row![key.0, key.1, id, id, low, high]
-        })
-    });
     Ok(rows.collect())
 }

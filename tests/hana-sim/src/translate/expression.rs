@@ -120,7 +120,13 @@ impl Translator<'_> {
             .iter()
             .find(|field| field.name == *column)
             .ok_or_else(|| Error::new(260, format!("{name}.{column}")))?;
-        if self.refuse_trigger_lobs && !field.term.ty.is_comparable() {
+        if self.trigger_lobs == "cut" && field.term.ty.is_lob() {
+            return Ok(field.term.map(
+                format!("substr({}, 1, 5000)", field.term.sql),
+                field.term.ty,
+            ));
+        }
+        if self.trigger_lobs == "refuse" && !field.term.ty.is_comparable() {
             return fail(
                 7,
                 format!("a transition variable of type {}", field.term.ty.name()),

@@ -6,6 +6,7 @@ mod block;
 mod cast;
 mod expression;
 mod function;
+mod plain;
 mod predicate;
 mod query;
 mod source;
@@ -104,7 +105,8 @@ pub struct Translator<'a> {
     derived: bool,
     tables: Vec<i64>,
     subject: Option<i64>,
-    pub refuse_trigger_lobs: bool,
+    /// The value of the switch `trigger-lobs`.
+    pub trigger_lobs: &'a str,
     pub uses: BTreeSet<Key>,
 }
 
@@ -186,7 +188,7 @@ impl<'a> Translator<'a> {
             derived: false,
             tables: Vec::new(),
             subject: None,
-            refuse_trigger_lobs: false,
+            trigger_lobs: "copy",
             uses: BTreeSet::new(),
         }
     }
@@ -322,7 +324,7 @@ impl<'a> Translator<'a> {
 
 fn wait_clause(wait: Wait) -> &'static str {
     match wait {
-        Wait::NoWait => " NOWAIT",
+        Wait::Never => " NOWAIT",
         Wait::IgnoreLocked => " SKIP LOCKED",
         _ => "",
     }

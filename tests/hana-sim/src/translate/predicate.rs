@@ -157,8 +157,8 @@ impl Translator<'_> {
         Ok(sql)
     }
 
-    /// HANA's spelling of a key range, `a > ? OR (a = ? AND b > ?)`, is one that PostgreSQL cannot seek
-    /// an index with. This is the row comparison that it implies, which PostgreSQL can.
+    /// HANA's spelling of a key range, `a > ? OR (a = ? AND b > ?)`, is one that PostgreSQL cannot
+    /// seek an index with. This is the row comparison that it implies, which PostgreSQL can.
     fn implied_bound(&mut self, expr: &Expr) -> Result<Option<String>> {
         let Expr::Or(arms) = expr else {
             return Ok(None);
@@ -220,7 +220,8 @@ impl Translator<'_> {
     }
 }
 
-/// Respells `a >= ? AND (a > ? OR rest)` as `a > ? OR (a = ? AND rest)`, which has the same implied bound.
+/// Respells `a >= ? AND (a > ? OR rest)` as `a > ? OR (a = ? AND rest)`, which has the same implied
+/// bound.
 fn unguarded(guard: &Expr, range: &Expr) -> Option<Expr> {
     let (Expr::Compare(inclusive @ (">=" | "<="), column, value), Expr::Or(arms)) = (guard, range)
     else {

@@ -159,7 +159,8 @@ impl Translator<'_> {
         Ok(self.wrap(&sql, &fields))
     }
 
-    /// Collects the branches of set operations, and returns the text around them, with an empty piece for each.
+    /// Collects the branches of set operations, and returns the text around them, with an empty
+    /// piece for each.
     fn branches(&mut self, body: &Body, branches: &mut Vec<Rows>) -> Result<Vec<String>> {
         match body {
             Body::Select(select) => branches.push(self.select(select, None, false)?),
@@ -255,7 +256,8 @@ impl Translator<'_> {
         }
     }
 
-    /// Whether a select that reads EFFECTIVE_PRIVILEGES directly has the predicate that HANA demands.
+    /// Whether a select that reads EFFECTIVE_PRIVILEGES directly has the predicate that HANA
+    /// demands.
     fn names_user(&self, select: &Select) -> bool {
         let mut fields = self
             .scopes

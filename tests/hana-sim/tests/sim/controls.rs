@@ -140,3 +140,29 @@ fn it_leaves_nothing_behind_even_when_killed() {
         wait_until(|| !sim.directory.exists());
     }
 }
+
+#[test]
+fn switches_weaken_triggers() {
+    let sim = Sim::start(&[
+        "--set",
+        "trigger-lobs=refuse",
+        "--set",
+        "create-trigger=online",
+    ]);
+    let (system, writer) = (sim.connect("SYSTEM"), sim.transaction("SYSTEM"));
+    run(
+        &system,
+        "CREATE TABLE T (V NCLOB)\nCREATE TABLE L (V NCLOB)",
+    );
+    let create = "CREATE TRIGGER G AFTER INSERT ON T REFERENCING NEW ROW N \
+        BEGIN INSERT INTO L VALUES (:N.V); END";
+    assert_eq!(outcome(&system, create), "error 7");
+    run(&system, "CALL SIM.SET('trigger-lobs', 'cut')");
+    run(&writer, "INSERT INTO T VALUES ('open')");
+    run(&system, create);
+    writer.commit().unwrap();
+    wait_until(|| {
+        run(&system, "INSERT INTO T VALUES (LPAD('x', 6000))");
+        outcome(&system, "SELECT MIN(LENGTH(V)) FROM L") == "5000"
+    });
+}

@@ -1,5 +1,6 @@
-//! Runs the files of `scripts/`. Each line is a statement, followed by ` => ` and its outcome unless it only has
-//! to succeed. A script starts as a user of its own name, and a line `@USER` changes that.
+//! Runs the files of `scripts/`. Each line is a statement, followed by ` => ` and its outcome
+//! unless it only has to succeed. A script starts as a user of its own name, and a line `@USER`
+//! changes that.
 
 use crate::support::{Sim, outcome};
 use std::collections::HashMap;
