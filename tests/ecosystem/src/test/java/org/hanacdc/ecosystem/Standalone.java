@@ -46,7 +46,7 @@ final class Standalone implements AutoCloseable {
         Path lib = Files.createDirectory(directory.resolve("lib"));
         try (Stream<Path> own = Files.list(home.resolve("lib"))) {
             for (Path jar : Stream.concat(own, extra.stream()).toList()) {
-                Files.createSymbolicLink(lib.resolve(jar.getFileName()), jar);
+                Files.copy(jar, lib.resolve(jar.getFileName()));
             }
         }
         String logging = "log4j-console.properties";
