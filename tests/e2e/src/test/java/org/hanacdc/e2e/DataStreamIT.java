@@ -7,6 +7,7 @@ import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.List;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.api.common.typeinfo.Types;
@@ -209,12 +210,12 @@ class DataStreamIT extends Sandboxed {
         createSmallTable(1);
         try (Job keeper = new Launch().source(tables("T").deserializer(new Describer()).build())) {
             keeper.lines(2);
+            String now = sql.query("SELECT CURRENT_UTCTIMESTAMP FROM DUMMY").get(0).get(0);
+            long millis = Instant.parse(now.replace(' ', 'T') + "Z").toEpochMilli();
             sql.execute("DELETE FROM T");
             keeper.lines(3);
             for (StartupOptions startup :
-                    List.of(
-                            StartupOptions.earliest(),
-                            StartupOptions.timestamp(System.currentTimeMillis() - 3_600_000))) {
+                    List.of(StartupOptions.earliest(), StartupOptions.timestamp(millis))) {
                 try (Job job =
                         new Launch()
                                 .source(

@@ -54,7 +54,7 @@ class ObservabilityIT extends Sandboxed {
                         assertThat(value(page, READER + "change_event_latency")).isNotNegative();
                         assertThat(value(page, READER + "snapshot_read_duration")).isNotNegative();
                         assertThat(value(page, READER + "cdc_source_record_rate")).isPositive();
-                        assertThat(value(page, "flink_taskmanager_job_task_numBytesIn"))
+                        assertThat(value(page, READER + "numBytesIn"))
                                 .isGreaterThanOrEqualTo(108 * 24);
                         assertThat(value(page, COORDINATOR + "isSnapshotting")).isZero();
                         assertThat(value(page, COORDINATOR + "isStreamReading")).isEqualTo(1);
@@ -76,12 +76,7 @@ class ObservabilityIT extends Sandboxed {
                         .filter(
                                 line ->
                                         line.startsWith(name + "{")
-                                                && line.matches(
-                                                        ".*(operator|task)_name=\"Source.*"))
-                        .filter(
-                                line ->
-                                        !line.contains("operator_name=")
-                                                || line.contains("operator_name=\"Source"))
+                                                && line.contains("operator_name=\"Source"))
                         .toList();
         assertThat(samples).as(name).hasSize(1);
         return Double.parseDouble(samples.get(0).substring(samples.get(0).lastIndexOf(' ') + 1));

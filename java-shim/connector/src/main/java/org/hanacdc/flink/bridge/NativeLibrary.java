@@ -6,6 +6,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.Locale;
+import java.util.Objects;
 import org.apache.flink.util.FileUtils;
 
 /**
@@ -24,8 +25,20 @@ public final class NativeLibrary {
     public static synchronized void load() {
         if (!loaded) {
             load(platform(System.getProperty("os.name"), System.getProperty("os.arch")), parent());
+            // Rust may have to throw one after Flink has closed the jar.
+            Objects.requireNonNull(PermanentHanaException.class);
             loaded = true;
         }
+    }
+
+    /**
+     * A thread to call Rust on. It may outlive the task, whose context class loader then throws.
+     */
+    public static Thread thread(String name, Runnable calls) {
+        Thread thread = new Thread(calls, name);
+        thread.setContextClassLoader(Native.class.getClassLoader());
+        thread.setDaemon(true);
+        return thread;
     }
 
     static void load(String platform, Path parent) {

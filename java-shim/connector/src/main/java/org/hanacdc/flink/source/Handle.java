@@ -26,8 +26,7 @@ final class Handle implements AutoCloseable {
     private Handle(long id, String name, MetricGroup group, Runnable wake) {
         this.id = id;
         metrics = new NativeMetrics(Native.metrics(id), group);
-        waiter = new Thread(() -> await(wake), name);
-        waiter.setDaemon(true);
+        waiter = NativeLibrary.thread(name, () -> await(wake));
     }
 
     static Handle reader(Spec spec, MetricGroup group, Runnable wake) {

@@ -24,7 +24,6 @@ import org.apache.flink.table.types.logical.RowType.RowField;
 import org.apache.flink.table.types.utils.TypeConversions;
 import org.apache.flink.types.Row;
 import org.apache.flink.util.ExceptionUtils;
-import org.apache.flink.util.concurrent.ExecutorThreadFactory;
 import org.hanacdc.flink.bridge.Frame;
 import org.hanacdc.flink.bridge.Json;
 import org.hanacdc.flink.bridge.Native;
@@ -81,7 +80,9 @@ public final class HanaLookupFunction extends LookupFunction {
         NativeLibrary.load();
         keyConverter.open(getClass().getClassLoader());
         handle = Native.openLookup(spec.runningIn(context.getMetricGroup(), 1).toJson());
-        caller = Executors.newSingleThreadExecutor(new ExecutorThreadFactory("hana-cdc-lookup"));
+        caller =
+                Executors.newSingleThreadExecutor(
+                        calls -> NativeLibrary.thread("hana-cdc-lookup", calls));
     }
 
     @Override
@@ -122,10 +123,10 @@ public final class HanaLookupFunction extends LookupFunction {
     @Override
     public void close() {
         if (caller != null) {
-            caller.shutdown();
-            caller = null;
             Native.close(handle);
             NativeLog.drain();
+            caller.shutdown();
+            caller = null;
         }
     }
 }
