@@ -172,9 +172,9 @@ impl Upkeep<'_> {
         }
         progress::doing("Purging");
         let has_log = |record: &Record| logs.iter().any(|log| log.capture == record.capture);
-        let purged = self.session.retry(|session| {
-            purge::purge(session, &schema.name, has_log, self.options.retention, None)
-        });
+        let purged = self
+            .session
+            .retry(|session| purge::purge(session, &schema.name, has_log, &self.options, None));
         let purged = purged.map_err(|error| schema.explain(error))?;
         self.done.purged_rows = purged.rows;
         self.done.expired_slots = purged

@@ -42,11 +42,11 @@ pub fn doing(what: impl Into<String>) {
 
 /// Shows work on about so many rows, which [`advance`] counts.
 pub fn reading(what: impl Into<String>, rows: i64) {
-    BAR.set_length(rows.max(0) as u64);
     show(
         what.into(),
         "{spinner} {msg} {wide_bar} {human_pos} of {human_len} rows, {eta} left",
     );
+    BAR.set_length(rows.max(0) as u64);
 }
 
 pub fn advance(rows: usize) {

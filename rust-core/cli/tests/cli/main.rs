@@ -1,0 +1,9 @@
+//! Runs the real binary against the stand-in.
+
+mod doctor;
+mod export;
+mod install;
+mod options;
+mod support;
+mod upkeep;
+mod verify;
