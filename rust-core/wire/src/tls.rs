@@ -14,7 +14,7 @@ use rustls::{
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
     crypto::{self, WebPkiSupportedAlgorithms},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
 use sha2::{Digest, Sha256};
@@ -47,7 +47,10 @@ impl Tls {
             Trust::System => rustls_native_certs::load_native_certs().certs,
             Trust::File(path) => {
                 let pem = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
-                CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes())
+                // Lines are often indented, after a way through YAML.
+                let pem = Vec::from_iter(pem.trim_start_matches('\u{feff}').lines().map(str::trim))
+                    .join("\n");
+                CertificateDer::pem_slice_iter(pem.as_bytes())
                     .collect::<std::result::Result<Vec<_>, _>>()
                     .ok()
                     .filter(|listed| !listed.is_empty())
@@ -169,6 +172,13 @@ impl Verifier {
     }
 }
 
+/// rustls's own checks take only X.509 version 3, but a pinned or unchecked certificate may be older.
+fn public_key(certificate: &CertificateDer<'_>) -> Verdict<SubjectPublicKeyInfoDer<'static>> {
+    let parsed =
+        webpki::anchor_from_trusted_cert(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    Ok(webpki::spki_for_anchor(&parsed))
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -197,7 +207,22 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Verdict<HandshakeSignatureValid> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        let key = public_key(certificate)?;
+        let key = webpki::RawPublicKeyEntity::try_from(&key)
+            .map_err(|_| CertificateError::BadEncoding)?;
+        let mut algorithms = self
+            .algorithms
+            .mapping
+            .iter()
+            .filter(|(scheme, _)| *scheme == signature.scheme)
+            .flat_map(|(_, algorithms)| *algorithms);
+        match algorithms.any(|algorithm| {
+            key.verify_signature(*algorithm, message, signature.signature())
+                .is_ok()
+        }) {
+            true => Ok(HandshakeSignatureValid::assertion()),
+            false => Err(CertificateError::BadSignature.into()),
+        }
     }
 
     fn verify_tls13_signature(
@@ -206,7 +231,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Verdict<HandshakeSignatureValid> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        crypto::verify_tls13_signature_with_raw_key(
+            message,
+            &public_key(certificate)?,
+            signature,
+            &self.algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

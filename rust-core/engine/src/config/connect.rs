@@ -216,7 +216,9 @@ fn password(options: &Options) -> Result<Option<String>> {
             let text = File::open(path).and_then(|file| io::read_to_string(file.take(PASSWORD_FILE_BYTES))).map_err(|error| {
                 Error::stop(format!("Option 'password.file' cannot be read: {error}. Every Flink process needs it, as UTF-8 text."))
             })?;
-            if text.len() as u64 == PASSWORD_FILE_BYTES {
+            if text.contains('\0') {
+                refuse!("Option 'password.file' names a file that is binary or UTF-16. Save it as UTF-8 text.");
+            } else if text.len() as u64 == PASSWORD_FILE_BYTES {
                 refuse!("Option 'password.file' names a file of 4 KiB or more. It must hold the password alone.");
             }
             text.trim_start_matches('\u{feff}').trim().to_owned()

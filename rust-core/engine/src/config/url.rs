@@ -47,7 +47,7 @@ pub fn apply(url: &str, options: &mut Options) -> Result<Vec<Host>> {
         _ => return Err(malformed("must start with jdbc:sap://")),
     };
     let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let lower = url.to_lowercase();
+    let lower = url.to_lowercase().replace(char::is_whitespace, "");
     if location.contains('@') || lower.contains("password=") || lower.contains("pwd=") {
         refuse!(
             "Option 'url' holds a password, which Flink would print. Use 'password', 'password.env' or 'password.file'."

@@ -32,6 +32,11 @@ pub trait Transport: Send {
     fn begin(&mut self) -> Result<()>;
 
     fn end(&mut self, commit: bool) -> Result<()>;
+
+    /// The connection's id, if we walked away from a request that only another connection can cancel.
+    fn abandoned(&self) -> Option<i64> {
+        None
+    }
 }
 
 /// Logs in once. `stop` interrupts this and every later call.

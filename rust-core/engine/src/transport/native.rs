@@ -1,17 +1,9 @@
 //! The transport over our own client.
 
-use std::time::Duration;
-
-use hana_wire::{Connection, Interrupter, Settings, TlsProblem};
+use hana_wire::{Connection, TlsProblem};
 
 use super::{Batch, Fetch, Flow, Transport};
-use crate::{
-    Class, Error, Result, Stop,
-    config::Connect,
-    sql::{self, Sql},
-};
-
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
+use crate::{Class, Error, Result, Stop, config::Connect, sql::Sql};
 
 pub struct Native {
     connection: Connection,
@@ -69,36 +61,13 @@ impl Native {
             explain(error, &self.connect)
         })
     }
-
-    fn cancel(&self) -> hana_wire::Result<()> {
-        let timeouts = Settings {
-            connect_timeout: CANCEL_TIMEOUT,
-            timeout: Some(CANCEL_TIMEOUT),
-            ..self.connect.settings.clone()
-        };
-        let mut other = Connection::open(&timeouts, &Interrupter::default())?;
-        // After a restart, the id may belong to somebody else.
-        let ours = sql::session::is_ours(self.connection.id(), &timeouts.application);
-        let mut rows = other.query(&ours.text, &ours.values, Fetch::default())?;
-        let found = rows.next_batch()?.is_some();
-        rows.close()?;
-        if found {
-            other.execute(&sql::session::cancel(self.connection.id()).text, &[])?;
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Native {
-    fn drop(&mut self) {
-        // HANA need not notice a closed socket before the statement is done.
-        if self.abandoned && self.cancel().is_err() {
-            tracing::debug!("Could not cancel connection {}", self.connection.id());
-        }
-    }
 }
 
 impl Transport for Native {
+    fn abandoned(&self) -> Option<i64> {
+        self.abandoned.then(|| self.connection.id())
+    }
+
     fn query(
         &mut self,
         sql: &Sql,

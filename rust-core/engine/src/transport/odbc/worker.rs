@@ -198,14 +198,14 @@ impl Drop for Session<'_> {
     }
 }
 
-/// Decimals, dates and times go as text, since ODBC's structures hold neither all of them nor the empty date.
+/// Fractions, dates and times go as text, since ODBC's structures hold neither every decimal nor the empty date.
 fn parameter(value: &Value) -> Box<dyn InputParameter> {
     match value {
         Value::Null => Box::new(VarWCharBox::null()),
         Value::Boolean(flag) => Box::new(Bit::from_bool(*flag)),
         Value::Integer(number) => Box::new(*number),
-        Value::Real(number) => Box::new(*number),
-        Value::Double(number) => Box::new(*number),
+        // With all its digits, it is the same number in a REAL column and in the log's DOUBLE one.
+        Value::Real(number) => parameter(&Value::Double((*number).into())),
         Value::Binary(bytes) => Box::new(VarBinaryBox::from_vec(bytes.clone())),
         other => Box::new(VarWCharBox::from_str_slice(&other.to_string())),
     }
