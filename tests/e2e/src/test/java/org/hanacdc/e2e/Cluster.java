@@ -3,6 +3,7 @@ package org.hanacdc.e2e;
 import java.util.HashMap;
 import java.util.Map;
 import org.apache.flink.configuration.Configuration;
+import org.apache.flink.runtime.highavailability.nonha.embedded.HaLeadershipControl;
 import org.apache.flink.runtime.jobgraph.JobGraph;
 import org.apache.flink.runtime.minicluster.MiniCluster;
 import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
@@ -42,6 +43,12 @@ final class Cluster implements AutoCloseable {
     Job submit(JobGraph graph, Output output) throws Exception {
         flink.submitJob(graph).get();
         return new Job(flink, graph.getJobID(), output);
+    }
+
+    void failOverJobManager(Job job) {
+        HaLeadershipControl leaders = flink.getHaLeadershipControl().orElseThrow();
+        leaders.revokeJobMasterLeadership(job.id).join();
+        leaders.grantJobMasterLeadership(job.id).join();
     }
 
     @Override

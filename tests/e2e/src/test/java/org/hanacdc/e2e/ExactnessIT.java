@@ -8,7 +8,6 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
-import org.apache.flink.runtime.highavailability.nonha.embedded.HaLeadershipControl;
 import org.hanacdc.testing.Writers;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -138,10 +137,7 @@ class ExactnessIT extends Sandboxed {
                                 cluster.flink.terminateTaskManager(running).get();
                                 cluster.flink.startTaskManager();
                             } else {
-                                HaLeadershipControl leaders =
-                                        cluster.flink.getHaLeadershipControl().orElseThrow();
-                                leaders.revokeJobMasterLeadership(job.id).get();
-                                leaders.grantJobMasterLeadership(job.id).get();
+                                cluster.failOverJobManager(job);
                             }
                         });
             }

@@ -122,6 +122,26 @@ class ScanIT extends Sandboxed {
         }
     }
 
+    /** Lanes are handed out all the time, so failures find some between coordinator and reader. */
+    @Test
+    void noLaneIsLostOrRepeatedWhileCheckpointsRaceWithAssignments() throws Throwable {
+        try (Cluster cluster = new Cluster(Map.of());
+                Job job =
+                        slowScan(3, "scan.partition.num", "400")
+                                .set("execution.checkpointing.interval", "10 ms")
+                                .on(cluster)
+                                .query(ALL)) {
+            for (int failure = 1; failure <= 7; failure++) {
+                job.lines(Math.max(failure * ROWS / 14, job.output.size() + 1));
+                job.survive(
+                        failure % 4 == 0
+                                ? () -> cluster.failOverJobManager(job)
+                                : job.output::failOnce);
+            }
+            assertScanned(job, ALL);
+        }
+    }
+
     @Test
     void aHalfReadTableWithoutAKeyPointsToBatchMode() throws Exception {
         createKeylessCopy();

@@ -14,7 +14,9 @@ package org.hanacdc.flink.bridge;
  * <pre>
  * options        {name: value}, as the user gave them
  * runId          drawn once, when the source or lookup function is constructed
- * jobId, operatorId, parallelism, subtask, checkpointing
+ * createdAt      that moment, in milliseconds since 1970
+ * jobId, operatorId, parallelism, subtask
+ * checkpointing  absent where Flink does not tell: in a DataStream source
  * bounded        true for a scan
  * shape          "changelog", "append" (the same records, all +I), "events" (one +I for each
  *                change) or "debezium-json" (UTF-8, one for each change)
@@ -37,6 +39,7 @@ package org.hanacdc.flink.bridge;
  *
  * <p>A <b>frame</b> starts with four little-endian ints: kind, table, lane and count. In a frame of
  * rows, {@code count} records follow, each an int length and a {@code BinaryRowData} or JSON text.
+ * A -U and its +U share a frame. The table is -1 where a lane ends because its table is forgotten.
  */
 public final class Native {
     public static final int FRAME_HEADER_BYTES = 16;
@@ -93,7 +96,10 @@ public final class Native {
 
     public static native void readerJoined(long coordinator, int subtask);
 
-    /** For every {@code addSplitsBack}, even with no lanes; then {@link #returnLane} for each. */
+    /**
+     * For every {@code addSplitsBack}, even with no lanes, and perhaps before it too; then {@link
+     * #returnLane} for each lane.
+     */
     public static native void readerLeft(long coordinator, int subtask);
 
     public static native void returnLane(long coordinator, byte[] lane);

@@ -39,9 +39,13 @@ public final class Spec implements Serializable {
         return new Spec(spec.toString());
     }
 
-    /** Draws the id by which a restart with no checkpoint finds its start point again. */
+    /**
+     * Draws the id and notes the time by which a restart with no checkpoint finds its start point
+     * again.
+     */
     public Spec withNewRunId() {
-        return with("runId", UUID.randomUUID().toString());
+        return with("runId", UUID.randomUUID().toString())
+                .with("createdAt", System.currentTimeMillis());
     }
 
     /** Says which operator of which job runs it. Only the metric scope knows on every Flink. */
