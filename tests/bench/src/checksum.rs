@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use crate::tables::Table;
 
 pub struct Checksum<'a> {
-    table: &'a Table,
+    pub table: &'a Table,
     pub records: usize,
     sums: Vec<u64>,
 }

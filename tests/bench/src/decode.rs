@@ -1,6 +1,7 @@
 //! Clients alone, with no Flink: from the same packets to values in memory.
 
 use std::{
+    env, fs,
     hint::black_box,
     io::{BufRead, BufReader},
     process::{Command, Stdio},
@@ -23,21 +24,23 @@ use crate::{
     socket,
 };
 
-const REPLAYS: usize = 4;
+const REPLAYS: usize = 8;
 
 /// Reads a query, into the checksum if there is one. Gives the rows, and a row's CPU nanoseconds.
 type Client = fn(&Options, &str, Option<&mut Checksum<'_>>) -> (usize, f64);
 
 pub fn run(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
-    let orders = &bench.orders;
+    let orders = expected.table;
     let query = format!("SELECT * FROM {}.{}", bench.sandbox.schema, orders.name);
     let native = &bench.sandbox.table(&orders.name);
     let db = &mut bench.sandbox.db;
-    let odbc = &native.with(&[
-        ("transport", "odbc"),
-        ("odbc.driver", "PostgreSQL Unicode"),
-        ("port", &bench.hana.ready["pg-port"]),
-    ]);
+    let data_source = format!(
+        "[bench]\nDriver=PostgreSQL Unicode\nServername=127.0.0.1\nPort={}\nDatabase=HXE\nUseDeclareFetch=1\nFetch=10000\n",
+        bench.hana.ready["pg-port"]
+    );
+    fs::write(env::var("ODBCINI").unwrap(), data_source).unwrap();
+    let odbc = native.without(&["hostname", "port"]);
+    let odbc = &odbc.with(&[("transport", "odbc"), ("odbc.dsn", "bench")]);
     let checksum = |client: Client, options| {
         let mut checksum = Checksum::new(orders);
         client(options, &query, Some(&mut checksum));
@@ -50,31 +53,36 @@ pub fn run(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
 
     db.run("UPDATE orders SET tax = tax + 0.01 WHERE id = 7");
     let planted = checksum(engine, native);
-    assert_eq!(planted.differences(expected), ["tax"], "the checker is blind");
+    assert_eq!(
+        planted.differences(expected),
+        ["tax"],
+        "the checker is blind"
+    );
     db.run("UPDATE orders SET tax = tax - 0.01 WHERE id = 7");
 
     orders.replay(db, REPLAYS);
     let measure = |client: Client, options, replays| {
         let (rows, cpu) = client(options, &query, None);
-        assert_eq!(rows, expected.records * replays, "a client has a wrong count");
+        assert_eq!(
+            rows,
+            expected.records * replays,
+            "a client has a wrong count"
+        );
         cpu
     };
     let mut row_bytes = 0.0;
-    let [limit, ours, peer, go, over_odbc] = Runs::in_turns(
-        bench.rounds,
-        [
-            &mut || {
-                let (cost, bytes) = socket::drain(native, &query);
-                row_bytes = bytes;
-                cost.cpu
-            },
-            &mut || measure(engine, native, REPLAYS),
-            &mut || measure(hdbconnect, native, REPLAYS),
-            &mut || measure(go_hdb, native, REPLAYS),
-            // The stand-in replays on HANA's protocol only.
-            &mut || measure(engine, odbc, 1),
-        ],
-    );
+    let [limit, ours, peer, go, over_odbc] = Runs::in_turns([
+        &mut || {
+            let (cost, bytes) = socket::drain(native, &query);
+            row_bytes = bytes;
+            cost.cpu
+        },
+        &mut || measure(engine, native, REPLAYS),
+        &mut || measure(hdbconnect, native, REPLAYS),
+        &mut || measure(go_hdb, native, REPLAYS),
+        // The stand-in replays on HANA's protocol only.
+        &mut || measure(engine, odbc, 1),
+    ]);
     orders.replay(db, 0);
 
     let title = format!("Clients alone, on rows of {row_bytes:.0} bytes");
@@ -118,7 +126,7 @@ fn engine(options: &Options, query: &str, mut checksum: Option<&mut Checksum<'_>
     (count, cost.cpu)
 }
 
-pub fn connect_hdbconnect(options: &Options) -> Connection {
+fn connect_hdbconnect(options: &Options) -> Connection {
     let options = &options.options;
     let parameters = ConnectParams::builder()
         .hostname(&options["hostname"])

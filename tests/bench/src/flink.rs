@@ -39,7 +39,10 @@ impl Flink {
             .args([format!("-Xms{HEAP_MIB}m"), format!("-Xmx{HEAP_MIB}m")])
             .args(["-XX:+AlwaysPreTouch", "-XX:+UseG1GC"])
             .args(["-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8"])
-            .args(["-Duser.timezone=UTC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"])
+            .args([
+                "-Duser.timezone=UTC",
+                "-Dorg.slf4j.simpleLogger.defaultLogLevel=off",
+            ])
             .arg("org.hanacdc.bench.Jobs")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -78,17 +81,32 @@ impl Flink {
         let request = [
             source.records.to_string(),
             print.to_string(),
-            format!("{} WITH ({})", source.table.declaration(), options.join(", ")),
+            format!(
+                "{} WITH ({})",
+                source.table.declaration(),
+                options.join(", ")
+            ),
             format!("parallelism.default={}", self.parallelism),
             "pipeline.object-reuse=true".to_owned(),
             "restart-strategy.type=none".to_owned(),
             "rest.bind-address=127.0.0.1".to_owned(),
-            format!("execution.checkpointing.interval={}", self.checkpoint_interval),
-            format!("execution.checkpointing.dir=file://{}", self.checkpoints.display()),
+            format!(
+                "execution.checkpointing.interval={}",
+                self.checkpoint_interval
+            ),
+            format!(
+                "execution.checkpointing.dir=file://{}",
+                self.checkpoints.display()
+            ),
             "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION"
                 .to_owned(),
         ];
-        writeln!(self.process.stdin.as_ref().unwrap(), "{}", request.join("\t")).unwrap();
+        writeln!(
+            self.process.stdin.as_ref().unwrap(),
+            "{}",
+            request.join("\t")
+        )
+        .unwrap();
         for line in self.answers.by_ref().lines() {
             let line = line.unwrap();
             let Some([all, records, cpu, wall]) = done(&line) else {
@@ -114,9 +132,17 @@ impl Flink {
         let entries = |directory| fs::read_dir(directory).unwrap().flatten();
         let all = entries(self.checkpoints.clone()).flat_map(|job| entries(job.path()));
         let complete = all.filter_map(|entry| {
-            let number = entry.file_name().to_str()?.strip_prefix("chk-")?.parse().ok()?;
+            let number = entry
+                .file_name()
+                .to_str()?
+                .strip_prefix("chk-")?
+                .parse()
+                .ok()?;
             // State this small lies in the metadata file.
-            Some((number, entry.path().join("_metadata").metadata().ok()?.len()))
+            Some((
+                number,
+                entry.path().join("_metadata").metadata().ok()?.len(),
+            ))
         });
         complete.max().expect("a checkpoint completed")
     }

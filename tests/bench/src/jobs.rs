@@ -2,6 +2,7 @@
 
 use std::env;
 
+use hana_engine::random;
 use hana_rig::{Options, Sandbox};
 
 use crate::{
@@ -10,11 +11,12 @@ use crate::{
     flink::{Flink, Source},
     postgres,
     report::{Contest, Runs},
-    tables::Dialect,
+    tables::{Dialect, Table},
 };
 
-/// Ours reads the rows so many times over, to run about as long as a peer that reads them once.
-const REPLAYS: usize = 40;
+/// The quicker contenders read the rows several times over, so that all run for some seconds.
+const REPLAYS: usize = 60;
+const JDBC_REPLAYS: usize = 6;
 const TRANSACTION_ROWS: usize = 100;
 
 pub fn scan(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
@@ -28,7 +30,20 @@ pub fn scan(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
     ]);
     let ours = bench.source("hana", "orders");
     let replayed = (bench.sandbox.schema.clone(), "ORDERS".to_owned());
-    let [ours, peer] = compete(bench, expected, &ours, replayed, || peer.clone());
+    postgres::run(&format!(
+        "CREATE VIEW replayed AS {}",
+        ["SELECT * FROM orders"; JDBC_REPLAYS].join(" UNION ALL ")
+    ));
+    let [ours, peer] = compete(
+        bench,
+        expected,
+        &ours,
+        replayed,
+        |is_measured| match is_measured {
+            true => (peer.with(&[("table-name", "replayed")]), JDBC_REPLAYS),
+            false => (peer.clone(), 1),
+        },
+    );
     Contest {
         name: "scan",
         peer_name: "Flink JDBC",
@@ -40,7 +55,15 @@ pub fn scan(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
 pub fn snapshot(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
     let ours = bench.source("hana-cdc", "orders");
     let replayed = (bench.sandbox.schema.clone(), "ORDERS".to_owned());
-    let [ours, peer] = compete(bench, expected, &ours, replayed, postgres_cdc);
+    let [ours, peer] = compete(bench, expected, &ours, replayed, |_| {
+        let peer = postgres_cdc().with(&[
+            ("scan.incremental.snapshot.enabled", "true"),
+            ("scan.incremental.snapshot.backfill.skip", "true"),
+            ("scan.incremental.snapshot.chunk.size", "25000"),
+            ("scan.snapshot.fetch.size", "10000"),
+        ]);
+        (peer, 1)
+    });
     Contest {
         name: "snapshot",
         peer_name: "Flink CDC postgres-cdc",
@@ -50,9 +73,11 @@ pub fn snapshot(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
 }
 
 /// Inserts, updates and deletes in equal numbers, in transactions that take turns.
-pub fn changes(bench: &mut Bench) -> Contest {
-    let orders = &bench.orders.clone();
-    let (rows, each) = (bench.rows, bench.rows / 3 / TRANSACTION_ROWS * TRANSACTION_ROWS);
+pub fn changes(bench: &mut Bench, orders: &Table) -> Contest {
+    let (rows, each) = (
+        bench.rows,
+        bench.rows / 3 / TRANSACTION_ROWS * TRANSACTION_ROWS,
+    );
     let backlog = |dialect| {
         let transactions = (0..each).step_by(TRANSACTION_ROWS).map(|first| {
             let keys = |from| format!("id >= {from} AND id < {}", from + TRANSACTION_ROWS);
@@ -68,12 +93,13 @@ pub fn changes(bench: &mut Bench) -> Contest {
     let ours = bench.source("hana-cdc", "orders");
     crate::install(&ours);
     bench.sandbox.db.run(&backlog(Dialect::Hana));
-    postgres::run(
-        "SELECT pg_create_logical_replication_slot('backlog', 'pgoutput')",
-    );
+    postgres::run("SELECT pg_create_logical_replication_slot('backlog', 'pgoutput')");
     postgres::run(&backlog(Dialect::Postgres));
 
-    let updated = orders.clone().with("status", "'CANCELLED'").with("quantity", "0");
+    let updated = orders
+        .clone()
+        .with("status", "'CANCELLED'")
+        .with("quantity", "0");
     let queries = [
         ("+I", orders, rows),
         ("-U", orders, 0),
@@ -85,11 +111,13 @@ pub fn changes(bench: &mut Bench) -> Contest {
 
     let ours = ours.with(&[("scan.startup.mode", "earliest-offset")]);
     let log = log_table(&mut bench.sandbox, "ORDERS");
-    let [ours, peer] = compete(bench, &expected, &ours, log, || {
+    let [ours, peer] = compete(bench, &expected, &ours, log, |_| {
         let peer = postgres_cdc().with(&[("debezium.snapshot.mode", "never")]);
         let slot = &peer.options["slot.name"];
-        postgres::run(&format!("SELECT pg_copy_logical_replication_slot('backlog', '{slot}')"));
-        peer
+        postgres::run(&format!(
+            "SELECT pg_copy_logical_replication_slot('backlog', '{slot}')"
+        ));
+        (peer, 1)
     });
     Contest {
         name: "changes",
@@ -106,15 +134,16 @@ fn log_table(sandbox: &mut Sandbox, table: &str) -> (String, String) {
     (schema.to_owned(), log.trim_matches('"').to_owned())
 }
 
+/// `peer` gives the options of a checked or a measured job, and how many times over it reads the rows.
 fn compete(
     bench: &mut Bench,
     expected: &Checksum<'_>,
     ours: &Options,
     (schema, replayed): (String, String),
-    peer: impl Fn() -> Options,
+    peer: impl Fn(bool) -> (Options, usize),
 ) -> [Runs; 2] {
-    let source = |options, replays| Source {
-        table: &bench.orders,
+    let source = |(options, replays): (Options, usize)| Source {
+        table: expected.table,
         options,
         records: expected.records * replays,
     };
@@ -123,16 +152,17 @@ fn compete(
         bench.sandbox.db.run(&call);
     };
     let (mut our_flink, mut peer_flink) = (Flink::start(), Flink::start());
-    our_flink.checksum(&source(ours.clone(), 1)).verify(expected, "our source");
-    peer_flink.checksum(&source(peer(), 1)).verify(expected, "the peer");
+    our_flink
+        .checksum(&source((ours.clone(), 1)))
+        .verify(expected, "our source");
+    peer_flink
+        .checksum(&source(peer(false)))
+        .verify(expected, "the peer");
     replay(REPLAYS);
-    let runs = Runs::in_turns(
-        bench.rounds,
-        [
-            &mut || our_flink.measure(&source(ours.clone(), REPLAYS)).cpu,
-            &mut || peer_flink.measure(&source(peer(), 1)).cpu,
-        ],
-    );
+    let runs = Runs::in_turns([
+        &mut || our_flink.measure(&source((ours.clone(), REPLAYS))).cpu,
+        &mut || peer_flink.measure(&source(peer(true))).cpu,
+    ]);
     replay(0);
     runs
 }
@@ -147,17 +177,17 @@ fn postgres_login() -> Options {
 
 /// With a slot of its own.
 fn postgres_cdc() -> Options {
-    let mut options = postgres_login().with(&[
+    let slot = format!("slot_{}", random::token() as u32);
+    postgres_login().with(&[
         ("connector", "postgres-cdc"),
         ("hostname", "127.0.0.1"),
         ("port", &env::var("PGPORT").unwrap()),
         ("database-name", "postgres"),
         ("schema-name", "public"),
-        ("slot.name", &format!("slot_{}", hana_engine::random::token() as u32)),
+        ("slot.name", &slot),
         ("decoding.plugin.name", "pgoutput"),
-    ]);
-    for pair in env::var("PEER").unwrap_or_default().split_whitespace() { // TUNE
-        options = options.with(&[pair.split_once('=').unwrap()]); // TUNE
-    } // TUNE
-    options
+        ("debezium.max.batch.size", "8192"),
+        ("debezium.max.queue.size", "32768"),
+        ("debezium.poll.interval.ms", "20"),
+    ])
 }

@@ -5,13 +5,15 @@ mod checksum;
 mod decode;
 mod flink;
 mod jobs;
+mod load;
 mod memory;
 mod postgres;
 mod report;
+mod scale;
 mod socket;
 mod tables;
 
-use std::{env, fs, process};
+use std::{env, fs, process::ExitCode};
 
 use hana_rig::{Hana, Job, Options, Sandbox};
 
@@ -22,32 +24,41 @@ use crate::{
 
 const HEADLINES: [&str; 4] = ["decode", "scan", "snapshot", "changes"];
 
-/// A stand-in that holds the order table.
+type Part = fn(&mut Bench);
+
+/// Each gets a stand-in of its own.
+const PARTS: [(&str, Part); 9] = [
+    ("nightly", scale::nightly),
+    ("wide", scale::wide),
+    ("distance", scale::distance),
+    ("latency", scale::latency),
+    ("state", scale::state),
+    ("load", load::statements),
+    ("writes", load::writes),
+    ("memory", memory::scans),
+    ("backlog", memory::backlogs),
+];
+
+/// A stand-in, and a user and schemas in it.
 pub struct Bench {
     pub sandbox: Sandbox,
     pub hana: Hana,
-    pub orders: Table,
+    /// The order table's size.
     pub rows: usize,
-    /// The measured runs behind each median.
-    pub rounds: usize,
 }
 
 impl Bench {
-    fn start(rounds: usize) -> Self {
-        let rows = env::var("BENCH_ROWS").map_or(500_000, |rows| rows.parse().expect("a number"));
+    fn start() -> Self {
+        let rows = env::var("BENCH_ROWS").map_or(250_000, |rows| rows.parse().expect("a number"));
         let hana = Hana::start(&["--pg-port", "0"]);
-        let mut sandbox = Sandbox::on(&hana);
         Self {
-            orders: Table::orders("orders").load(&mut sandbox.db, rows),
-            sandbox,
+            sandbox: Sandbox::on(&hana),
             hana,
             rows,
-            rounds,
         }
     }
 
-    /// One of our connectors on a table, with every option at its default but one: a replay repeats
-    /// each statement's rows, so a single lane keeps the statements few.
+    /// One of our connectors on a table, with every option at its default.
     pub fn source(&self, connector: &str, table: &str) -> Options {
         let options = self.sandbox.table(table).without(&["poll.interval"]);
         options.with(&[("connector", connector)])
@@ -61,7 +72,7 @@ pub fn install(options: &Options) {
 }
 
 fn headlines(mut bench: Bench, wanted: &[&str]) -> Vec<Contest> {
-    let orders = bench.orders.clone();
+    let orders = Table::orders("orders").load(&mut bench.sandbox.db, bench.rows);
     postgres::load(&orders, bench.rows);
     let expected = postgres::checksum(&orders, &[("+I", "SELECT * FROM orders".to_owned())]);
     let names = HEADLINES.iter().filter(|name| wanted.contains(name));
@@ -71,20 +82,63 @@ fn headlines(mut bench: Bench, wanted: &[&str]) -> Vec<Contest> {
             "decode" => decode::run(&mut bench, &expected),
             "scan" => jobs::scan(&mut bench, &expected),
             "snapshot" => jobs::snapshot(&mut bench, &expected),
-            _ => jobs::changes(&mut bench),
+            _ => jobs::changes(&mut bench, &orders),
         }
     }));
-    heading("Beside the peers", "name | ours, CPU ns a row | peer | its CPU ns a row | ratio");
-    for contest @ Contest { name, peer_name, ours, peer } in &contests {
-        println!("| `{name}` | {ours} | {peer_name} | {peer} | {} |", contest.ratio());
+    heading(
+        "Beside the peers",
+        "name | ours, CPU ns a row | peer | its CPU ns a row | ratio",
+    );
+    for contest @ Contest {
+        name,
+        peer_name,
+        ours,
+        peer,
+    } in &contests
+    {
+        println!(
+            "| `{name}` | {ours} | {peer_name} | {peer} | {} |",
+            contest.ratio()
+        );
     }
     contests
 }
 
-fn main() {
+/// Leaves the ratios and their chart in `target`.
+fn save(contests: &[Contest]) {
+    let ratios = contests
+        .iter()
+        .map(|contest| (contest.name, contest.ratio()));
+    let json = format!("{}\n", serde_json::Value::from_iter(ratios));
+    fs::write("target/bench.json", json).unwrap();
+    fs::write("target/bench.svg", chart::draw(contests)).unwrap();
+}
+
+fn main() -> ExitCode {
     let arguments = Vec::from_iter(env::args().skip(1));
-    let wanted = Vec::from_iter(arguments.iter().map(String::as_str));
-    let contests = headlines(Bench::start(3), &wanted);
-    let ratios = contests.iter().map(|contest| (contest.name, contest.ratio()));
-    let _ = (serde_json::Value::from_iter(ratios), chart::draw(&contests), fs::read("x"), process::id());
+    let all = [&HEADLINES[..], &PARTS.map(|(name, _)| name)].concat();
+    let wanted = match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        [memory::HOST, spec, changes] => {
+            memory::host(spec, changes.parse().unwrap()).unwrap();
+            return ExitCode::SUCCESS;
+        }
+        [] => all,
+        ["--quick"] => HEADLINES.to_vec(),
+        ref names if names.iter().all(|name| all.contains(name)) => names.to_vec(),
+        _ => {
+            eprintln!(
+                "usage: tests/bench/run [--quick | PART...]\nparts: {}",
+                all.join(" ")
+            );
+            return ExitCode::from(2);
+        }
+    };
+    if HEADLINES.iter().any(|name| wanted.contains(name)) {
+        save(&headlines(Bench::start(), &wanted));
+    }
+    for (name, part) in PARTS.iter().filter(|(name, _)| wanted.contains(name)) {
+        eprintln!("Measuring {name}");
+        part(&mut Bench::start());
+    }
+    ExitCode::SUCCESS
 }

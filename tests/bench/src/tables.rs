@@ -26,8 +26,7 @@ pub enum Dialect {
     Postgres,
 }
 
-const WORDS: &str =
-    "'Please deliver to the rear entrance between nine and five and call the warehouse manager ahead'";
+const WORDS: &str = "'Please deliver to the rear entrance between nine and five and call the warehouse manager ahead'";
 const START: &str = "CAST('2018-01-01 00:00:00' AS TIMESTAMP)";
 
 #[rustfmt::skip]
@@ -105,13 +104,19 @@ impl Table {
 
     pub fn wide(name: &str) -> Self {
         let others = (1..400).map(|at| (format!("f{at}"), WIDE[at % 10].0, WIDE[at % 10].1));
-        Self::new(name, [("id".to_owned(), "BIGINT", "#")].into_iter().chain(others))
+        Self::new(
+            name,
+            [("id".to_owned(), "BIGINT", "#")].into_iter().chain(others),
+        )
     }
 
     /// 400 columns that fill their declared length, which makes the largest replies.
     pub fn full(name: &str) -> Self {
         let others = (1..400).map(|at| (format!("f{at}"), "VARCHAR(10)", "'一二三四五六七八九十'"));
-        Self::new(name, [("id".to_owned(), "BIGINT", "#")].into_iter().chain(others))
+        Self::new(
+            name,
+            [("id".to_owned(), "BIGINT", "#")].into_iter().chain(others),
+        )
     }
 
     /// The same table with another formula for one column.
