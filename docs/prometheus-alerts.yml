@@ -1,0 +1,56 @@
+# Alerts for hana-cdc sources. docs/operations.md explains the metrics; suit the thresholds to your tables.
+groups:
+  - name: hana-cdc
+    rules:
+      - alert: HanaCdcNotPolling
+        expr: flink_jobmanager_job_operator_coordinator_enumerator_pollAge > 120000
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job_name }} sees no new changes"
+          description: A seal is blocked or HANA is away. Look at the JobManager's log and at SYS.M_BLOCKED_TRANSACTIONS.
+      - alert: HanaCdcFallingBehind
+        expr: >-
+          flink_taskmanager_job_task_operator_change_event_latency > 300000
+          and flink_taskmanager_job_task_operator_pendingRecords > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job_name }} is more than five minutes behind"
+          description: Look for backpressure from the sink, or raise the parallelism.
+      - alert: HanaCdcSlotStuck
+        expr: >-
+          flink_jobmanager_job_operator_coordinator_enumerator_sealedEpoch
+          > flink_jobmanager_job_operator_coordinator_enumerator_slotEpoch
+          and changes(flink_jobmanager_job_operator_coordinator_enumerator_slotEpoch[1h]) == 0
+          and flink_jobmanager_job_operator_coordinator_enumerator_isSnapshotting == 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job_name }} keeps the log from being purged"
+          description: Its checkpoints do not complete, or a lane does not move.
+      - alert: HanaCdcLogLarge
+        expr: flink_jobmanager_job_operator_coordinator_enumerator_logRows > 1e8
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The logs of {{ $labels.job_name }} hold over 100 million rows"
+          description: Run hana-cdc status to find the slot that holds them, or lower capture.retention.
+      - alert: HanaCdcReconnecting
+        expr: delta({__name__=~"flink_.+_numReconnects"}[15m]) > 10
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job_name }} keeps losing its connections to HANA"
+          description: The job's log has each cause.
+      - alert: HanaCdcInvalidText
+        expr: delta(flink_taskmanager_job_task_operator_numReplacedTextValues[1h]) > 0
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.job_name }} read text that is not valid Unicode"
+          description: The TaskManager's log names the first column.
