@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use hana_engine::{
     Config, Result,
+    capture::{Phase, gap::Survey, schema::Schema},
     catalog::{self, Store},
     config::Mode,
     refuse,
@@ -12,7 +13,10 @@ use hana_engine::{
 };
 
 use super::Verdict;
-use crate::context::{self, Context};
+use crate::{
+    captures,
+    context::{self, Context},
+};
 
 const WRITER_VARIABLE: &str = "HANA_WRITER_PASSWORD";
 
@@ -130,5 +134,23 @@ pub fn privileges(context: &Context<'_>, session: &mut Session) -> Result<Verdic
         (false, _) => Verdict::fail(faults + &notes),
         (true, false) => Verdict::note(notes),
         (true, true) => Verdict::ok(format!("{} table(s).", tables.len())),
+    })
+}
+
+/// A user that owns no trigger may not be shown any, and its jobs would take them for dropped.
+pub fn captures(session: &mut Session, schema: &Schema) -> Result<Verdict> {
+    let mut records = captures::standing(session, schema)?.records;
+    records.retain(|record| matches!(record.phase, Phase::Active | Phase::Broken));
+    let survey = Survey::take(session, &schema.name, &records)?;
+    let unsound = records
+        .iter()
+        .filter(|record| !captures::is_sound(record, &survey))
+        .count();
+    Ok(match unsound {
+        0 => Verdict::ok(format!("{} capture(s).", records.len())),
+        _ => Verdict::note(format!(
+            "{unsound} of {} are broken, or hidden from this user, whose jobs cannot run on them. `hana-cdc status` names them.",
+            records.len()
+        )),
     })
 }

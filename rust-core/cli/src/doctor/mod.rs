@@ -160,6 +160,11 @@ fn examine(
         Ok(schema) => schema,
         Err(error) => return findings.judge("capture-schema", SCHEMA, Err(error)),
     };
+    findings.judge(
+        "captures",
+        "The installed captures look sound to this user",
+        access::captures(session, &schema),
+    )?;
     progress::doing("Waiting for other installations");
     // The lock tells a sweep that the scratch tables are no leftovers.
     let mut try_all = |session: &mut hana_engine::session::Session| {

@@ -158,7 +158,11 @@ fn it_fails_a_server_that_capture_would_not_survive() {
         ("capture.timestamp-column", "AT"),
         ("capture.deletes", "none"),
     ];
-    let report = cli(&Sandbox::on(&hana).options.with(&polling), &QUICK).exits(1);
+    let mut sandbox = Sandbox::on(&hana);
+    cli(&sandbox.simple_table("T", 1), &["install"]).exits(0);
+    sandbox.db.run("ALTER TABLE T DISABLE TRIGGER");
+    let report = cli(&sandbox.options.with(&polling), &QUICK).exits(1);
+    assert!(graded(&report, "note")["captures"].starts_with("1 of 1 are broken"));
     assert_eq!(names(&report, "fail"), ["barrier", "lobs", "open-writers"]);
     let failed = graded(&report, "fail");
     assert!(
