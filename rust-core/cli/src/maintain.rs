@@ -174,7 +174,7 @@ impl Upkeep<'_> {
         let has_log = |record: &Record| logs.iter().any(|log| log.capture == record.capture);
         let purged = self
             .session
-            .retry(|session| purge::purge(session, &schema.name, has_log, &self.options, None));
+            .retry(|session| purge::purge(session, &schema.name, has_log, self.options, None));
         let purged = purged.map_err(|error| schema.explain(error))?;
         self.done.purged_rows = purged.rows;
         self.done.expired_slots = purged
