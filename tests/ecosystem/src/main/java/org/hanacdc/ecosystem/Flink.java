@@ -69,6 +69,10 @@ final class Flink {
         client.put("restart-strategy.fixed-delay.delay", "500 ms");
     }
 
+    static boolean hasCdc35() {
+        return Flink.class.getResource("/org/apache/flink/cdc/common/data/DateData.class") != null;
+    }
+
     /** Runs a script up to its one INSERT, which goes on running. */
     void startSql(String script) throws Exception {
         StringBuilder settings = new StringBuilder();
@@ -83,6 +87,11 @@ final class Flink {
     /** Starts a Flink CDC pipeline, from a savepoint unless that is null. */
     void startPipeline(String yaml, String savepoint) throws Exception {
         Configuration config = Configuration.fromMap(client);
+        if (!hasCdc35()) {
+            // Flink CDC 3.2 deadlocks when it aligns a checkpoint while two readers announce
+            // tables.
+            config.setString("execution.checkpointing.mode", "AT_LEAST_ONCE");
+        }
         if (savepoint != null) {
             config.setString("execution.state-recovery.path", savepoint);
         }

@@ -54,7 +54,7 @@ class ExamplesIT {
 
     @Test
     @EnabledIf(
-            value = "org.hanacdc.ecosystem.PipelineIT#isFlinkCdc35",
+            value = "org.hanacdc.ecosystem.Flink#hasCdc35",
             disabledReason = "needs -Pflink-cdc-3.5")
     void showsIcebergFromAPipeline() throws Exception {
         assertThat(run("iceberg-pipeline")).contains("[4, 101, 2024-03-05T11:00, 19.99, OPEN]");

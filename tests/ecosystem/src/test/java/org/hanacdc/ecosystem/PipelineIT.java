@@ -26,11 +26,6 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 /** YAML pipelines, through Flink CDC's own parser, composer and operators. */
 class PipelineIT extends Sandboxed {
-    static boolean isFlinkCdc35() {
-        return PipelineIT.class.getResource("/org/apache/flink/cdc/common/data/DateData.class")
-                != null;
-    }
-
     @BeforeEach
     void clearSink() {
         MemorySink.clear();
@@ -198,7 +193,9 @@ class PipelineIT extends Sandboxed {
     }
 
     @Test
-    @EnabledIf(value = "isFlinkCdc35", disabledReason = "needs -Pflink-cdc-3.5")
+    @EnabledIf(
+            value = "org.hanacdc.ecosystem.Flink#hasCdc35",
+            disabledReason = "needs -Pflink-cdc-3.5")
     void aTransformCanReadTheTimeOfAChange() throws Exception {
         create("T");
         flink().startPipeline(

@@ -94,7 +94,7 @@ class SinksIT extends Sandboxed {
 
     @Test
     @EnabledIf(
-            value = "org.hanacdc.ecosystem.PipelineIT#isFlinkCdc35",
+            value = "org.hanacdc.ecosystem.Flink#hasCdc35",
             disabledReason = "needs -Pflink-cdc-3.5")
     void icebergFromAPipelineEqualsTheTable() throws Exception {
         Path lake = directory.resolve("lake");
