@@ -373,7 +373,6 @@ impl Translator<'_> {
         let mut sql = String::new();
         for (word, count) in [("LIMIT", limit), ("OFFSET", offset)] {
             if let Some(count) = count {
-                self.derived = true;
                 sql += &format!(" {word} {}", self.value_as(count, Kind::BigInt)?.sql);
             }
         }
