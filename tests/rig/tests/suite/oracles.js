@@ -1,0 +1,28 @@
+// Prints a query's rows as JSON texts, as SAP's `hdb` reads them. Arguments: our options as JSON, and the query.
+const { promisify } = require('node:util');
+const hdb = require('hdb');
+
+const TEXT_LOBS = [25, 26, 51];
+
+async function main(options, query) {
+  const client = hdb.createClient({
+    host: options.hostname,
+    port: Number(options.port),
+    user: options.username,
+    password: options.password,
+    dataFormatSupport: 8,
+  });
+  await promisify(client.connect).call(client);
+  client.setAutoCommit(false);
+  const result = await promisify(client.execute).call(client, query, { rowsAsArray: true });
+  const rows = await promisify(result.fetch).call(result);
+  const show = (value, at) => {
+    if (!Buffer.isBuffer(value)) return String(value ?? 'NULL');
+    if (!TEXT_LOBS.includes(result.metadata[at].dataType)) return value.toString('hex').toUpperCase();
+    return require('iconv-lite').decode(value, 'cesu8');
+  };
+  console.log(JSON.stringify(rows.map((row) => row.map(show))));
+  client.close();
+}
+
+main(JSON.parse(process.argv[1]), process.argv[2]);
