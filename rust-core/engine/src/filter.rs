@@ -10,7 +10,7 @@ use crate::{
     catalog::{Family, Table},
     declared::Root,
     literal,
-    spec::Typed,
+    spec::{Typed, digest},
 };
 
 /// More values than this cost HANA more to compile than they save.
@@ -30,6 +30,7 @@ pub enum Offer {
     },
 }
 
+/// Checkpoints hold digests of these numbers, so a new one goes last.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub enum Op {
     /// Any of the values.
@@ -88,6 +89,20 @@ impl Filter {
         match self {
             Self::And(parts) | Self::Or(parts) => parts.iter().flat_map(Self::columns).collect(),
             Self::Test { column, .. } => vec![*column],
+        }
+    }
+
+    /// One for each condition that must hold, whatever their order.
+    pub fn digests(&self, table: &Table) -> Vec<String> {
+        match self {
+            Self::And(parts) => parts.iter().flat_map(|part| part.digests(table)).collect(),
+            Self::Or(parts) => vec![digest(parts.iter().map(|part| digest(part.digests(table))))],
+            Self::Test { column, op, values } => {
+                let test = [table.columns[*column].name.clone(), (*op as u8).to_string()];
+                vec![digest(
+                    test.into_iter().chain(values.iter().map(Value::to_string)),
+                )]
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use std::{
         Arc, Weak,
         atomic::{AtomicU64, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use hana_wire::{Kind, Password, Value};
@@ -25,6 +25,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const RETRIES: u32 = 12;
 /// Before the first login, a wrong address is likelier than an outage.
 const RETRIES_AT_FIRST: u32 = 3;
+const CONFLICT_WARNING_INTERVAL: Duration = Duration::from_secs(30);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 const LONGEST_CONFLICT_PAUSE: Duration = Duration::from_secs(2);
 
 /// Lets one login through at a time, and remembers a refusal.
@@ -102,6 +104,17 @@ impl Connector {
 
     pub fn stop(&self) -> &Stop {
         &self.stop
+    }
+
+    /// HANA need not notice a closed socket before the statement is done.
+    fn cancel(&self, id: i64) -> Result<()> {
+        let mut transport = self.hasty_session(CANCEL_TIMEOUT).connector.open()?;
+        // After a restart, the id may belong to somebody else.
+        let is_ours = sql::session::is_ours(id, &self.connect.settings.application);
+        if transport.query(&is_ours, Fetch::default(), &mut |_| Ok(Flow::Break))? == Flow::Break {
+            transport.execute(&sql::session::cancel(id))?;
+        }
+        Ok(())
     }
 
     fn open(&self) -> Result<Box<dyn Transport>> {
@@ -213,7 +226,7 @@ impl Session {
 
     /// Repeats `work` until it succeeds, fails for good, or has used up its retries.
     pub fn retry<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
-        let (mut conflicts, mut failures) = (0, 0);
+        let (mut conflicts, mut failures, mut warned) = (0, 0, Instant::now());
         loop {
             let error = match work(self) {
                 Err(error) if error.is_transient() => error,
@@ -227,7 +240,18 @@ impl Session {
             });
             let wait = if error.class == Class::Retry {
                 conflicts += 1;
-                pause(Duration::from_millis(5), conflicts, LONGEST_CONFLICT_PAUSE)
+                if warned.elapsed() > CONFLICT_WARNING_INTERVAL {
+                    warned = Instant::now();
+                    tracing::warn!(
+                        "Still waiting for another transaction. SYS.M_BLOCKED_TRANSACTIONS shows it, and ALTER SYSTEM DISCONNECT SESSION ends one that a dead job left: {error}"
+                    );
+                }
+                // The winner of a conflict has just committed, so the moment after it is our best chance.
+                pause(
+                    Duration::from_millis(2),
+                    conflicts / 8,
+                    LONGEST_CONFLICT_PAUSE,
+                )
             } else if failures < retries {
                 failures += 1;
                 tracing::warn!("Reconnecting, attempt {failures} of {retries}, after: {error}");
@@ -264,8 +288,13 @@ impl Session {
             if matches!(
                 error.class,
                 Class::BackOff | Class::Restart | Class::Interrupted
-            ) {
-                self.transport = None;
+            ) && let Some(id) = self
+                .transport
+                .take()
+                .and_then(|transport| transport.abandoned())
+                && let Err(error) = self.connector.cancel(id)
+            {
+                tracing::debug!("Could not cancel connection {id}: {error}");
             }
         }
         result

@@ -12,6 +12,8 @@ use crate::{Config, Error, Result, declared::Declared, filter::Offer};
 pub struct Spec {
     pub options: BTreeMap<String, String>,
     pub run_id: String,
+    /// When the source was constructed, in milliseconds since 1970.
+    pub created_at: Option<i64>,
     pub job_id: String,
     pub operator_id: String,
     pub parallelism: usize,

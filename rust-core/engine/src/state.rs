@@ -9,6 +9,7 @@ use crate::{
     catalog::Table,
     config::Mode,
     lane::{Key, Lane, Mark, Position},
+    layout::Layout,
     refuse,
 };
 
@@ -42,6 +43,8 @@ pub(crate) fn corrupt() -> Error {
 pub struct SourceState {
     /// The slot's id, which is the run that first started the source.
     pub slot: String,
+    /// The run that wrote the state, which tells a failover from a restore.
+    pub run: String,
     pub mode: Mode,
     pub tables: Vec<TableState>,
     pub unassigned: Vec<Lane>,
@@ -68,10 +71,50 @@ pub struct TableState {
     pub capture: Option<Capture>,
     /// Where a lane goes on after its snapshot; a scan's lanes end instead.
     pub start: Option<Position>,
-    /// In `timestamp` mode: the column that positions refer to.
-    pub stamp_column: Option<String>,
+    pub terms: Terms,
     /// Under `capture.deletes=none`: the highest key at the last count, and that count.
     pub census: Option<(Key, i64)>,
+}
+
+/// What the rows emitted so far depend on, beyond the table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    /// A digest of each condition that was pushed to HANA.
+    filters: Vec<String>,
+    /// The key columns that the declared key leaves out.
+    omitted: Vec<String>,
+    stamp_column: Option<String>,
+}
+
+impl Terms {
+    pub fn of(layout: &Layout) -> Self {
+        let name = |at: &usize| layout.column(*at).name.clone();
+        Self {
+            filters: layout
+                .filter
+                .iter()
+                .flat_map(|filter| filter.digests(&layout.table))
+                .collect(),
+            omitted: layout.omitted_at.iter().map(name).collect(),
+            stamp_column: layout.stamp_at.as_ref().map(name),
+        }
+    }
+
+    /// What was different then, if a job cannot go on under the new terms.
+    pub fn broken_by(&self, new: &Self) -> Option<&'static str> {
+        if self.stamp_column != new.stamp_column {
+            Some("another 'capture.timestamp-column'")
+        } else if self
+            .filters
+            .iter()
+            .any(|filter| !new.filters.contains(filter))
+        {
+            Some("a WHERE condition that this job lacks")
+        } else {
+            (!new.omitted.is_empty() && self.omitted != new.omitted)
+                .then_some("another declared primary key")
+        }
+    }
 }
 
 impl TableState {
@@ -84,7 +127,7 @@ impl TableState {
             lanes: 0..0,
             capture: None,
             start: None,
-            stamp_column: None,
+            terms: Terms::default(),
             census: None,
         }
     }
@@ -101,6 +144,7 @@ impl TableState {
 impl SourceState {
     pub fn new(slot: String, mode: Mode) -> Self {
         Self {
+            run: slot.clone(),
             slot,
             mode,
             tables: Vec::new(),
@@ -132,7 +176,9 @@ impl SourceState {
 pub enum Notice {
     Table(Box<TableState>),
     /// The source has the tables sent so far, and no others.
-    Ready,
+    Ready {
+        checkpointed: bool,
+    },
     Hint(Hint),
 }
 

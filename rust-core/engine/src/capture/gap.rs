@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, fmt};
 use super::{COLUMN_PREFIX, Phase, Record, Standing, Storage, key_digest, seal};
 use crate::{
     Class, Error, Result,
-    catalog::{self, Column, Name, Table},
+    catalog::{self, Column, Family, HanaType, Name, Table},
     error::code,
     session::Session,
     spec, sql,
@@ -131,7 +131,11 @@ fn changed_column<'a>(
 ) -> Option<Cause> {
     columns.into_iter().find_map(|old| {
         let now = table.column(&old.name).map(|column| &column.hana_type);
-        let same = now.is_some_and(|now| now.log_type() == old.hana_type.log_type());
+        // A REAL is logged as a DOUBLE, but read back as a REAL.
+        let rounds =
+            |now: &HanaType| old.hana_type.family() == Family::Real && now.family() != Family::Real;
+        let same =
+            now.is_some_and(|now| now.log_type() == old.hana_type.log_type() && !rounds(now));
         (!same).then(|| Cause::ChangedColumn {
             name: old.name.clone(),
             now: now.map(ToString::to_string),

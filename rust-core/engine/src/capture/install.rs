@@ -256,7 +256,7 @@ impl<'a> Planner<'a> {
             .and_then(|()| session.row(&count));
         clear(session)?;
         let copies = match outcome {
-            Ok(row) => row.int(0) == 1,
+            Ok(row) => row.int(0) == sql::install::TRIAL_COPIES,
             Err(error) if error.class == Class::Stop && error.code != Some(code::NO_PRIVILEGE) => {
                 false
             }

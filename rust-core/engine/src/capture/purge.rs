@@ -4,12 +4,12 @@
 //! snapshot, so a reader that a purge overtakes stops instead of skipping.
 
 use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
+    collections::{BTreeMap, btree_map::Entry},
+    time::Instant,
 };
 
 use super::{Phase, Record, SlotRecord, Standing, ticks};
-use crate::{Result, session::Session, sql};
+use crate::{Result, catalog, config::CaptureOptions, session::Session, sql};
 
 /// The most rows that one transaction deletes.
 const STEP_ROWS: i64 = 100_000;
@@ -17,25 +17,30 @@ const STEP_ROWS: i64 = 100_000;
 #[derive(Debug, Default)]
 pub struct Purged {
     pub rows: u64,
+    /// What the logs held before.
+    pub log_rows: i64,
     pub expired_slots: Vec<SlotRecord>,
     /// The deadline came first.
     pub unfinished: bool,
 }
 
-/// Expires slots, and purges the `chosen` captures. `retention` holds for those that have no slot.
+/// Expires slots, and purges the `chosen` captures. The options' retention holds for those that have no slot.
 pub fn purge(
     session: &mut Session,
     schema: &str,
     chosen: impl Fn(&Record) -> bool,
-    retention: Duration,
+    options: &CaptureOptions,
     deadline: Option<Instant>,
 ) -> Result<Purged> {
     let mut purged = Purged::default();
     // Read before the slots, so that a slot claimed in between starts past this head.
-    let mut standing = Standing::all(session, schema)?;
-    standing
+    let standing = Standing::all(session, schema)?;
+    let active = standing
         .records
-        .retain(|record| record.phase == Phase::Active);
+        .iter()
+        .filter(|record| record.phase == Phase::Active)
+        .cloned();
+    let (mut records, others): (Vec<_>, Vec<_>) = active.partition(chosen);
     let mut slots = Vec::new();
     for slot in SlotRecord::all(session, schema)? {
         if slot.expired && slot.remove(session, schema)? {
@@ -48,21 +53,63 @@ pub fn purge(
             slots.push(slot);
         }
     }
-    let advanced = advance_horizons(session, schema, &mut standing, &slots, &chosen, retention)?;
-    if let Some(oldest) = standing
-        .records
-        .iter()
-        .map(|record| record.horizon)
-        .min()
-        .filter(|_| advanced)
-    {
-        session.execute(&sql::records::forget_epochs(schema, oldest))?;
+    let sizes = catalog::row_estimates(
+        session,
+        &Vec::from_iter(records.iter().map(|record| record.capture.log())),
+    )?;
+    purged.log_rows = sizes.values().sum();
+    let (mut aged, mut targets) = (BTreeMap::new(), BTreeMap::<i64, Vec<&str>>::new());
+    for record in &mut records {
+        let keepers = || slots.iter().filter(|slot| slot.keeps(&record.capture.id));
+        let retention = keepers()
+            .map(|slot| slot.retention)
+            .max()
+            .unwrap_or(options.retention);
+        let aged = match aged.entry(retention) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(
+                session
+                    .row(&sql::records::last_epoch_before(
+                        schema,
+                        standing.now - ticks(retention),
+                    ))?
+                    .int(0),
+            ),
+        };
+        let mut target = keepers()
+            .map(|slot| slot.epoch)
+            .fold(aged.min(standing.head.epoch), i64::min);
+        let is_full = sizes
+            .get(&record.capture.log())
+            .is_some_and(|rows| *rows > options.max_log_rows);
+        if is_full && target <= record.horizon && !has_rows_to_delete(record) {
+            // A full log would fail the application's writes. First the retention gives way, and then the slowest slot.
+            target = keepers()
+                .map(|slot| slot.epoch)
+                .filter(|epoch| *epoch > record.horizon)
+                .fold(standing.head.epoch, i64::min);
+            tracing::warn!(
+                "The log of {} is above 'capture.max-log-rows', so it is purged through epoch {target}",
+                record.table
+            );
+        }
+        if target > record.horizon {
+            record.horizon = target;
+            targets.entry(target).or_default().push(&record.capture.id);
+        }
     }
-    for record in standing
-        .records
-        .iter()
-        .filter(|record| chosen(record) && record.purged < record.horizon.min(record.last_epoch))
-    {
+    for (epoch, ids) in &targets {
+        session.execute(&sql::records::advance_horizon(schema, ids, *epoch))?;
+    }
+    if !targets.is_empty() {
+        let oldest = records
+            .iter()
+            .chain(&others)
+            .map(|record| record.horizon)
+            .min();
+        session.execute(&sql::records::forget_epochs(schema, oldest.unwrap_or(0)))?;
+    }
+    for record in records.iter().filter(|record| has_rows_to_delete(record)) {
         while let Some(seq) = session
             .row(&sql::log::purge_step(
                 &record.capture,
@@ -85,41 +132,6 @@ pub fn purge(
     Ok(purged)
 }
 
-fn advance_horizons(
-    session: &mut Session,
-    schema: &str,
-    standing: &mut Standing,
-    slots: &[SlotRecord],
-    chosen: impl Fn(&Record) -> bool,
-    retention: Duration,
-) -> Result<bool> {
-    let mut aged = BTreeMap::new();
-    let mut targets: BTreeMap<i64, Vec<&str>> = BTreeMap::new();
-    for record in standing.records.iter_mut().filter(|record| chosen(record)) {
-        let keepers = || slots.iter().filter(|slot| slot.keeps(&record.capture.id));
-        let retention = keepers()
-            .map(|slot| slot.retention)
-            .max()
-            .unwrap_or(retention);
-        if !aged.contains_key(&retention) {
-            let epoch = session
-                .row(&sql::records::last_epoch_before(
-                    schema,
-                    standing.now - ticks(retention),
-                ))?
-                .int(0);
-            aged.insert(retention, epoch.min(standing.head.epoch));
-        }
-        let target = keepers()
-            .map(|slot| slot.epoch)
-            .fold(aged[&retention], i64::min);
-        if target > record.horizon {
-            record.horizon = target;
-            targets.entry(target).or_default().push(&record.capture.id);
-        }
-    }
-    for (epoch, ids) in &targets {
-        session.execute(&sql::records::advance_horizon(schema, ids, *epoch))?;
-    }
-    Ok(!targets.is_empty())
+fn has_rows_to_delete(record: &Record) -> bool {
+    record.purged < record.horizon.min(record.last_epoch)
 }

@@ -101,6 +101,8 @@ pub struct CaptureOptions {
     pub count_check_interval: Duration,
     /// A seal takes about this many log rows of a table, and more only to keep a transaction whole.
     pub seal_rows: i64,
+    /// Above this, a log is purged whatever its retention and slots say.
+    pub max_log_rows: i64,
 }
 
 /// The options of `capture.mode=timestamp`.
@@ -198,7 +200,8 @@ impl Config {
                 count_check_interval: options
                     .interval("capture.count-check-interval")?
                     .unwrap_or(seconds(900)),
-                seal_rows: options
+                max_log_rows: options.number("capture.max-log-rows", 1..=2_000_000_000)?.unwrap_or(1_000_000_000),
+ seal_rows: options
                     .number("capture.seal-size", 1..=most)?
                     .unwrap_or(500_000),
             },

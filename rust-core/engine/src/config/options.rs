@@ -61,6 +61,7 @@ pub const NAMES: &[&[&str]] = &[
     &["capture.slot-timeout"],
     &["capture.count-check-interval"],
     &["capture.seal-size"],
+    &["capture.max-log-rows"],
     &["capture.timestamp-column"],
     &["capture.timestamp-zone"],
     &["capture.timestamp-margin"],

@@ -1,6 +1,9 @@
 //! What the coordinator knows, and what each reader has yet to be told. Nothing here talks to HANA.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use crate::{
     Class, Error, Metrics, Result,
@@ -30,6 +33,8 @@ pub struct Board {
     pub state: SourceState,
     pub checkpointed: bool,
     pub log_rows: i64,
+    /// When the last poll was seen through.
+    pub polled_at: Option<Instant>,
     parallelism: usize,
     /// The tables are checked and planned.
     ready: bool,
@@ -48,6 +53,7 @@ impl Board {
             state,
             checkpointed: restored,
             log_rows: -1,
+            polled_at: None,
             parallelism: parallelism.max(1),
             ready: false,
             hint: None,
@@ -188,13 +194,12 @@ impl Board {
             };
             if seat.introductions <= tables.len() {
                 seat.introductions += 1;
-                return send(
-                    tables
-                        .get(seat.introductions - 1)
-                        .map_or(Notice::Ready, |table| {
-                            Notice::Table(Box::new(table.clone()))
-                        }),
-                );
+                return send(tables.get(seat.introductions - 1).map_or(
+                    Notice::Ready {
+                        checkpointed: self.checkpointed,
+                    },
+                    |table| Notice::Table(Box::new(table.clone())),
+                ));
             }
             let next = match mode {
                 Mode::Scan if seat.hunger == 0 => None,
@@ -262,6 +267,11 @@ impl Board {
             ("snapshotStartTime", self.snapshot_times.0),
             ("snapshotEndTime", self.snapshot_times.1),
             ("logRows", self.log_rows),
+            (
+                "pollAge",
+                self.polled_at
+                    .map_or(-1, |at| at.elapsed().as_millis() as i64),
+            ),
             ("sealedEpoch", self.state.mark.map_or(-1, |mark| mark.epoch)),
             ("slotEpoch", self.state.floor.unwrap_or(-1)),
         ];

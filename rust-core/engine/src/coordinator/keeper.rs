@@ -139,23 +139,20 @@ impl Keeper<'_> {
         let deadline = Instant::now() + self.shared.config.heartbeat_interval / 2;
         let is_ours =
             |record: &crate::capture::Record| captures().any(|capture| *capture == record.capture);
-        let unfinished = match purge::purge(
+        match purge::purge(
             session,
             &slot.schema,
             is_ours,
-            slot.options.retention,
+            &slot.options,
             Some(deadline),
         ) {
             // A long seal holds the records, and the heartbeat must not wait for it.
-            Err(error) if error.class == Class::Retry => false,
-            purged => purged?.unfinished,
-        };
-        let sizes = catalog::row_estimates(
-            session,
-            &captures().map(|capture| capture.log()).collect::<Vec<_>>(),
-        )?;
-        self.shared.board.lock().log_rows = sizes.values().sum();
-        Ok(unfinished)
+            Err(error) if error.class == Class::Retry => Ok(false),
+            purged => purged.map(|purged| {
+                self.shared.board.lock().log_rows = purged.log_rows - purged.rows as i64;
+                purged.unfinished
+            }),
+        }
     }
 
     fn count(&self, session: &mut Session, table: &Watched) -> Result<()> {

@@ -2,6 +2,7 @@
 //! own, and no call into it waits for HANA.
 
 mod board;
+mod join;
 mod keeper;
 mod sealer;
 mod start;

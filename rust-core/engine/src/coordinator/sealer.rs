@@ -1,5 +1,7 @@
 //! The coordinator's loop while it follows logs: one statement a poll while nothing happens.
 
+use std::time::Instant;
+
 use super::{Shared, keeper, start::Watched};
 use crate::{
     Result,
@@ -15,16 +17,19 @@ pub fn follow(shared: &Shared, session: &mut Session, watched: &[Watched]) -> Re
         .filter_map(|table| table.state.capture.clone())
         .collect();
     loop {
-        let started = std::time::Instant::now();
-        let known = shared.board.lock().state.mark;
+        let started = Instant::now();
         let round = session.retry(|session| {
             let (head, pending) = seal::poll(session, &captures)?;
+            // A rival's epochs are passed on first, since our own seal may have to wait for its turn.
+            if head != shared.board.lock().state.mark {
+                announce(shared, session, watched)?;
+            }
             let drained = pending.is_empty()
                 || seal::step(session, &pending, shared.config.capture.seal_rows)?;
-            if head != known || !pending.is_empty() {
-                let hint = hint(session, watched, known)?;
-                shared.update(|board| board.announce(hint));
+            if !pending.is_empty() {
+                announce(shared, session, watched)?;
             }
+            shared.board.lock().polled_at = Some(Instant::now());
             Ok(drained)
         });
         if round.map_err(|error| keeper::diagnose(shared, session, watched, error))? {
@@ -36,6 +41,13 @@ pub fn follow(shared: &Shared, session: &mut Session, watched: &[Watched]) -> Re
                 .sleep(interval.saturating_sub(started.elapsed()).max(interval / 2))?;
         }
     }
+}
+
+fn announce(shared: &Shared, session: &mut Session, watched: &[Watched]) -> Result<()> {
+    let known = shared.board.lock().state.mark;
+    let hint = hint(session, watched, known)?;
+    shared.update(|board| board.announce(hint));
+    Ok(())
 }
 
 /// The head and each table's last epoch, provided that the history up to `known` still stands.

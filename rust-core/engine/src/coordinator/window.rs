@@ -5,7 +5,7 @@
 //! those open at the very first poll does it rest on their start time, read in the earlier of its
 //! two possible zones. The margin covers a stamp that is taken a little before its write.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
 use hana_wire::calendar::{TICKS_PER_DAY, TICKS_PER_SECOND};
 
@@ -35,16 +35,7 @@ pub struct Window {
 
 impl Window {
     pub fn open(session: &mut Session, options: &Polling, settled: Option<i64>) -> Result<Self> {
-        let user = session.row(&sql::catalog::user())?.text(0);
-        if options.max_delay.is_none()
-            && session.row(&sql::catalog::sees_everything(&user))?.int(0) == 0
-        {
-            refuse!(
-                "{user} cannot see other users' open transactions, so rows that commit late would be lost. Ask the DBA to run: {}; \
-                 or set 'capture.max-delay' to a time that no transaction outlasts.",
-                sql::install::grant_catalog_read(&user).printable()
-            );
-        }
+        check_sight(session, options)?;
         let now = session.row(&sql::poll::clock())?.int(0);
         let seasons = [0, 1, 2].map(|third| now - third * 120 * TICKS_PER_DAY);
         let is_utc = offsets(session, seasons)? == [0; 3];
@@ -64,20 +55,38 @@ impl Window {
         })
     }
 
-    /// The stamp from which a new table is polled.
-    pub fn start(&mut self, session: &mut Session, startup: Startup) -> Result<i64> {
+    /// The stamp from which a new table is polled. With no snapshot and nothing stored in HANA, only
+    /// the source's own age lets a restart without a checkpoint find the same one.
+    pub fn start(
+        &mut self,
+        session: &mut Session,
+        startup: Startup,
+        created_at: Option<i64>,
+    ) -> Result<i64> {
         let (settled, _) = self.poll(session)?;
-        match startup {
-            Startup::Timestamp(millis) => Ok(self.on_column_clock(session, millis * 10_000, 0)?.0),
+        match (startup, created_at) {
+            (Startup::Latest, Some(millis)) => Ok(settled.min(
+                self.on_column_clock(session, millis * 10_000 - ticks(self.options.margin), 0)?
+                    .0,
+            )),
+            (Startup::Timestamp(millis), _) => {
+                Ok(self.on_column_clock(session, millis * 10_000, 0)?.0)
+            }
             _ => Ok(settled),
         }
     }
 
     pub fn follow(mut self, shared: &Shared, session: &mut Session) -> Result<()> {
+        let mut checked = Instant::now();
         loop {
+            if checked.elapsed() > shared.config.heartbeat_interval {
+                session.retry(|session| check_sight(session, &self.options))?;
+                checked = Instant::now();
+            }
             let (settled, now) = session.retry(|session| self.poll(session))?;
             shared.update(|board| {
                 board.state.settled = Some(self.settled);
+                board.polled_at = Some(Instant::now());
                 board.announce(Hint::Window { settled, now });
             });
             shared.connector.stop().sleep(shared.config.poll_interval)?;
@@ -134,6 +143,20 @@ impl Window {
             now + present,
         ))
     }
+}
+
+fn check_sight(session: &mut Session, options: &Polling) -> Result<()> {
+    let user = session.row(&sql::catalog::user())?.text(0);
+    if options.max_delay.is_none()
+        && session.row(&sql::catalog::sees_everything(&user))?.int(0) == 0
+    {
+        refuse!(
+            "{user} cannot see other users' open transactions, so rows that commit late would be lost. Ask the DBA to run: {}; \
+                 or set 'capture.max-delay' to a time that no transaction outlasts.",
+            sql::install::grant_catalog_read(&user).printable()
+        );
+    }
+    Ok(())
 }
 
 /// How far the server's local time is ahead of UTC at each tick.

@@ -20,6 +20,8 @@ use crate::{
 const QUEUE_BYTES: usize = 2 << 20;
 const SMALL_ITEM_BYTES: usize = 256;
 const REPORT_INTERVAL: Duration = Duration::from_millis(500);
+/// A restore or a snapshot of state may be a lone savepoint, which must not hold the log for ever.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(6 * 3600);
 
 pub enum Item {
     Rows(Arc<Block>),
@@ -61,8 +63,11 @@ pub struct Desk {
     pub no_more_lanes: bool,
     /// Lanes that a scan has asked for and not yet received.
     pub asked: usize,
-    pub checkpointing: bool,
+    /// Whether the job takes checkpoints, if that is known.
+    pub checkpointing: Option<bool>,
     pub failure: Option<Error>,
+    /// The last sign that it may.
+    checkpoint_sign: Option<Instant>,
     queue: VecDeque<(Item, usize)>,
     bytes: usize,
     current: Option<(Arc<Block>, usize)>,
@@ -115,7 +120,12 @@ impl Desk {
             return Err(failure.clone());
         }
         // Without checkpoints, what is emitted is done with.
-        if !self.checkpointing
+        let checkpointing = self.checkpointing.unwrap_or(
+            self.checkpoint_sign
+                .is_some_and(|at| at.elapsed() < CHECKPOINT_PATIENCE),
+        );
+        if self.ready
+            && !checkpointing
             && self
                 .reported
                 .1
@@ -151,6 +161,7 @@ impl Desk {
 
     /// The lanes after `count` changes of the current block.
     pub fn checkpoint(&mut self, id: i64, count: usize) -> Vec<Vec<u8>> {
+        self.expect_checkpoints();
         let mut lanes = self.emitted.clone();
         if let Some((block, _)) = &self.current {
             advance(&mut lanes, block, count);
@@ -163,8 +174,12 @@ impl Desk {
         lanes.values().map(state::encode).collect()
     }
 
+    pub fn expect_checkpoints(&mut self) {
+        self.checkpoint_sign = Some(Instant::now());
+    }
+
     pub fn checkpoint_complete(&mut self, id: i64) {
-        self.checkpointing = true;
+        self.checkpointing = Some(true);
         let later = self.checkpoints.split_off(&id.saturating_add(1));
         if let Some((_, passed)) = std::mem::replace(&mut self.checkpoints, later).pop_last() {
             self.report(passed);

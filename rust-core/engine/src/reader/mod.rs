@@ -70,7 +70,7 @@ impl Reader {
     pub fn open(spec: Spec) -> Result<Self> {
         let config = spec.config()?;
         let mut desk = Desk::default();
-        desk.checkpointing = spec.checkpointing == Some(true);
+        desk.checkpointing = spec.checkpointing;
         let shared = Arc::new(Shared {
             connector: Connector::new(&config.connect, &spec.job_id, &Stop::default()),
             spec,
@@ -118,8 +118,11 @@ impl Reader {
                     }),
                 );
             }
-            Notice::Ready => self.shared.update(|desk| {
+            Notice::Ready { checkpointed } => self.shared.update(|desk| {
                 desk.ready = true;
+                if checkpointed {
+                    desk.expect_checkpoints();
+                }
                 desk.forget_strays();
             }),
             Notice::Hint(hint) => self.shared.update(|desk| desk.hint = Some(Arc::new(hint))),

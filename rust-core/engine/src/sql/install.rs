@@ -293,9 +293,12 @@ pub fn drop_table(table: &Name) -> Sql {
     sql!("DROP TABLE {table} CASCADE", table)
 }
 
-/// Statements that have a trigger copy a value like the column's between two scratch tables, and
-/// the query that then counts the copy.
-pub fn trial(source: &Name, target: &Name, column: &Column) -> ([Sql; 4], Sql) {
+/// How many copies of the value a [`trial`] leaves.
+pub const TRIAL_COPIES: i64 = 4;
+
+/// Statements that have triggers copy each image of a NULL and of a value like the column's between
+/// two scratch tables, and the query that then counts the copies.
+pub fn trial(source: &Name, target: &Name, column: &Column) -> (Vec<Sql>, Sql) {
     let mut column = Column {
         name: "V".to_owned(),
         ..column.clone()
@@ -313,9 +316,24 @@ pub fn trial(source: &Name, target: &Name, column: &Column) -> ([Sql; 4], Sql) {
     if let Some(item) = &mut column.hana_type.item {
         item.name = "INTEGER".to_owned();
     }
-    let statements = [
+    let copy = |event: &'static str, name, rows: &[&'static str]| {
+        let insert = |row: &&'static str| {
+            sql!(
+                "INSERT INTO {target} (V) VALUES ({value});",
+                target,
+                value = image(row, &column)
+            )
+        };
         sql!(
-            "CREATE COLUMN TABLE {source} (V {source_type})",
+            "CREATE TRIGGER {name} AFTER {event} FOR EACH ROW BEGIN {body} END",
+            name = Name::new(&source.schema, name),
+            event = sql!(event, source),
+            body = join(" ", rows.iter().map(insert))
+        )
+    };
+    let statements = vec![
+        sql!(
+            "CREATE COLUMN TABLE {source} (ID INTEGER, V {source_type})",
             source,
             source_type = sql!(source_type)
         ),
@@ -324,18 +342,29 @@ pub fn trial(source: &Name, target: &Name, column: &Column) -> ([Sql; 4], Sql) {
             target,
             column = log_column(&column)
         ),
-        sql!(
-            "CREATE TRIGGER {name} AFTER INSERT ON {source} REFERENCING NEW ROW N FOR EACH ROW BEGIN INSERT INTO {target} (V) VALUES ({value}); END",
-            name = Name::new(&source.schema, "TRIAL_COPY"),
-            source,
-            target,
-            value = image("N", &column)
+        copy(
+            "INSERT ON {source} REFERENCING NEW ROW N",
+            "TRIAL_INSERT",
+            &["N"],
+        ),
+        copy(
+            "UPDATE ON {source} REFERENCING OLD ROW O, NEW ROW N",
+            "TRIAL_UPDATE",
+            &["O", "N"],
+        ),
+        copy(
+            "DELETE ON {source} REFERENCING OLD ROW O",
+            "TRIAL_DELETE",
+            &["O"],
         ),
         sql!(
-            "INSERT INTO {source} (V) VALUES ({sample})",
+            "INSERT INTO {source} (ID, V) VALUES (1, {sample})",
             source,
             sample = sql!(sample)
         ),
+        sql!("INSERT INTO {source} (ID) VALUES (2)", source),
+        sql!("UPDATE {source} SET ID = ID + 2", source),
+        sql!("DELETE FROM {source}", source),
     ];
     (
         statements,

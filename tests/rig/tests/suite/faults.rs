@@ -303,3 +303,24 @@ fn a_large_transaction_passes_while_checkpoints_complete() {
     }
     job.converge(&mut sandbox.db, "SELECT * FROM T");
 }
+
+#[test]
+fn closing_with_a_stale_password_costs_one_login() {
+    let mut sandbox = Sandbox::simulated();
+    let options = sandbox
+        .simple_table("T", 1000)
+        .with(&[("scan.partition.num", "8")]);
+    let fault = sandbox.fault("FETCH:SELECT T.", "hold", 0, -1);
+    let mut job = Job::start(&options, 4);
+    job.until(|_| {
+        sandbox.db.number(&format!(
+            "SELECT WAITING FROM SIM.FAULTS WHERE NAME = '{fault}'"
+        )) == 8
+    });
+    sandbox.db.run(&format!(
+        "ALTER USER {} PASSWORD \"Changed123\"",
+        sandbox.user
+    ));
+    drop(job);
+    assert_eq!(sandbox.counter("FAILED_LOGINS"), 1);
+}

@@ -229,3 +229,54 @@ fn a_removed_capture_schema_is_a_gap() {
         .run(&format!("DROP SCHEMA {} CASCADE", sandbox.capture_schema));
     assert_gap(&job.failure(), &sandbox, "trigger");
 }
+
+#[test]
+fn a_real_that_becomes_a_double_is_a_changed_column() {
+    let mut sandbox = Sandbox::create();
+    sandbox
+        .db
+        .run("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, V REAL)");
+    let mut job = Job::start(&watchful(&sandbox.table("T")), 1);
+    job.stream();
+    sandbox.db.run("ALTER TABLE T ALTER (V DOUBLE)");
+    assert_gap(&job.failure(), &sandbox, "changed column V");
+}
+
+#[test]
+fn a_failover_neither_forgets_a_vanished_table_nor_takes_in_a_new_one() {
+    let mut sandbox = Sandbox::create();
+    sandbox.simple_table("T", 1);
+    sandbox.simple_table("TT", 1);
+    let mut job = Job::start(&sandbox.options.with(&[("tables", "T+")]), 1);
+    job.stream().checkpoint();
+    sandbox.db.run("CREATE COLUMN TABLE TTT (KEYLESS INTEGER)");
+    job.restart(1);
+    job.stream().checkpoint();
+    sandbox.db.run("RENAME TABLE T TO OTHER");
+    job.restart(1);
+    assert_gap(&job.failure(), &sandbox, "dropped table");
+}
+
+#[test]
+fn a_log_above_its_limit_gives_up_the_slowest_job() {
+    let mut sandbox = Sandbox::create();
+    let options = watchful(&sandbox.simple_table("T", 0)).with(&[("capture.max-log-rows", "50")]);
+    let stopped = Job::start(&options, 1).stream().checkpoint();
+    let mut running = Job::start(&options, 1);
+    running.stream();
+    sandbox.fill("T", 1, 45);
+    running
+        .until(|job| job.row_count() == 45 && job.metric("slotEpoch") == job.metric("sealedEpoch"));
+    let passed = format!("SELECT MAX(EPOCH) FROM {}.SLOTS", sandbox.capture_schema);
+    running.until(|job| sandbox.db.number(&passed) == job.metric("sealedEpoch"));
+    sandbox.fill("T", 46, 10);
+    let log = sandbox.capture_object("T", "LOG");
+    running.until(|job| {
+        job.row_count() == 55 && sandbox.db.number(&format!("SELECT COUNT(*) FROM {log}")) <= 10
+    });
+    assert_gap(
+        &Job::restore_fails(&options, &stopped),
+        &sandbox,
+        "purged position",
+    );
+}

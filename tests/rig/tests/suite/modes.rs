@@ -256,3 +256,26 @@ fn a_vanished_row_stops_a_job_that_expects_no_deletes() {
     sandbox.db.end(true).unwrap();
     assert_says(&job.failure(), &[".T ", "vanished", "capture.deletes"]);
 }
+
+#[test]
+fn timestamp_mode_restarts_without_a_checkpoint_from_the_same_point() {
+    let hana = Hana::start(&[]);
+    let mut sandbox = Sandbox::on(&hana);
+    let created_at = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+    let options = polling(&mut sandbox, "TIMESTAMP").with(&[
+        ("scan.startup.mode", "latest-offset"),
+        ("heartbeat.interval", "100 ms"),
+    ]);
+    let mut job = Job::start(&options.spec("createdAt", created_at.into()), 1);
+    job.stream();
+    sandbox
+        .db
+        .run("INSERT INTO T VALUES (1, 'a', CURRENT_UTCTIMESTAMP)");
+    settle(&mut job, &mut sandbox);
+    job.restart(1);
+    assert_eq!(job.records(1), ["+U 1,a"]);
+    sandbox
+        .db
+        .run(&format!("REVOKE CATALOG READ FROM {}", sandbox.user));
+    assert_says(&job.failure(), &["GRANT CATALOG READ"]);
+}

@@ -189,3 +189,47 @@ fn odd_names_stay_names() {
         [["+I 1,2,3,4"], ["+I 1,2,3,4"], ["+I 5"]]
     );
 }
+
+#[test]
+fn a_start_in_the_past_installs_nothing_and_leaves_no_slot() {
+    let mut sandbox = Sandbox::create();
+    let options = sandbox.simple_table("T", 1);
+    let past = options.with(&[
+        ("scan.startup.mode", "timestamp"),
+        ("scan.startup.timestamp-millis", "1700000000"),
+    ]);
+    refused(&mut sandbox, &past, &["no log", "scan.startup.mode"]);
+    Job::start(&options, 1).stream();
+    assert_says(&Job::refusal(&past), &["purged position"]);
+    assert_eq!(
+        sandbox.db.number(&format!(
+            "SELECT COUNT(*) FROM {}.SLOTS",
+            sandbox.capture_schema
+        )),
+        1
+    );
+}
+
+#[test]
+fn a_restore_may_narrow_the_filter_but_not_widen_it() {
+    let mut sandbox = Sandbox::create();
+    let options = sandbox.simple_table("T", 9);
+    let id = |op, value| json!({"test": {"column": {"name": "ID", "type": "INT"}, "op": op, "values": [value]}});
+    let saved = Job::start(&options.spec("filters", json!([id(">", "5")])), 1)
+        .stream()
+        .savepoint();
+    for wider in [json!([]), json!([id(">", "2")])] {
+        assert_says(
+            &Job::restore_fails(&options.spec("filters", wider), &saved),
+            &["WHERE condition", "without state"],
+        );
+    }
+    let mut job = Job::restore(
+        &options.spec("filters", json!([id("<", "99"), id(">", "5")])),
+        1,
+        &saved,
+    )
+    .unwrap();
+    sandbox.db.run("DELETE FROM T WHERE ID = 9");
+    job.converge(&mut sandbox.db, "SELECT * FROM T WHERE ID > 5");
+}

@@ -156,3 +156,19 @@ fn idle_tables_cost_one_statement_a_poll_and_no_connection() {
     assert_eq!(job.metric("sealedEpoch"), 1);
     assert!(sandbox.counter("PEAK_SESSIONS") <= 4);
 }
+
+#[test]
+fn a_restored_job_that_cannot_tell_whether_it_checkpoints_keeps_the_log_for_its_state() {
+    let mut sandbox = Sandbox::simulated();
+    let options =
+        eager(&sandbox.simple_table("T", 0)).spec("checkpointing", serde_json::Value::Null);
+    let saved = Job::start(&options, 1).stream().checkpoint();
+    sandbox.fill("T", 1, 5);
+    let mut job = Job::restore(&options, 1, &saved).unwrap();
+    job.records(5);
+    for _ in 0..3 {
+        await_purges(&mut job, &mut sandbox);
+    }
+    job.restart(1);
+    assert_eq!(job.records(5).len(), 5);
+}
