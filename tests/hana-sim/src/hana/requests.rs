@@ -161,13 +161,11 @@ impl Client {
         let (id, plan) = (self.session.next_id(), &prepared.plan);
         reply.function = function_code(plan);
         reply.part(part::STATEMENT_ID, 1, &id.to_le_bytes());
-        if !plan.params.is_empty() {
-            reply.part(
-                part::PARAMETER_METADATA,
-                plan.params.len(),
-                &self.format.params(&plan.params),
-            );
-        }
+        reply.part(
+            part::PARAMETER_METADATA,
+            plan.params.len(),
+            &self.format.params(&plan.params),
+        );
         if plan.verb == Verb::Select {
             reply.part(
                 part::RESULT_METADATA,

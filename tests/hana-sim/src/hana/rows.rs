@@ -179,7 +179,7 @@ pub fn array_bytes(ty: Type, code: u8, bytes: &[u8]) -> Result<Vec<u8>> {
 fn null(ty: Type, code: u8, out: &mut Vec<u8>) {
     match code {
         1..=4 | 76 | 81 | 82 => out.push(0),
-        5 => out.extend((0x77u128 << 120).to_le_bytes()),
+        5 => out.extend((0x70u128 << 120).to_le_bytes()),
         6 => out.extend([255; 4]),
         7 => out.extend([255; 8]),
         14 | 15 => out.extend([0; 4]),

@@ -3,8 +3,8 @@
 #[derive(Clone)]
 pub enum Piece {
     Hana(String),
-    /// The cursor's name and the application's query.
-    Declare(String, String),
+    /// The cursor's name, the application's query, and the parameters that psqlODBC wrote into it.
+    Declare(String, String, Vec<String>),
     Fetch(String, usize),
     Close(String),
     Deallocate(String),
@@ -33,13 +33,12 @@ fn own(sql: &str) -> Option<Piece> {
             .map(|(name, rest)| (name.to_owned(), rest))
     };
     if let Some((name, rest)) = named("declare \"") {
-        return Some(Piece::Declare(
-            name,
+        let (query, params) = lift_params(
             rest.split_once(" for ")?
                 .1
-                .trim_end_matches(" for read only")
-                .to_owned(),
-        ));
+                .trim_end_matches(" for read only"),
+        );
+        return Some(Piece::Declare(name, query, params));
     }
     if let Some((count, name)) = sql
         .strip_prefix("fetch ")
@@ -122,4 +121,39 @@ pub fn split(query: &str) -> Vec<Piece> {
         continues = own.is_none();
     }
     pieces
+}
+
+/// In a cursor's query psqlODBC spells parameters as literals. Those that only PostgreSQL can read,
+/// `'\x00'` and `'1'::float8`, become parameters again.
+fn lift_params(mut rest: &str) -> (String, Vec<String>) {
+    let (mut query, mut params) = (String::new(), Vec::new());
+    while let Some(start) = rest.find(['\'', '"']) {
+        let quote = &rest[start..=start];
+        let mut end = start;
+        while rest[end..].starts_with(quote) {
+            end = rest[end + 1..]
+                .find(quote)
+                .map_or(rest.len(), |length| end + length + 2);
+        }
+        let (quoted, after) = (&rest[start..end], &rest[end..]);
+        let uncast = after
+            .strip_prefix("::")
+            .map(|cast| cast.trim_start_matches(char::is_alphanumeric));
+        query += &rest[..start];
+        match quoted
+            .strip_prefix('\'')
+            .and_then(|text| text.strip_suffix('\''))
+        {
+            Some(text) if uncast.is_some() || text.starts_with("\\x") => {
+                params.push(text.replace("''", "'"));
+                query.push('?');
+                rest = uncast.unwrap_or(after);
+            }
+            _ => {
+                query += quoted;
+                rest = after;
+            }
+        }
+    }
+    (query + rest, params)
 }

@@ -132,7 +132,7 @@ impl Client {
 
     fn prepare(&mut self, piece: Piece) -> Result<Statement> {
         let prepared = match &piece {
-            Piece::Hana(sql) | Piece::Declare(_, sql) => {
+            Piece::Hana(sql) | Piece::Declare(_, sql, _) => {
                 Some(self.session.prepare(&text::from_unicode(sql))?)
             }
             _ => None,
@@ -185,13 +185,21 @@ impl Client {
     ) -> Result<String> {
         if let Some(prepared) = prepared {
             let prepared = self.session.current(prepared)?;
+            let params = match piece {
+                Piece::Declare(.., lifted) if params.is_empty() => lifted
+                    .iter()
+                    .enumerate()
+                    .map(|(index, text)| values::param(text, prepared.plan.params.get(index)))
+                    .collect(),
+                _ => params,
+            };
             return Ok(
                 match (
                     self.session
                         .execute(&prepared, vec![params], !self.in_transaction, true)?,
                     piece,
                 ) {
-                    (Executed::Cursor(id), Piece::Declare(name, _)) => {
+                    (Executed::Cursor(id), Piece::Declare(name, ..)) => {
                         self.cursors.insert(name.clone(), (prepared, Some(id)));
                         "DECLARE CURSOR".into()
                     }

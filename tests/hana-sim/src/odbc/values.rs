@@ -92,16 +92,19 @@ pub fn params(reader: &mut Reader, declared: &[Param]) -> Result<Vec<Value>> {
             return Ok(Value::Bytes(bytes.to_vec()));
         }
         let given = std::str::from_utf8(bytes).map_err(|error| Error::new(2, error))?;
-        let is_bytes = declared
-            .get(index)
-            .is_some_and(|param| pg_type(param.sent_as.unwrap_or(param.ty)).0 == BYTEA);
-        Ok(given
-            .strip_prefix("\\x")
-            .filter(|_| is_bytes)
-            .and_then(text::unhex)
-            .map_or_else(|| Value::Text(text::from_unicode(given)), Value::Bytes))
+        Ok(param(given, declared.get(index)))
     });
     values.collect()
+}
+
+pub fn param(given: &str, declared: Option<&Param>) -> Value {
+    let is_bytes =
+        declared.is_some_and(|param| pg_type(param.sent_as.unwrap_or(param.ty)).0 == BYTEA);
+    given
+        .strip_prefix("\\x")
+        .filter(|_| is_bytes)
+        .and_then(text::unhex)
+        .map_or_else(|| Value::Text(text::from_unicode(given)), Value::Bytes)
 }
 
 fn push_row(out: &mut Vec<u8>, values: &[Option<String>]) {

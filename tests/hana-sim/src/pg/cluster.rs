@@ -45,6 +45,8 @@ work_mem = 128MB
 maintenance_work_mem = 128MB
 random_page_cost = 1.1
 jit = off
+# A log grows faster than its statistics, and a nested loop chosen for one row then never ends.
+enable_nestloop = off
 max_parallel_workers_per_gather = 0
 max_parallel_maintenance_workers = 0
 autovacuum_naptime = 2s

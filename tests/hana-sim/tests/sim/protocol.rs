@@ -90,6 +90,12 @@ fn metadata_has_the_types_of_columns_casts_and_unions() {
         (TypeId::INT, 10, 0, true),
     ];
     assert_eq!(found, expected);
+    assert!(
+        user.prepare("SELECT * FROM T")
+            .unwrap()
+            .execute(&())
+            .is_ok()
+    );
     let statement = user
         .prepare("SELECT K FROM T WHERE ? < D AND S IN (?) AND K = CAST(? AS TINYINT) LIMIT ?")
         .unwrap();
