@@ -1,6 +1,6 @@
 module hanacdc.org/bench/go-hdb
 
-go 1.26.8
+go 1.26.0
 
 require github.com/SAP/go-hdb v1.22.1
 

@@ -60,7 +60,7 @@ fn canonical(declared: &str, value: &str) -> String {
         _ if matches!(value, "NULL" | "<NULL>") => "NULL".to_owned(),
         Some("DECIMAL") => without_zeros().to_owned(),
         Some("DOUBLE") => value.parse::<f64>().expect("a number").to_string(),
-        Some("BOOLEAN") => matches!(value, "t" | "true" | "TRUE").to_string(),
+        Some("BOOLEAN") => matches!(value, "t" | "true" | "TRUE" | "1").to_string(),
         Some("DATE" | "TIMESTAMP") => {
             let digits = String::from_iter(value.chars().filter(char::is_ascii_digit));
             digits.trim_end_matches('0').to_owned()
