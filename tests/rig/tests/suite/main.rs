@@ -1,10 +1,15 @@
 //! The engine against the stand-in. One binary, so that the tests share a server.
 
 mod changelog;
+mod connecting;
 mod faults;
 mod gaps;
 mod modes;
+mod odbc;
+mod oracles;
 mod refusals;
 mod scans;
 mod slots;
+mod tls;
 mod types;
+mod formats;
