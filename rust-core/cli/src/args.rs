@@ -23,7 +23,8 @@ const SHOWN: &[(&str, &str, &str)] = &[
     ("capture.mode", "MODE", "rows, keys or timestamp [default: rows]"),
 ];
 
-const EPILOGUE: &str = "Every other option of the connector is a flag too, such as --tls.ca-file or --capture.retention.
+const EPILOGUE: &str =
+    "Every other option of the connector is a flag too, such as --tls.ca-file or --capture.retention.
 
 Exit codes: 0 all is well, 1 something wrong was found, 2 refused, 3 login refused,
 4 HANA unreachable or busy, 5 verify cannot tell, 130 interrupted.";
@@ -66,12 +67,14 @@ fn commands() -> impl Iterator<Item = Command> {
         columns.action(ArgAction::Append)
     };
     [
-        on_tables("setup", "Print the SQL for a user and the capture schema").arg(flag(
-            "run-only",
-            "The DBA installs capture, and the user gets no right to",
-        )),
+        on_tables("setup", "Print the SQL for a user and the capture schema")
+            .arg(flag("run-only", "The DBA installs capture, and the user gets no right to")),
         on_tables("doctor", "Check the connection, the privileges and each assumption about HANA").args([
-            value("writer", "USER", "A second user, whose password is in $HANA_WRITER_PASSWORD, to play the application"),
+            value(
+                "writer",
+                "USER",
+                "A second user, whose password is in $HANA_WRITER_PASSWORD, to play the application",
+            ),
             number("cost-rows", "The rows of each measured statement; 0 measures nothing", 0..=1_000_000, "2000"),
         ]),
         on_tables("install", "Add capture to tables").args([
@@ -109,10 +112,7 @@ fn commands() -> impl Iterator<Item = Command> {
 }
 
 fn flag(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name)
-        .long(name)
-        .help(help)
-        .action(ArgAction::SetTrue)
+    Arg::new(name).long(name).help(help).action(ArgAction::SetTrue)
 }
 
 fn value(name: &'static str, kind: &'static str, help: &'static str) -> Arg {

@@ -17,23 +17,14 @@ pub fn schema(context: &Context<'_>, session: &mut Session) -> Result<Option<Sch
 
 /// The records in the order of their tables, without those of `doctor`'s scratch tables.
 pub fn standing(session: &mut Session, schema: &Schema) -> Result<Standing> {
-    let mut standing =
-        Standing::all(session, &schema.name).map_err(|error| schema.explain(error))?;
-    standing
-        .records
-        .retain(|record| !doctor::is_scratch(schema, &record.table));
-    standing
-        .records
-        .sort_by_key(|record| (record.table.clone(), record.created_at));
+    let mut standing = Standing::all(session, &schema.name).map_err(|error| schema.explain(error))?;
+    standing.records.retain(|record| !doctor::is_scratch(schema, &record.table));
+    standing.records.sort_by_key(|record| (record.table.clone(), record.created_at));
     Ok(standing)
 }
 
 /// The records of the tables that the options name, or all if they name none.
-pub fn chosen(
-    context: &Context<'_>,
-    session: &mut Session,
-    mut records: Vec<Record>,
-) -> Result<Vec<Record>> {
+pub fn chosen(context: &Context<'_>, session: &mut Session, mut records: Vec<Record>) -> Result<Vec<Record>> {
     if !context.names_tables() {
         return Ok(records);
     }
@@ -41,19 +32,9 @@ pub fn chosen(
     let names = match catalog::select(session, config) {
         // A capture outlives its table, which the catalog then no longer knows.
         Err(error) if error.class == Class::Stop => {
-            let entries = config
-                .tables
-                .iter()
-                .flat_map(|list| list.split(','))
-                .chain(config.table.as_deref());
-            let spellings: Vec<_> = records
-                .iter()
-                .map(|record| (record.table.to_string(), &record.table))
-                .collect();
-            let schema = config
-                .schema
-                .as_ref()
-                .unwrap_or(&config.connect.settings.user);
+            let entries = config.tables.iter().flat_map(|list| list.split(',')).chain(config.table.as_deref());
+            let spellings: Vec<_> = records.iter().map(|record| (record.table.to_string(), &record.table)).collect();
+            let schema = config.schema.as_ref().unwrap_or(&config.connect.settings.user);
             let mut names = Vec::new();
             for entry in entries.map(str::trim) {
                 let find = |wanted: &str| {
@@ -62,11 +43,7 @@ pub fn chosen(
                     hana_engine::names::find(wanted, &tables, |table| &table.0)
                         .map(|found| found.map(|table| table.1.clone()))
                 };
-                names.push(
-                    find(&format!("{schema}.{entry}"))?
-                        .or(find(entry)?)
-                        .ok_or_else(|| error.clone())?,
-                );
+                names.push(find(&format!("{schema}.{entry}"))?.or(find(entry)?).ok_or_else(|| error.clone())?);
             }
             names
         }

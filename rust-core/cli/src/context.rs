@@ -38,12 +38,7 @@ impl<'a> Context<'a> {
             Err(_) => std::process::exit(Exit::Interrupted as i32),
         })
         .map_err(|error| Error::stop(format!("Cannot listen for Ctrl-C: {error}")))?;
-        Ok(Self {
-            args,
-            options,
-            config,
-            connector,
-        })
+        Ok(Self { args, options, config, connector })
     }
 
     pub fn session(&self) -> Session {
@@ -63,10 +58,7 @@ impl<'a> Context<'a> {
 
     /// The value of a flag that has a default.
     pub fn value<T: Clone + Send + Sync + 'static>(&self, name: &str) -> T {
-        self.args
-            .get_one::<T>(name)
-            .expect("it has a default or is required")
-            .clone()
+        self.args.get_one::<T>(name).expect("it has a default or is required").clone()
     }
 
     /// Whether a flag with a choice of words has this one.
@@ -78,10 +70,7 @@ impl<'a> Context<'a> {
     pub fn scan(&self, columns: Option<&[&Column]>) -> Spec {
         let field = |column: &&Column| {
             let root = Root::default_for(&column.hana_type).unwrap_or(Root::STRING);
-            Field::Column(Typed {
-                name: column.name.clone(),
-                declared: root.nullable(),
-            })
+            Field::Column(Typed { name: column.name.clone(), declared: root.nullable() })
         };
         Spec {
             options: self.options.clone(),
@@ -94,12 +83,7 @@ impl<'a> Context<'a> {
 
 /// The options as given, with the environment's defaults and without a password.
 pub fn options(args: &ArgMatches) -> Result<Options> {
-    let given = |names: &&[&str]| {
-        Some((
-            names[0].to_owned(),
-            args.get_one::<String>(names[0])?.clone(),
-        ))
-    };
+    let given = |names: &&[&str]| Some((names[0].to_owned(), args.get_one::<String>(names[0])?.clone()));
     let mut options: Options = OPTION_NAMES.iter().filter_map(given).collect();
     if options.contains_key("password") {
         refuse!(
@@ -108,19 +92,11 @@ pub fn options(args: &ArgMatches) -> Result<Options> {
     }
     if let Ok(Some(tables)) = args.try_get_many::<String>("TABLE") {
         if has_any(&options, &["tables", "table-name"]) {
-            refuse!(
-                "Name the tables in one way only: after the command, with --table-name, or with --tables."
-            );
+            refuse!("Name the tables in one way only: after the command, with --table-name, or with --tables.");
         }
-        options.insert(
-            "tables".to_owned(),
-            tables.cloned().collect::<Vec<_>>().join(","),
-        );
+        options.insert("tables".to_owned(), tables.cloned().collect::<Vec<_>>().join(","));
     }
-    let defaults = [
-        ("url", "HANA_URL", &["url", "hostname"][..]),
-        ("username", "HANA_USER", &["username"]),
-    ];
+    let defaults = [("url", "HANA_URL", &["url", "hostname"][..]), ("username", "HANA_USER", &["username"])];
     for (name, from, unless) in defaults {
         if !has_any(&options, unless) && !has_own_login(&options) {
             options.extend(variable(from).map(|value| (name.to_owned(), value)));
@@ -148,9 +124,7 @@ fn add_password(options: &mut Options) -> Result<()> {
         if variable(name.trim()).is_none() {
             refuse!("--password.env names a variable that is empty or not set. Export it first.");
         }
-    } else if has_own_login(options) && !options.contains_key("username")
-        || options.contains_key("password.file")
-    {
+    } else if has_own_login(options) && !options.contains_key("username") || options.contains_key("password.file") {
     } else if variable(PASSWORD_VARIABLE).is_some() {
         options.insert("password.env".to_owned(), PASSWORD_VARIABLE.to_owned());
     } else {

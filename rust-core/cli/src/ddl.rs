@@ -15,19 +15,13 @@ use crate::{
 
 pub fn run(context: &Context<'_>) -> Result<Report> {
     context.require_tables()?;
-    let (database, tables) = context.session().retry(|session| {
-        Ok((
-            catalog::database(session)?,
-            catalog::selected(session, &context.config)?,
-        ))
-    })?;
+    let (database, tables) = context
+        .session()
+        .retry(|session| Ok((catalog::database(session)?, catalog::selected(session, &context.config)?)))?;
     let (mut statements, mut entries) = (Vec::new(), Vec::new());
     for table in &tables {
         let description = Description::new(&database, table, None);
-        let namesakes = tables
-            .iter()
-            .filter(|other| other.name.table == table.name.table)
-            .count();
+        let namesakes = tables.iter().filter(|other| other.name.table == table.name.table).count();
         let name = if namesakes > 1 {
             format!("{}_{}", table.name.schema, table.name.table)
         } else {
@@ -40,10 +34,7 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
         }));
         statements.push(statement);
     }
-    Ok(Report::new(
-        statements.join("\n"),
-        json!({"tables": entries}),
-    ))
+    Ok(Report::new(statements.join("\n"), json!({"tables": entries})))
 }
 
 fn identifier(name: &str) -> String {
@@ -54,52 +45,28 @@ fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
-fn create_table(
-    context: &Context<'_>,
-    name: &str,
-    table: &Table,
-    description: &Description,
-) -> String {
+fn create_table(context: &Context<'_>, name: &str, table: &Table, description: &Description) -> String {
     let mut notes = String::new();
-    for column in table.columns.iter().filter(|column| {
-        description
-            .columns
-            .iter()
-            .all(|kept| kept.name != column.name)
-    }) {
-        notes += &comment(&format!(
-            "Column {} is left out: its type {} cannot be read.",
-            column.name, column.hana_type
-        ));
+    for column in table.columns.iter().filter(|column| description.columns.iter().all(|kept| kept.name != column.name))
+    {
+        notes +=
+            &comment(&format!("Column {} is left out: its type {} cannot be read.", column.name, column.hana_type));
     }
     let mode = context.config.mode;
-    let follows = mode != Mode::Scan
-        && !table.key.is_empty()
-        && (table.store != Store::Other || !mode.has_log());
+    let follows = mode != Mode::Scan && !table.key.is_empty() && (table.store != Store::Other || !mode.has_log());
     if mode != Mode::Scan && !follows {
         notes += &comment(&format!(
             "{} is no plain table with a primary key, so this reads it once and follows no change.",
             table.name
         ));
     }
-    let remark = |text: &Option<String>| {
-        text.as_ref()
-            .map(|text| format!(" COMMENT {}", literal(text)))
-            .unwrap_or_default()
-    };
-    let columns = description.columns.iter().map(|column| {
-        format!(
-            "{} {}{}",
-            identifier(&column.name),
-            column.declared,
-            remark(&column.comment)
-        )
-    });
-    let key: Vec<_> = description
-        .key
+    let remark =
+        |text: &Option<String>| text.as_ref().map(|text| format!(" COMMENT {}", literal(text))).unwrap_or_default();
+    let columns = description
+        .columns
         .iter()
-        .map(|name| identifier(name))
-        .collect();
+        .map(|column| format!("{} {}{}", identifier(&column.name), column.declared, remark(&column.comment)));
+    let key: Vec<_> = description.key.iter().map(|name| identifier(name)).collect();
     let key = (!key.is_empty()).then(|| format!("PRIMARY KEY ({}) NOT ENFORCED", key.join(", ")));
     let options = options(context, table, follows)
         .into_iter()
@@ -113,19 +80,9 @@ fn create_table(
     )
 }
 
-fn options<'a>(
-    context: &'a Context<'_>,
-    table: &'a Table,
-    follows: bool,
-) -> Vec<(&'a str, String)> {
-    let mut options = vec![(
-        "connector",
-        if follows { "hana-cdc" } else { "hana" }.to_owned(),
-    )];
-    let url_names_schema = context
-        .options
-        .get("url")
-        .is_some_and(|url| url.to_lowercase().contains("currentschema"));
+fn options<'a>(context: &'a Context<'_>, table: &'a Table, follows: bool) -> Vec<(&'a str, String)> {
+    let mut options = vec![("connector", if follows { "hana-cdc" } else { "hana" }.to_owned())];
+    let url_names_schema = context.options.get("url").is_some_and(|url| url.to_lowercase().contains("currentschema"));
     let qualified = table.name.to_string();
     for name in OPTION_NAMES.iter().map(|names| names[0]) {
         let given = context.options.get(name).map(String::as_str);
@@ -138,9 +95,7 @@ fn options<'a>(
             "table-name" => Some((name, table.name.table.as_str())),
             "tables" | "tables.exclude" => None,
             _ if !follows
-                && (name.starts_with("capture.")
-                    || name.starts_with("scan.startup.")
-                    || name == "slot.name") =>
+                && (name.starts_with("capture.") || name.starts_with("scan.startup.") || name == "slot.name") =>
             {
                 None
             }

@@ -72,42 +72,19 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
     let mut session = context.session();
     let mut done = Done::default();
     if let Some(schema) = &captures::schema(context, &mut session)? {
-        let mut upkeep = Upkeep {
-            session,
-            schema,
-            options: &context.config.capture,
-            done,
-        };
+        let mut upkeep = Upkeep { session, schema, options: &context.config.capture, done };
         upkeep.run()?;
         done = upkeep.done;
     }
-    let mut text = format!(
-        "Sealed {} log rows, and purged {}.\n",
-        done.sealed_rows, done.purged_rows
-    );
+    let mut text = format!("Sealed {} log rows, and purged {}.\n", done.sealed_rows, done.purged_rows);
     for slot in &done.expired_slots {
         text += &format!("Slot {slot} has expired.\n");
     }
-    for Finding {
-        schema,
-        table,
-        capture,
-        reason,
-    } in &done.removed
-    {
+    for Finding { schema, table, capture, reason } in &done.removed {
         text += &format!("Removed capture {capture} from {schema}.{table}: {reason}.\n");
     }
-    for Finding {
-        schema,
-        table,
-        reason,
-        ..
-    } in &done.problems
-    {
-        text += &format!(
-            "Problem with {schema}.{table}: {}.\n",
-            reason.trim_end_matches('.')
-        );
+    for Finding { schema, table, reason, .. } in &done.problems {
+        text += &format!("Problem with {schema}.{table}: {}.\n", reason.trim_end_matches('.'));
     }
     Ok(Report::new(text, json!(done)).exit(Exit::found_if(!done.problems.is_empty())))
 }
@@ -118,14 +95,9 @@ impl Upkeep<'_> {
         progress::doing("Looking for gaps");
         let mut records = self.records()?;
         records.retain(|record| record.phase == Phase::Active);
-        let survey = self
-            .session
-            .retry(|session| Survey::take(session, &schema.name, &records))?;
-        let sees_all = self
-            .session
-            .retry(|session| session.row(&sql::catalog::sees_everything(&schema.user)))?
-            .int(0)
-            > 0;
+        let survey = self.session.retry(|session| Survey::take(session, &schema.name, &records))?;
+        let sees_all =
+            self.session.retry(|session| session.row(&sql::catalog::sees_everything(&schema.user)))?.int(0) > 0;
         let mut sound = Vec::new();
         for record in &records {
             match self.attempt(record, |session| survey.judge(session, record))? {
@@ -134,10 +106,7 @@ impl Upkeep<'_> {
                     // What this user cannot see is really gone.
                     if sees_all {
                         self.attempt(record, |session| {
-                            session.execute(&sql::records::note_broken(
-                                &record.capture,
-                                &cause.to_string(),
-                            ))
+                            session.execute(&sql::records::note_broken(&record.capture, &cause.to_string()))
                         })?;
                     }
                     self.done.problems.push(missed(record, cause));
@@ -153,14 +122,9 @@ impl Upkeep<'_> {
             Phase::Active => None,
         })?;
         let mut logs = self.records()?;
-        logs.retain(|record| {
-            record.phase == Phase::Active && survey.tables.contains_key(&record.capture.log())
-        });
+        logs.retain(|record| record.phase == Phase::Active && survey.tables.contains_key(&record.capture.log()));
         for record in &logs {
-            self.seal(
-                record,
-                sound.iter().any(|sound| sound.capture == record.capture),
-            )?;
+            self.seal(record, sound.iter().any(|sound| sound.capture == record.capture))?;
         }
         for now in self.records()? {
             if let Some(before) = logs.iter().find(|before| before.capture == now.capture) {
@@ -172,38 +136,23 @@ impl Upkeep<'_> {
         }
         progress::doing("Purging");
         let has_log = |record: &Record| logs.iter().any(|log| log.capture == record.capture);
-        let purged = self
-            .session
-            .retry(|session| purge::purge(session, &schema.name, has_log, self.options, None));
+        let purged = self.session.retry(|session| purge::purge(session, &schema.name, has_log, self.options, None));
         let purged = purged.map_err(|error| schema.explain(error))?;
         self.done.purged_rows = purged.rows;
-        self.done.expired_slots = purged
-            .expired_slots
-            .iter()
-            .map(|slot| slot_name(slot).to_owned())
-            .collect();
+        self.done.expired_slots = purged.expired_slots.iter().map(|slot| slot_name(slot).to_owned()).collect();
         let timeout = ticks(self.options.slot_timeout);
         self.remove_if(|record, now| {
             let is_old = record.phase == Phase::Active && now - record.used_at > timeout;
-            is_old.then(|| {
-                "it had no slot, and no job took it up within 'capture.slot-timeout'".to_owned()
-            })
+            is_old.then(|| "it had no slot, and no job took it up within 'capture.slot-timeout'".to_owned())
         })
     }
 
     fn records(&mut self) -> Result<Vec<Record>> {
-        Ok(self
-            .session
-            .retry(|session| captures::standing(session, self.schema))?
-            .records)
+        Ok(self.session.retry(|session| captures::standing(session, self.schema))?.records)
     }
 
     /// Notes a refusal as this capture's problem, and gives `None` for it.
-    fn attempt<T>(
-        &mut self,
-        record: &Record,
-        work: impl FnMut(&mut Session) -> Result<T>,
-    ) -> Result<Option<T>> {
+    fn attempt<T>(&mut self, record: &Record, work: impl FnMut(&mut Session) -> Result<T>) -> Result<Option<T>> {
         match self.session.retry(work) {
             Err(error) if error.class == Class::Stop => {
                 self.done.problems.push(finding(record, error.message));
@@ -230,12 +179,7 @@ impl Upkeep<'_> {
 
     /// Removes the captures for which there is a reason, given HANA's time. An active one stays if a slot keeps it.
     fn remove_if(&mut self, reason: impl Fn(&Record, i64) -> Option<String>) -> Result<()> {
-        let Self {
-            session,
-            schema,
-            done,
-            ..
-        } = self;
+        let Self { session, schema, done, .. } = self;
         progress::doing("Removing what no job will read");
         let mut remove = |session: &mut Session| {
             let standing = captures::standing(session, schema)?;
@@ -243,17 +187,14 @@ impl Upkeep<'_> {
                 let Some(reason) = reason(record, standing.now) else {
                     continue;
                 };
-                if record.phase == Phase::Active
-                    && session.execute(&sql::operator::abandon(record))? == 0
-                {
+                if record.phase == Phase::Active && session.execute(&sql::operator::abandon(record))? == 0 {
                     continue;
                 }
                 match install::remove(session, record) {
                     Ok(()) => done.removed.push(finding(record, reason)),
-                    Err(error) if error.class == Class::Stop => done.problems.push(finding(
-                        record,
-                        format!("its capture cannot be removed: {error}"),
-                    )),
+                    Err(error) if error.class == Class::Stop => {
+                        done.problems.push(finding(record, format!("its capture cannot be removed: {error}")))
+                    }
                     Err(error) => return Err(error),
                 }
             }
@@ -289,12 +230,6 @@ pub fn drop_slot(context: &Context<'_>) -> Result<Report> {
             }
         }
     })?;
-    let text = format!(
-        "Dropped slot {}. The next purge no longer keeps the log for it.\n",
-        slot_name(&slot)
-    );
-    Ok(Report::new(
-        text,
-        json!({"dropped": {"id": slot.id, "name": slot.name}}),
-    ))
+    let text = format!("Dropped slot {}. The next purge no longer keeps the log for it.\n", slot_name(&slot));
+    Ok(Report::new(text, json!({"dropped": {"id": slot.id, "name": slot.name}})))
 }

@@ -12,11 +12,7 @@ struct Print;
 
 impl<S: Subscriber> Layer<S> for Print {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut text = String::from(if *event.metadata().level() <= Level::WARN {
-            "warning: "
-        } else {
-            ""
-        });
+        let mut text = String::from(if *event.metadata().level() <= Level::WARN { "warning: " } else { "" });
         event.record(&mut |_: &Field, value: &dyn Debug| text += &format!("{value:?}"));
         // A closed stderr must not end the work.
         let _ = BAR.suspend(|| writeln!(std::io::stderr(), "{text}"));
@@ -24,15 +20,8 @@ impl<S: Subscriber> Layer<S> for Print {
 }
 
 pub fn start(verbose: bool) {
-    let level = if verbose {
-        LevelFilter::INFO
-    } else {
-        LevelFilter::WARN
-    };
-    tracing_subscriber::registry()
-        .with(level)
-        .with(Print)
-        .init();
+    let level = if verbose { LevelFilter::INFO } else { LevelFilter::WARN };
+    tracing_subscriber::registry().with(level).with(Print).init();
 }
 
 /// Shows work of unknown length.
@@ -42,10 +31,7 @@ pub fn doing(what: impl Into<String>) {
 
 /// Shows work on about so many rows, which [`advance`] counts.
 pub fn reading(what: impl Into<String>, rows: i64) {
-    show(
-        what.into(),
-        "{spinner} {msg} {wide_bar} {human_pos} of {human_len} rows, {eta} left",
-    );
+    show(what.into(), "{spinner} {msg} {wide_bar} {human_pos} of {human_len} rows, {eta} left");
     BAR.set_length(rows.max(0) as u64);
 }
 

@@ -55,11 +55,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(text: String, json: Value) -> Self {
-        Self {
-            text,
-            json,
-            exit: Exit::Success,
-        }
+        Self { text, json, exit: Exit::Success }
     }
 
     pub fn exit(self, exit: Exit) -> Self {
@@ -103,40 +99,22 @@ impl Script {
     }
 
     pub fn report(self) -> Report {
-        Report::new(
-            self.text,
-            json!({"statements": self.statements, "notes": self.notes}),
-        )
+        Report::new(self.text, json!({"statements": self.statements, "notes": self.notes}))
     }
 }
 
 /// A name may hold a line end, which must not end the comment.
 pub fn comment(text: &str) -> String {
-    text.split(['\n', '\r'])
-        .map(|line| format!("-- {line}\n"))
-        .collect()
+    text.split(['\n', '\r']).map(|line| format!("-- {line}\n")).collect()
 }
 
 /// Rows under a heading, in aligned columns.
-pub fn table<const N: usize>(
-    heading: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
-    let rows: Vec<_> = [heading.map(str::to_owned)]
-        .into_iter()
-        .chain(rows)
-        .collect();
-    let widths: [usize; N] = std::array::from_fn(|at| {
-        rows.iter()
-            .map(|row| row[at].chars().count())
-            .fold(0, usize::max)
-    });
+pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).fold(0, usize::max));
     let line = |row: &[String; N]| {
-        let cells: String = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect();
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
         cells.trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
@@ -154,15 +132,8 @@ pub fn deliver(outcome: Result<Report>, as_json: bool) -> Exit {
         let json = json!({"error": {"kind": exit, "message": message, "hanaCode": error.code}});
         Report::new(String::new(), json).exit(exit)
     });
-    let text = if as_json {
-        format!("{:#}\n", report.json)
-    } else {
-        report.text
-    };
-    match io::stdout()
-        .write_all(text.as_bytes())
-        .and_then(|()| io::stdout().flush())
-    {
+    let text = if as_json { format!("{:#}\n", report.json) } else { report.text };
+    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             let _ = writeln!(io::stderr(), "error: Cannot write the result: {error}");
             Exit::Refused

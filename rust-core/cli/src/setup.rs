@@ -19,11 +19,7 @@ pub fn run(args: &ArgMatches) -> Result<Report> {
     let config = offline_config(args)?;
     let (user, capture_schema) = (&config.connect.settings.user, fold(&config.capture.schema));
     let installs = config.mode.has_log() && !args.get_flag("run-only");
-    let privileges = if installs {
-        "SELECT, TRIGGER"
-    } else {
-        "SELECT"
-    };
+    let privileges = if installs { "SELECT, TRIGGER" } else { "SELECT" };
     let mut script = Script::default();
     script.note("The user. Replace <password> with a password in double quotes.");
     script.add(operator::create_user(user));
@@ -38,16 +34,13 @@ pub fn run(args: &ArgMatches) -> Result<Report> {
         script.note("The capture schema. Creating it is your consent that jobs add triggers to those tables.");
         script.add([install::create_schema(&capture_schema, user)]);
     } else if config.mode.has_log() {
-        script
-            .note("The capture schema. You own it, and add the triggers with `hana-cdc install`.");
+        script.note("The capture schema. You own it, and add the triggers with `hana-cdc install`.");
         script.add([
             operator::create_own_schema(&capture_schema),
             install::grant_on_schema(RUN_PRIVILEGES, &capture_schema, user),
         ]);
     } else if config.mode == Mode::Timestamp {
-        script.note(
-            "Polling must see other users' open transactions, or it loses rows that commit late.",
-        );
+        script.note("Polling must see other users' open transactions, or it loses rows that commit late.");
         script.add([install::grant_catalog_read(user)]);
     }
     Ok(script.report())
@@ -65,14 +58,8 @@ fn offline_config(args: &ArgMatches) -> Result<Config> {
     assume("hostname", "localhost", &["hostname", "url"]);
     assume("username", "CDC_USER", &["username"]);
     assume("password", "unknown", &[]);
-    if options
-        .get("capture.mode")
-        .is_some_and(|mode| mode.trim().eq_ignore_ascii_case("timestamp"))
-    {
-        for (name, value) in [
-            ("capture.timestamp-column", "unknown"),
-            ("capture.deletes", "none"),
-        ] {
+    if options.get("capture.mode").is_some_and(|mode| mode.trim().eq_ignore_ascii_case("timestamp")) {
+        for (name, value) in [("capture.timestamp-column", "unknown"), ("capture.deletes", "none")] {
             options.entry(name.to_owned()).or_insert(value.to_owned());
         }
     }
@@ -81,27 +68,20 @@ fn offline_config(args: &ArgMatches) -> Result<Config> {
 
 /// Each schema with a table of it, or with `None` for all of them.
 fn chosen(config: &Config) -> Result<Vec<(String, Option<String>)>> {
-    let list = config
-        .tables
-        .iter()
-        .flat_map(|list| split(list, &[',', '\n']));
-    let mut entries: Vec<_> = list
-        .chain(config.table.as_deref())
-        .filter(|entry| !entry.is_empty())
-        .collect();
+    let list = config.tables.iter().flat_map(|list| split(list, &[',', '\n']));
+    let mut entries: Vec<_> = list.chain(config.table.as_deref()).filter(|entry| !entry.is_empty()).collect();
     if entries.is_empty() {
         entries.push("*");
     }
     let read = |entry: &str| {
-        let is_pattern = |name: &str| {
-            names::unquote(name) == name && name.contains(['*', '+', '?', '[', '(', '|', '\\'])
-        };
+        let is_pattern =
+            |name: &str| names::unquote(name) == name && name.contains(['*', '+', '?', '[', '(', '|', '\\']);
         let (schema, table) = match (&split(entry, &['.'])[..], config.schema.as_deref()) {
             ([table], Some(schema)) => (schema, *table),
             ([schema, table], _) => (*schema, *table),
-            ([_], None) => refuse!(
-                "Say whose tables the user reads: --schema-name SAPHANA for a whole schema, or SAPHANA.VBAK."
-            ),
+            ([_], None) => {
+                refuse!("Say whose tables the user reads: --schema-name SAPHANA for a whole schema, or SAPHANA.VBAK.")
+            }
             _ => ("*", ""),
         };
         if is_pattern(schema) || table != "*" && is_pattern(table) || table.is_empty() {

@@ -86,18 +86,10 @@ fn read(context: &Context<'_>, session: &mut Session, schema: &Schema) -> Result
             return Ok(Lag::default());
         }
         let row = session.row(&sql::operator::backlog(&record.capture, epoch))?;
-        let age = row
-            .number(1)
-            .map_or(0, |oldest| (standing.now - oldest).max(0));
-        Ok(Lag {
-            changes: row.int(0) as u64,
-            seconds: (age / TICKS_PER_SECOND) as u64,
-        })
+        let age = row.number(1).map_or(0, |oldest| (standing.now - oldest).max(0));
+        Ok(Lag { changes: row.int(0) as u64, seconds: (age / TICKS_PER_SECOND) as u64 })
     };
-    let mut status = Status {
-        epoch: standing.head.epoch,
-        ..Status::default()
-    };
+    let mut status = Status { epoch: standing.head.epoch, ..Status::default() };
     for record in &records {
         let keepers = || slots.iter().filter(|slot| slot.keeps(&record.capture.id));
         let (state, problem) = match (record.phase, survey.flaw(record)) {
@@ -111,11 +103,7 @@ fn read(context: &Context<'_>, session: &mut Session, schema: &Schema) -> Result
             (Phase::Active, None) => ("active", None),
         };
         let log = record.capture.log().table;
-        let size = sizes
-            .iter()
-            .find(|row| row.text(0) == log)
-            .cloned()
-            .unwrap_or_default();
+        let size = sizes.iter().find(|row| row.text(0) == log).cloned().unwrap_or_default();
         status.tables.push(TableStatus {
             schema: record.table.schema.clone(),
             table: record.table.table.clone(),
@@ -131,20 +119,14 @@ fn read(context: &Context<'_>, session: &mut Session, schema: &Schema) -> Result
         });
     }
     for slot in &slots {
-        let kept: Vec<_> = records
-            .iter()
-            .filter(|record| slot.keeps(&record.capture.id))
-            .collect();
+        let kept: Vec<_> = records.iter().filter(|record| slot.keeps(&record.capture.id)).collect();
         if kept.is_empty() && context.names_tables() {
             continue;
         }
         let mut total = Lag::default();
         for record in &kept {
             let part = lag(record, slot.epoch)?;
-            total = Lag {
-                changes: total.changes + part.changes,
-                seconds: total.seconds.max(part.seconds),
-            };
+            total = Lag { changes: total.changes + part.changes, seconds: total.seconds.max(part.seconds) };
         }
         status.slots.push(SlotStatus {
             id: slot.id.clone(),
@@ -158,10 +140,7 @@ fn read(context: &Context<'_>, session: &mut Session, schema: &Schema) -> Result
             epoch: slot.epoch,
             silent_seconds: slot.silence.as_secs(),
             lag: total,
-            captures: kept
-                .iter()
-                .map(|record| record.capture.id.clone())
-                .collect(),
+            captures: kept.iter().map(|record| record.capture.id.clone()).collect(),
         });
     }
     Ok(status)
@@ -185,10 +164,7 @@ impl Status {
         let mut text = match self.tables.is_empty() {
             true => "No table has capture.\n".to_owned(),
             false => report::table(
-                [
-                    "TABLE", "CAPTURE", "MODE", "STATE", "LOG ROWS", "LOG SIZE", "UNSEALED",
-                    "EPOCHS", "SLOTS",
-                ],
+                ["TABLE", "CAPTURE", "MODE", "STATE", "LOG ROWS", "LOG SIZE", "UNSEALED", "EPOCHS", "SLOTS"],
                 self.tables.iter().map(|table| {
                     [
                         format!("{}.{}", table.schema, table.table),
@@ -207,16 +183,7 @@ impl Status {
         if !self.slots.is_empty() {
             text += "\n";
             text += &report::table(
-                [
-                    "SLOT",
-                    "NAME",
-                    "JOB",
-                    "STATE",
-                    "HEARTBEAT",
-                    "EPOCH",
-                    "LAG",
-                    "TABLES",
-                ],
+                ["SLOT", "NAME", "JOB", "STATE", "HEARTBEAT", "EPOCH", "LAG", "TABLES"],
                 self.slots.iter().map(|slot| {
                     [
                         slot.id.clone(),
@@ -233,10 +200,7 @@ impl Status {
         }
         for table in &self.tables {
             if let Some(problem) = &table.problem {
-                text += &format!(
-                    "\nChanges of {}.{} may have been missed: {problem}.\n",
-                    table.schema, table.table
-                );
+                text += &format!("\nChanges of {}.{} may have been missed: {problem}.\n", table.schema, table.table);
             }
         }
         text

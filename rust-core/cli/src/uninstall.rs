@@ -28,10 +28,7 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
         script.note("The errors 445, 259 and 313 mean that an object is already gone: go on.");
         if let Some(schema) = &schema {
             for (record, _) in session.retry(|session| choose(context, session, schema))? {
-                script.note(&format!(
-                    "Capture {} on {}.",
-                    record.capture.id, record.table
-                ));
+                script.note(&format!("Capture {} on {}.", record.capture.id, record.table));
                 script.add(sql::install::uninstall(&record.capture));
             }
         }
@@ -43,22 +40,16 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
         let mut remove = |session: &mut Session| {
             for (record, slots) in choose(context, session, schema)? {
                 progress::doing(format!("Removing capture from {}", record.table));
-                install::remove(session, &record).map_err(|error| {
-                    schema
-                        .explain(error)
-                        .during(format!("Removing capture from {}", record.table))
-                })?;
+                install::remove(session, &record)
+                    .map_err(|error| schema.explain(error).during(format!("Removing capture from {}", record.table)))?;
                 removed.push((record, slots));
             }
             doctor::sweep(session, schema)
         };
         session.retry(|session| install::exclusively(session, schema, &mut remove))?;
     }
-    let mut text = String::from(if removed.is_empty() {
-        "There is no such capture, so nothing was removed.\n"
-    } else {
-        ""
-    });
+    let mut text =
+        String::from(if removed.is_empty() { "There is no such capture, so nothing was removed.\n" } else { "" });
     let mut entries = Vec::new();
     for (Record { capture, table, .. }, slots) in removed {
         text += &format!("Removed capture {} from {table}.\n", capture.id);
@@ -71,11 +62,7 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
 }
 
 /// The captures to remove, each with the slots that keep it.
-fn choose(
-    context: &Context<'_>,
-    session: &mut Session,
-    schema: &Schema,
-) -> Result<Vec<(Record, Vec<String>)>> {
+fn choose(context: &Context<'_>, session: &mut Session, schema: &Schema) -> Result<Vec<(Record, Vec<String>)>> {
     let records = captures::standing(session, schema)?.records;
     let mut records = captures::chosen(context, session, records)?;
     if let Some(id) = context.args.get_one::<String>("capture") {
@@ -84,10 +71,7 @@ fn choose(
     let slots = SlotRecord::all(session, &schema.name)?;
     let with_slots = |record: Record| {
         let keepers = slots.iter().filter(|slot| slot.keeps(&record.capture.id));
-        if let Some(slot) = keepers
-            .clone()
-            .find(|slot| slot.in_use && !context.args.get_flag("force"))
-        {
+        if let Some(slot) = keepers.clone().find(|slot| slot.in_use && !context.args.get_flag("force")) {
             refuse!(
                 "The capture of {} is in use by job {}, with slot {}. Stop that job first, or give --force to stop it with a gap.",
                 record.table,

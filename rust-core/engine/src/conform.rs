@@ -9,10 +9,7 @@ use std::sync::Arc;
 use arrow_array::{
     Array, ArrayRef, BooleanArray, Float32Array, ListArray, PrimitiveArray, StringArray,
     cast::AsArray,
-    types::{
-        ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type,
-        Time32SecondType,
-    },
+    types::{ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, Time32SecondType},
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
@@ -49,19 +46,13 @@ pub fn conform(column: &ArrayRef, kind: &Kind, root: &Root, rules: &Rules<'_>) -
                 _ => each::<Int64Type>(column, |row| exact(row)?.at_scale(0)?.try_into().ok())?,
             };
             let unused_bits = 64 - 8 * bytes;
-            check::<Int64Type>(
-                integers,
-                |number| number << unused_bits >> unused_bits == number,
-                RANGE,
-            )
+            check::<Int64Type>(integers, |number| number << unused_bits >> unused_bits == number, RANGE)
         }
         (Root::Decimal { precision, scale }, _) => {
             let scaled = match kind {
                 Kind::Decimal { scale: have } if *have as u8 == *scale => column.clone(),
                 _ => {
-                    let units = each::<Decimal128Type>(column, |row| {
-                        exact(row)?.at_scale((*scale).into())
-                    })?;
+                    let units = each::<Decimal128Type>(column, |row| exact(row)?.at_scale((*scale).into()))?;
                     Arc::new(
                         units
                             .as_primitive::<Decimal128Type>()
@@ -73,12 +64,8 @@ pub fn conform(column: &ArrayRef, kind: &Kind, root: &Root, rules: &Rules<'_>) -
             let limit = 10u128.pow((*precision).into());
             check::<Decimal128Type>(scaled, |number| number.unsigned_abs() < limit, RANGE)
         }
-        (Root::Float, Kind::Real)
-        | (Root::Double, Kind::Double)
-        | (Root::Boolean, Kind::Boolean) => Ok(column.clone()),
-        (Root::Double, Kind::Real) => {
-            map::<Float32Type, Float64Type>(column, |number| Some(number.into()), RANGE)
-        }
+        (Root::Float, Kind::Real) | (Root::Double, Kind::Double) | (Root::Boolean, Kind::Boolean) => Ok(column.clone()),
+        (Root::Double, Kind::Real) => map::<Float32Type, Float64Type>(column, |number| Some(number.into()), RANGE),
         (Root::Double, Kind::Integer) => map::<Int64Type, Float64Type>(
             column,
             |number| (number as f64 as i128 == number.into()).then_some(number as f64),
@@ -93,52 +80,26 @@ pub fn conform(column: &ArrayRef, kind: &Kind, root: &Root, rules: &Rules<'_>) -
             )
         }
         (Root::Boolean, Kind::Integer) => {
-            let flags = check::<Int64Type>(
-                column.clone(),
-                |number| matches!(number, 0 | 1),
-                "it is neither 0 nor 1",
-            )?;
-            Ok(Arc::new(BooleanArray::from_unary(
-                flags.as_primitive::<Int64Type>(),
-                |number| number == 1,
-            )))
+            let flags = check::<Int64Type>(column.clone(), |number| matches!(number, 0 | 1), "it is neither 0 nor 1")?;
+            Ok(Arc::new(BooleanArray::from_unary(flags.as_primitive::<Int64Type>(), |number| number == 1)))
         }
         (Root::Text { length, .. }, _) => {
-            let texts = if matches!(kind, Kind::Text | Kind::FloatingDecimal) {
-                column.clone()
-            } else {
-                print(column, kind)
-            };
+            let texts =
+                if matches!(kind, Kind::Text | Kind::FloatingDecimal) { column.clone() } else { print(column, kind) };
             let strings = texts.as_string::<i32>();
             let short = |text: &str| text.len() <= *length || text.chars().count() <= *length;
             let fits = strings.values().len() <= *length || strings.iter().flatten().all(short);
             if fits { Ok(texts) } else { Err("it is longer") }
         }
         (Root::Binary { length }, Kind::Binary) => {
-            let fits = column
-                .as_binary::<i32>()
-                .offsets()
-                .lengths()
-                .all(|bytes| bytes <= *length);
-            if fits {
-                Ok(column.clone())
-            } else {
-                Err("it is longer")
-            }
+            let fits = column.as_binary::<i32>().offsets().lengths().all(|bytes| bytes <= *length);
+            if fits { Ok(column.clone()) } else { Err("it is longer") }
         }
-        (Root::Date, Kind::Date) => {
-            check::<Date32Type>(column.clone(), |day| day >= FIRST_GREGORIAN_DAY, JULIAN)
-                .or_else(|_| map::<Date32Type, Date32Type>(column, relabel, JULIAN))
-        }
+        (Root::Date, Kind::Date) => check::<Date32Type>(column.clone(), |day| day >= FIRST_GREGORIAN_DAY, JULIAN)
+            .or_else(|_| map::<Date32Type, Date32Type>(column, relabel, JULIAN)),
         (Root::Date, Kind::Timestamp) => {
-            let day =
-                |ticks: i64| (ticks % TICKS_PER_DAY == 0).then_some((ticks / TICKS_PER_DAY) as i32);
-            conform(
-                &map::<Int64Type, Date32Type>(column, day, "it has a time of day")?,
-                &Kind::Date,
-                root,
-                rules,
-            )
+            let day = |ticks: i64| (ticks % TICKS_PER_DAY == 0).then_some((ticks / TICKS_PER_DAY) as i32);
+            conform(&map::<Int64Type, Date32Type>(column, day, "it has a time of day")?, &Kind::Date, root, rules)
         }
         (Root::Time, Kind::Time) => check::<Time32SecondType>(
             column.clone(),
@@ -146,37 +107,22 @@ pub fn conform(column: &ArrayRef, kind: &Kind, root: &Root, rules: &Rules<'_>) -
             "it is 24:00:00, which only STRING can hold",
         ),
         (Root::Timestamp { .. }, Kind::Date) => {
-            let ticks = map::<Date32Type, Int64Type>(
-                column,
-                |day| Some(i64::from(day) * TICKS_PER_DAY),
-                RANGE,
-            )?;
+            let ticks = map::<Date32Type, Int64Type>(column, |day| Some(i64::from(day) * TICKS_PER_DAY), RANGE)?;
             conform(&ticks, &Kind::Timestamp, root, rules)
         }
-        (Root::Timestamp { precision, zoned }, Kind::Timestamp) => timestamps(
-            column,
-            *precision,
-            rules.zone.filter(|_| *zoned),
-            rules.is_key,
-        ),
+        (Root::Timestamp { precision, zoned }, Kind::Timestamp) => {
+            timestamps(column, *precision, rules.zone.filter(|_| *zoned), rules.is_key)
+        }
         (Root::Array(item), Kind::List(kind)) => list(column.as_list(), kind, item, rules),
         (Root::Array(item), Kind::Binary) => list(&vectors(column)?, &Kind::Real, item, rules),
         _ => Err("the column's type has changed"),
     }
 }
 
-fn check<T: ArrowPrimitiveType>(
-    column: ArrayRef,
-    fits: impl Fn(T::Native) -> bool,
-    misfit: Misfit,
-) -> Conformed {
+fn check<T: ArrowPrimitiveType>(column: ArrayRef, fits: impl Fn(T::Native) -> bool, misfit: Misfit) -> Conformed {
     let array = column.as_primitive::<T>();
     // The first pass has no branch, and only a NULL's filler can fail it wrongly.
-    let all = array
-        .values()
-        .iter()
-        .fold(true, |all, value| all & fits(*value))
-        || array.iter().flatten().all(fits);
+    let all = array.values().iter().fold(true, |all, value| all & fits(*value)) || array.iter().flatten().all(fits);
     if all { Ok(column) } else { Err(misfit) }
 }
 
@@ -185,27 +131,14 @@ fn map<I: ArrowPrimitiveType, O: ArrowPrimitiveType>(
     convert: impl Fn(I::Native) -> Option<O::Native>,
     misfit: Misfit,
 ) -> Conformed {
-    Ok(Arc::new(column.as_primitive::<I>().try_unary::<_, O, _>(
-        |value| convert(value).ok_or(misfit),
-    )?))
+    Ok(Arc::new(column.as_primitive::<I>().try_unary::<_, O, _>(|value| convert(value).ok_or(misfit))?))
 }
 
-fn each<O: ArrowPrimitiveType>(
-    column: &ArrayRef,
-    convert: impl Fn(usize) -> Option<O::Native>,
-) -> Conformed {
+fn each<O: ArrowPrimitiveType>(column: &ArrayRef, convert: impl Fn(usize) -> Option<O::Native>) -> Conformed {
     let value = |row| {
-        if column.is_null(row) {
-            Ok(None)
-        } else {
-            convert(row).map(Some).ok_or(RANGE)
-        }
+        if column.is_null(row) { Ok(None) } else { convert(row).map(Some).ok_or(RANGE) }
     };
-    Ok(Arc::new(
-        (0..column.len())
-            .map(value)
-            .collect::<Result<PrimitiveArray<O>, _>>()?,
-    ))
+    Ok(Arc::new((0..column.len()).map(value).collect::<Result<PrimitiveArray<O>, _>>()?))
 }
 
 fn print(column: &ArrayRef, kind: &Kind) -> ArrayRef {
@@ -213,19 +146,10 @@ fn print(column: &ArrayRef, kind: &Kind) -> ArrayRef {
         Some(decimals) => decimals.value_as_string(row),
         None => Value::at(column, kind, row).to_string(),
     };
-    Arc::new(
-        (0..column.len())
-            .map(|row| column.is_valid(row).then(|| text(row)))
-            .collect::<StringArray>(),
-    )
+    Arc::new((0..column.len()).map(|row| column.is_valid(row).then(|| text(row))).collect::<StringArray>())
 }
 
-fn timestamps(
-    column: &ArrayRef,
-    precision: u8,
-    zone: Option<&TimeZone>,
-    is_key: bool,
-) -> Conformed {
+fn timestamps(column: &ArrayRef, precision: u8, zone: Option<&TimeZone>, is_key: bool) -> Conformed {
     let modern = |ticks| ticks >= i64::from(FIRST_GREGORIAN_DAY) * TICKS_PER_DAY;
     let relabelled = |ticks: i64| {
         Some(
@@ -236,11 +160,7 @@ fn timestamps(
     let mut column = check::<Int64Type>(column.clone(), modern, JULIAN)
         .or_else(|_| map::<Int64Type, Int64Type>(column, relabelled, JULIAN))?;
     if let Some(zone) = zone {
-        column = map::<Int64Type, Int64Type>(
-            &column,
-            |ticks| Some(ticks - offset_ticks(zone, ticks)),
-            RANGE,
-        )?;
+        column = map::<Int64Type, Int64Type>(&column, |ticks| Some(ticks - offset_ticks(zone, ticks)), RANGE)?;
     }
     let unit = 10i64.pow(7u32.saturating_sub(precision.into()));
     // A constant divisor is several times cheaper, and these are the precisions in use.
@@ -252,30 +172,20 @@ fn timestamps(
     };
     match (unit, is_key) {
         (1, _) => Ok(column),
-        (_, true) => check::<Int64Type>(
-            column,
-            |ticks| cut(ticks) == ticks,
-            "it has more digits, and a key is never cut",
-        ),
-        (_, false) => Ok(Arc::new(
-            column
-                .as_primitive::<Int64Type>()
-                .unary::<_, Int64Type>(cut),
-        )),
+        (_, true) => {
+            check::<Int64Type>(column, |ticks| cut(ticks) == ticks, "it has more digits, and a key is never cut")
+        }
+        (_, false) => Ok(Arc::new(column.as_primitive::<Int64Type>().unary::<_, Int64Type>(cut))),
     }
 }
 
 /// The zone's offset at a local time; in a repeated hour, the first one.
 fn offset_ticks(zone: &TimeZone, local_ticks: i64) -> i64 {
     let margin = 2 * 86_400;
-    let second = local_ticks
-        .div_euclid(TICKS_PER_SECOND)
-        .min(Timestamp::MAX.as_second() - margin);
+    let second = local_ticks.div_euclid(TICKS_PER_SECOND).min(Timestamp::MAX.as_second() - margin);
     let local = Timestamp::from_second(second).map(|instant| Offset::UTC.to_datetime(instant));
     let instant = local.and_then(|local| zone.to_timestamp(local));
-    instant.map_or(0, |instant| {
-        (second - instant.as_second()) * TICKS_PER_SECOND
-    })
+    instant.map_or(0, |instant| (second - instant.as_second()) * TICKS_PER_SECOND)
 }
 
 fn list(lists: &ListArray, kind: &Kind, item: &Declared, rules: &Rules<'_>) -> Conformed {
@@ -284,12 +194,7 @@ fn list(lists: &ListArray, kind: &Kind, item: &Declared, rules: &Rules<'_>) -> C
         return Err("it has a NULL element");
     }
     let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-    Ok(Arc::new(ListArray::new(
-        field,
-        lists.offsets().clone(),
-        items,
-        lists.nulls().cloned(),
-    )))
+    Ok(Arc::new(ListArray::new(field, lists.offsets().clone(), items, lists.nulls().cloned())))
 }
 
 /// A vector's bytes are its dimension, and then that many floats.
@@ -297,9 +202,7 @@ fn vectors(column: &ArrayRef) -> Result<ListArray, Misfit> {
     let (mut floats, mut lengths) = (Vec::new(), Vec::new());
     for bytes in column.as_binary::<i32>() {
         match bytes.unwrap_or(&[0; 4]).as_chunks::<4>() {
-            ([dimension, values @ ..], [])
-                if u32::from_le_bytes(*dimension) as usize == values.len() =>
-            {
+            ([dimension, values @ ..], []) if u32::from_le_bytes(*dimension) as usize == values.len() => {
                 floats.extend(values.iter().map(|value| f32::from_le_bytes(*value)));
                 lengths.push(values.len());
             }

@@ -48,32 +48,23 @@ pub struct DescribedColumn {
 
 impl Description {
     pub fn new(database: &str, table: &Table, rows: Option<i64>) -> Self {
-        let columns = table
-            .columns
-            .iter()
-            .enumerate()
-            .filter_map(|(index, column)| {
-                // HANA's NOT NULL still allows the empty date, which is NULL here.
-                let declared = Declared {
-                    root: Root::default_for(&column.hana_type)?,
-                    nullable: !table.key.contains(&index),
-                };
-                Some(DescribedColumn {
-                    name: column.name.clone(),
-                    declared: declared.to_string(),
-                    comment: column.comment.clone(),
-                })
-            });
+        let columns = table.columns.iter().enumerate().filter_map(|(index, column)| {
+            // HANA's NOT NULL still allows the empty date, which is NULL here.
+            let declared =
+                Declared { root: Root::default_for(&column.hana_type)?, nullable: !table.key.contains(&index) };
+            Some(DescribedColumn {
+                name: column.name.clone(),
+                declared: declared.to_string(),
+                comment: column.comment.clone(),
+            })
+        });
         Self {
             database: database.to_owned(),
             schema: table.name.schema.clone(),
             name: table.name.table.clone(),
             comment: table.comment.clone(),
             rows,
-            key: table
-                .key_columns()
-                .map(|column| column.name.clone())
-                .collect(),
+            key: table.key_columns().map(|column| column.name.clone()).collect(),
             columns: columns.collect(),
         }
     }
@@ -81,41 +72,25 @@ impl Description {
 
 pub fn describe(spec: &Spec, request: &Request) -> Result<Answer> {
     let config = spec.config()?;
-    Connector::new(&config.connect, &spec.job_id, &Stop::default())
-        .session()
-        .retry(|session| match request {
-            Request::Schemas => Ok(Answer::Names(Some(Directory::open(session)?.schemas))),
-            Request::Tables(schema) => {
-                let mut directory = Directory::open(session)?;
-                let Some(schema) = directory.schema(schema)? else {
-                    return Ok(Answer::Names(None));
-                };
-                Ok(Answer::Names(Some(
-                    directory
-                        .list(&schema)?
-                        .iter()
-                        .map(|entry| entry.0.clone())
-                        .collect(),
-                )))
-            }
-            Request::Table(schema, table) => one_table(session, schema, table).map(Answer::Table),
-            Request::Selected => Ok(Answer::Selected(
-                catalog::select(session, &config)?
-                    .into_iter()
-                    .map(|name| (name.schema, name.table))
-                    .collect(),
-            )),
-        })
+    Connector::new(&config.connect, &spec.job_id, &Stop::default()).session().retry(|session| match request {
+        Request::Schemas => Ok(Answer::Names(Some(Directory::open(session)?.schemas))),
+        Request::Tables(schema) => {
+            let mut directory = Directory::open(session)?;
+            let Some(schema) = directory.schema(schema)? else {
+                return Ok(Answer::Names(None));
+            };
+            Ok(Answer::Names(Some(directory.list(&schema)?.iter().map(|entry| entry.0.clone()).collect())))
+        }
+        Request::Table(schema, table) => one_table(session, schema, table).map(Answer::Table),
+        Request::Selected => Ok(Answer::Selected(
+            catalog::select(session, &config)?.into_iter().map(|name| (name.schema, name.table)).collect(),
+        )),
+    })
 }
 
 fn one_table(session: &mut Session, schema: &str, table: &str) -> Result<Option<Description>> {
     let names = Vec::from_iter(Directory::open(session)?.table(schema, table)?);
-    let rows = catalog::row_estimates(session, &names)?
-        .into_values()
-        .next();
+    let rows = catalog::row_estimates(session, &names)?.into_values().next();
     let database = catalog::database(session)?;
-    Ok(catalog::describe(session, &names)?
-        .values()
-        .next()
-        .map(|table| Description::new(&database, table, rows)))
+    Ok(catalog::describe(session, &names)?.values().next().map(|table| Description::new(&database, table, rows)))
 }

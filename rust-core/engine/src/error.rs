@@ -58,22 +58,10 @@ fn classify(code: i32, text: &str) -> (Class, &'static str) {
             Class::Login,
             "The user is locked. Correct the password, then run ALTER USER <user> RESET CONNECT ATTEMPTS.",
         ),
-        20 | 415 | 663 => (
-            Class::Login,
-            "Ask the DBA to let this user log in from here.",
-        ),
-        4321 => (
-            Class::Login,
-            "The server takes only encrypted connections: set 'tls.mode' = 'verify'.",
-        ),
-        258 => (
-            Class::Stop,
-            "`hana-cdc setup` prints the grants that the user needs.",
-        ),
-        613 => (
-            Class::Restart,
-            "HANA's statement timeout ended it: lower 'scan.incremental.snapshot.chunk.size'.",
-        ),
+        20 | 415 | 663 => (Class::Login, "Ask the DBA to let this user log in from here."),
+        4321 => (Class::Login, "The server takes only encrypted connections: set 'tls.mode' = 'verify'."),
+        258 => (Class::Stop, "`hana-cdc setup` prints the grants that the user needs."),
+        613 => (Class::Restart, "HANA's statement timeout ended it: lower 'scan.incremental.snapshot.chunk.size'."),
         16 | 131 | 133 | 138 | 143 | 146 | 150 | 153 => (Class::Retry, ""),
         // Unsupported, unlicensed or malformed; missing; already there; triggers; data.
         7
@@ -118,11 +106,7 @@ fn is_quotable(code: i32) -> bool {
 
 impl Error {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
-        Self {
-            class,
-            message: message.into(),
-            code: None,
-        }
+        Self { class, message: message.into(), code: None }
     }
 
     /// Bad input, or anything else that only a person can mend.
@@ -136,18 +120,10 @@ impl Error {
 
     pub fn server(code: i32, text: &str) -> Self {
         let (class, advice) = classify(code, text);
-        let end = if is_quotable(code) {
-            text.find('\n')
-        } else {
-            text.find([':', ';', '\'', '"', '[', '(', '\n'])
-        };
+        let end = if is_quotable(code) { text.find('\n') } else { text.find([':', ';', '\'', '"', '[', '(', '\n']) };
         let text = text[..end.unwrap_or(text.len())].trim_end_matches([' ', '.']);
         let message = format!("HANA error {code}: {text}. {advice}");
-        Self {
-            class,
-            message: message.trim_end().to_owned(),
-            code: Some(code),
-        }
+        Self { class, message: message.trim_end().to_owned(), code: Some(code) }
     }
 
     /// Puts what was being done in front. A gap or a login speaks for itself.
@@ -171,13 +147,8 @@ impl Error {
 pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let owned = panic.downcast_ref::<String>().map(String::as_str);
-        let text = owned
-            .or(panic.downcast_ref::<&str>().copied())
-            .unwrap_or("unknown");
-        Err(Error::new(
-            Class::Restart,
-            format!("A bug in hana-cdc, please report it: {text}"),
-        ))
+        let text = owned.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown");
+        Err(Error::new(Class::Restart, format!("A bug in hana-cdc, please report it: {text}")))
     })
 }
 
@@ -197,11 +168,7 @@ mod tests {
             let error = Error::server(code, "invalid number: not a valid number string 'secret'");
             assert_eq!(error.message, format!("HANA error {code}: invalid number."));
         }
-        assert!(
-            Error::server(259, "invalid table name: ORDERS")
-                .message
-                .contains("ORDERS")
-        );
+        assert!(Error::server(259, "invalid table name: ORDERS").message.contains("ORDERS"));
     }
 
     #[test]

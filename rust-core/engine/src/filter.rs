@@ -56,29 +56,18 @@ pub enum Op {
 pub enum Filter {
     And(Vec<Filter>),
     Or(Vec<Filter>),
-    Test {
-        column: usize,
-        op: Op,
-        values: Vec<Value>,
-    },
+    Test { column: usize, op: Op, values: Vec<Value> },
 }
 
 impl Filter {
     /// As much of the offer as HANA can take, on the `usable` columns.
-    pub fn from_offer(
-        offer: &Offer,
-        table: &Table,
-        usable: &dyn Fn(usize) -> bool,
-    ) -> Option<Self> {
+    pub fn from_offer(offer: &Offer, table: &Table, usable: &dyn Fn(usize) -> bool) -> Option<Self> {
         let part = |offer| Self::from_offer(offer, table, usable);
         let filter = match offer {
             Offer::And(parts) => Self::And(parts.iter().filter_map(part).collect()),
             Offer::Or(parts) => Self::Or(parts.iter().map(part).collect::<Option<_>>()?),
             Offer::Test { column, op, values } => {
-                let index = table
-                    .find(&column.name)
-                    .ok()
-                    .filter(|index| usable(*index))?;
+                let index = table.find(&column.name).ok().filter(|index| usable(*index))?;
                 test(table, index, &column.declared.root, *op, values)?
             }
         };
@@ -99,9 +88,7 @@ impl Filter {
             Self::Or(parts) => vec![digest(parts.iter().map(|part| digest(part.digests(table))))],
             Self::Test { column, op, values } => {
                 let test = [table.columns[*column].name.clone(), (*op as u8).to_string()];
-                vec![digest(
-                    test.into_iter().chain(values.iter().map(Value::to_string)),
-                )]
+                vec![digest(test.into_iter().chain(values.iter().map(Value::to_string)))]
             }
         }
     }
@@ -120,10 +107,7 @@ fn test(table: &Table, column: usize, declared: &Root, op: Op, texts: &[String])
     match (op, texts.len()) {
         // The empty date is NULL in Flink.
         (Op::Null, _) if hana.is_temporal() => {
-            return Some(Filter::Or(vec![
-                test(op, vec![]),
-                test(Op::Equal, vec![Value::Empty]),
-            ]));
+            return Some(Filter::Or(vec![test(op, vec![]), test(Op::Equal, vec![Value::Empty])]));
         }
         (Op::Null | Op::NotNull, _) => return hana.is_plain().then(|| test(op, vec![])),
         (Op::Equal, 1..) | (_, 1) => {}
@@ -131,49 +115,30 @@ fn test(table: &Table, column: usize, declared: &Root, op: Op, texts: &[String])
     }
     let is_equality = matches!(op, Op::Equal | Op::Unequal);
     let same_meaning = match (declared, hana.family()) {
-        (
-            Root::Integer { .. } | Root::Decimal { .. },
-            Family::Integer { .. } | Family::Decimal { .. },
-        )
+        (Root::Integer { .. } | Root::Decimal { .. }, Family::Integer { .. } | Family::Decimal { .. })
         | (Root::Date, Family::Date) => true,
         (Root::Boolean, Family::Boolean) => is_equality,
         // U+FFFD may stand for invalid text, and Flink sorts characters from U+D800 on differently.
-        (Root::Text { padded: false, .. }, Family::Text) => {
-            texts.iter().flat_map(|text| text.chars()).all(|c| {
-                if is_equality {
-                    c != '\u{fffd}'
-                } else {
-                    c < '\u{d7ff}' && hana.name.starts_with('N')
-                }
-            })
-        }
+        (Root::Text { padded: false, .. }, Family::Text) => texts
+            .iter()
+            .flat_map(|text| text.chars())
+            .all(|c| if is_equality { c != '\u{fffd}' } else { c < '\u{d7ff}' && hana.name.starts_with('N') }),
         (Root::Timestamp { zoned: false, .. }, Family::SecondDate | Family::Timestamp) => {
             return timestamps(column, op, texts);
         }
         _ => false,
     };
-    let values = texts
-        .iter()
-        .map(|text| literal::parse(text, hana))
-        .collect::<Option<_>>()?;
+    let values = texts.iter().map(|text| literal::parse(text, hana)).collect::<Option<_>>()?;
     same_meaning.then(|| test(op, values))
 }
 
 /// Flink sees a timestamp cut to its declared precision, so each bound widens to a whole second.
 fn timestamps(column: usize, op: Op, texts: &[String]) -> Option<Filter> {
-    let test = |op, ticks| Filter::Test {
-        column,
-        op,
-        values: vec![Value::Timestamp(ticks)],
-    };
+    let test = |op, ticks| Filter::Test { column, op, values: vec![Value::Timestamp(ticks)] };
     let around = |text: &String| {
-        let ticks =
-            literal::ticks(text).filter(|ticks| *ticks < i64::from(LAST_DAY) * TICKS_PER_DAY)?;
+        let ticks = literal::ticks(text).filter(|ticks| *ticks < i64::from(LAST_DAY) * TICKS_PER_DAY)?;
         let second = ticks - ticks.rem_euclid(TICKS_PER_SECOND);
-        let (from, below) = (
-            test(Op::AtLeast, second),
-            test(Op::Below, second + TICKS_PER_SECOND),
-        );
+        let (from, below) = (test(Op::AtLeast, second), test(Op::Below, second + TICKS_PER_SECOND));
         match op {
             Op::Equal => Some(Filter::And(vec![from, below])),
             Op::Above | Op::AtLeast => Some(from),
@@ -181,9 +146,5 @@ fn timestamps(column: usize, op: Op, texts: &[String]) -> Option<Filter> {
             _ => None,
         }
     };
-    texts
-        .iter()
-        .map(around)
-        .collect::<Option<_>>()
-        .map(Filter::Or)
+    texts.iter().map(around).collect::<Option<_>>().map(Filter::Or)
 }

@@ -61,12 +61,7 @@ pub enum Position {
     /// After all changes of this epoch.
     Epoch(i64),
     /// After this log row: the whole of its sort key.
-    Change {
-        epoch: i64,
-        ord: i64,
-        op: i64,
-        seq: i64,
-    },
+    Change { epoch: i64, ord: i64, op: i64, seq: i64 },
     /// Among the keys touched after one epoch and through another, after this key.
     Keys { after: i64, through: i64, key: Key },
     /// Among the rows stamped at `from` or later, after this stamp and key.

@@ -86,42 +86,21 @@ impl Layout {
             zone: config.time_zone.clone(),
         };
         layout.outputs = layout.outputs(spec)?;
-        layout.key_at = layout
-            .table
-            .key
-            .clone()
-            .into_iter()
-            .map(|column| layout.fetch(column))
-            .collect();
+        layout.key_at = layout.table.key.clone().into_iter().map(|column| layout.fetch(column)).collect();
         if follows {
             layout.omitted_at = layout.omitted(&spec.key)?;
         }
         // Without the old image, nothing would retract a row that leaves a filter on another column.
-        let usable = |column| {
-            matches!(config.mode, Mode::Scan | Mode::Rows) || layout.table.key.contains(&column)
-        };
-        layout.filter =
-            Filter::from_offer(&Offer::And(spec.filters.clone()), &layout.table, &usable);
-        for column in layout
-            .filter
-            .as_ref()
-            .map(Filter::columns)
-            .unwrap_or_default()
-        {
+        let usable = |column| matches!(config.mode, Mode::Scan | Mode::Rows) || layout.table.key.contains(&column);
+        layout.filter = Filter::from_offer(&Offer::And(spec.filters.clone()), &layout.table, &usable);
+        for column in layout.filter.as_ref().map(Filter::columns).unwrap_or_default() {
             layout.fetch(column);
         }
         if let Some(polling) = &config.polling {
             layout.poll(&polling.column, &polling.deletes)?;
         }
-        let row_bytes = layout
-            .columns()
-            .map(|column| column.hana_type.max_bytes())
-            .sum::<usize>()
-            + LOG_ROW_BYTES;
-        layout.fetch = Fetch {
-            rows: config.fetch_rows,
-            row_bytes: Some(row_bytes),
-        };
+        let row_bytes = layout.columns().map(|column| column.hana_type.max_bytes()).sum::<usize>() + LOG_ROW_BYTES;
+        layout.fetch = Fetch { rows: config.fetch_rows, row_bytes: Some(row_bytes) };
         Ok(layout)
     }
 
@@ -157,32 +136,20 @@ impl Layout {
 
     /// The cell's column in its declared type, laid out as [`crate::conform`] says.
     pub fn conform(&self, rows: &RecordBatch, cell: &Cell) -> Result<ArrayRef> {
-        let rules = Rules {
-            is_key: self.key_at.contains(&cell.at),
-            zone: self.zone.as_ref(),
-        };
+        let rules = Rules { is_key: self.key_at.contains(&cell.at), zone: self.zone.as_ref() };
         let kind = Kind::of(rows.schema_ref().field(cell.at));
-        conform(rows.column(cell.at), &kind, &cell.declared.root, &rules)
-            .map_err(|misfit| self.misfit(cell, misfit))
+        conform(rows.column(cell.at), &kind, &cell.declared.root, &rules).map_err(|misfit| self.misfit(cell, misfit))
     }
 
     pub fn misfit(&self, cell: &Cell, why: &str) -> Error {
-        let Column {
-            name, hana_type, ..
-        } = self.column(cell.at);
-        let fitting = Root::default_for(hana_type)
-            .filter(|root| *root != cell.declared.root || !cell.declared.nullable);
+        let Column { name, hana_type, .. } = self.column(cell.at);
+        let fitting =
+            Root::default_for(hana_type).filter(|root| *root != cell.declared.root || !cell.declared.nullable);
         let advice = match fitting {
-            Some(root)
-                if root != cell.declared.root
-                    || !hana_type.is_temporal()
-                    || !self.key_at.contains(&cell.at) =>
-            {
+            Some(root) if root != cell.declared.root || !hana_type.is_temporal() || !self.key_at.contains(&cell.at) => {
                 format!("Declare it as {root}.")
             }
-            Some(_) => {
-                "Leave it out of the declared key, or correct the empty date in HANA.".to_owned()
-            }
+            Some(_) => "Leave it out of the declared key, or correct the empty date in HANA.".to_owned(),
             None => "Declare it as STRING.".to_owned(),
         };
         Error::stop(format!(
@@ -192,20 +159,16 @@ impl Layout {
     }
 
     fn fetch(&mut self, column: usize) -> usize {
-        self.fetched
-            .iter()
-            .position(|fetched| *fetched == column)
-            .unwrap_or_else(|| {
-                self.fetched.push(column);
-                self.fetched.len() - 1
-            })
+        self.fetched.iter().position(|fetched| *fetched == column).unwrap_or_else(|| {
+            self.fetched.push(column);
+            self.fetched.len() - 1
+        })
     }
 
     fn outputs(&mut self, spec: &Spec) -> Result<Vec<Output>> {
         let Some(fields) = &spec.fields else {
-            let cells = (0..self.table.columns.len())
-                .map(|column| self.cell(column, None))
-                .collect::<Result<Vec<_>>>()?;
+            let cells =
+                (0..self.table.columns.len()).map(|column| self.cell(column, None)).collect::<Result<Vec<_>>>()?;
             return Ok(match spec.shape {
                 Shape::Changelog | Shape::Append => cells.into_iter().map(Output::Column).collect(),
                 Shape::Events | Shape::DebeziumJson => vec![
@@ -216,29 +179,18 @@ impl Layout {
                 ],
             });
         };
-        let mut cell =
-            |typed: &Typed| self.cell(self.table.find(&typed.name)?, Some(&typed.declared));
+        let mut cell = |typed: &Typed| self.cell(self.table.find(&typed.name)?, Some(&typed.declared));
         let output = |field: &Field| match field {
             Field::Column(typed) => cell(typed).map(Output::Column),
             Field::Metadata(metadata) => Ok(Output::Metadata(*metadata)),
-            Field::Before(image) => image
-                .iter()
-                .map(&mut cell)
-                .collect::<Result<_>>()
-                .map(Output::Before),
-            Field::After(image) => image
-                .iter()
-                .map(&mut cell)
-                .collect::<Result<_>>()
-                .map(Output::After),
+            Field::Before(image) => image.iter().map(&mut cell).collect::<Result<_>>().map(Output::Before),
+            Field::After(image) => image.iter().map(&mut cell).collect::<Result<_>>().map(Output::After),
         };
         fields.iter().map(output).collect()
     }
 
     fn cell(&mut self, column: usize, declared: Option<&Declared>) -> Result<Cell> {
-        let Column {
-            name, hana_type, ..
-        } = &self.table.columns[column];
+        let Column { name, hana_type, .. } = &self.table.columns[column];
         let Some(default) = Root::default_for(hana_type) else {
             refuse!(
                 "Column {name} of {} has the type {hana_type}, which cannot be read. Leave the column out.",
@@ -254,26 +206,13 @@ impl Layout {
             ),
             None => default.nullable(),
         };
-        Ok(Cell {
-            at: self.fetch(column),
-            declared,
-        })
+        Ok(Cell { at: self.fetch(column), declared })
     }
 
     fn omitted(&self, declared: &[Typed]) -> Result<Vec<usize>> {
-        let declared = declared
-            .iter()
-            .map(|typed| self.table.find(&typed.name))
-            .collect::<Result<Vec<_>>>()?;
-        if let Some(extra) = declared
-            .iter()
-            .find(|column| !self.table.key.contains(column))
-        {
-            let key: Vec<_> = self
-                .table
-                .key_columns()
-                .map(|column| column.name.as_str())
-                .collect();
+        let declared = declared.iter().map(|typed| self.table.find(&typed.name)).collect::<Result<Vec<_>>>()?;
+        if let Some(extra) = declared.iter().find(|column| !self.table.key.contains(column)) {
+            let key: Vec<_> = self.table.key_columns().map(|column| column.name.as_str()).collect();
             refuse!(
                 "Column {} is in the declared primary key but not in that of {}, so an update could leave a stale row. Declare PRIMARY KEY ({}).",
                 self.table.columns[*extra].name,
@@ -281,16 +220,13 @@ impl Layout {
                 key.join(", ")
             );
         }
-        let is_omitted =
-            |at: &usize| !declared.is_empty() && !declared.contains(&self.fetched[*at]);
+        let is_omitted = |at: &usize| !declared.is_empty() && !declared.contains(&self.fetched[*at]);
         Ok(self.key_at.iter().copied().filter(is_omitted).collect())
     }
 
     fn poll(&mut self, stamp: &str, deletes: &Deletes) -> Result<()> {
         let stamp = self.table.find_plain(stamp, "capture.timestamp-column")?;
-        let Column {
-            name, hana_type, ..
-        } = &self.table.columns[stamp];
+        let Column { name, hana_type, .. } = &self.table.columns[stamp];
         match hana_type.family() {
             Family::Timestamp | Family::SecondDate => {}
             Family::Decimal { precision, scale } if precision.saturating_sub(scale) >= 14 => {}
@@ -302,9 +238,7 @@ impl Layout {
         self.stamp_at = Some(self.fetch(stamp));
         if let Deletes::Flag { column, value } = deletes {
             let flag = self.table.find_plain(column, "capture.deletes.column")?;
-            let Column {
-                name, hana_type, ..
-            } = &self.table.columns[flag];
+            let Column { name, hana_type, .. } = &self.table.columns[flag];
             let Some(value) = literal::parse(literal::unquote(value), hana_type) else {
                 refuse!(
                     "Option 'capture.deletes.value' is no value of column {name} of {}, which is {hana_type}. Correct it.",
@@ -322,9 +256,7 @@ impl Layout {
         match error.code {
             Some(code::NO_PRIVILEGE) => {
                 let grant = sql::install::grant("SELECT", table, user).printable();
-                Error::stop(format!(
-                    "{user} lacks a privilege to read {table}. Ask the DBA to run: {grant};\n{error}"
-                ))
+                Error::stop(format!("{user} lacks a privilege to read {table}. Ask the DBA to run: {grant};\n{error}"))
             }
             _ if error.message.contains(&table.to_string()) => error,
             _ => error.during(format!("Reading {table}")),

@@ -35,12 +35,7 @@ impl Lookup {
     pub fn open(spec: Spec) -> Result<Self> {
         let (config, stop) = (spec.config()?, Stop::default());
         let session = Connector::new(&config.connect, &spec.job_id, &stop).session();
-        Ok(Self {
-            spec,
-            config,
-            stop,
-            open: Mutex::new((session, None)),
-        })
+        Ok(Self { spec, config, stop, open: Mutex::new((session, None)) })
     }
 
     pub fn shape(&self) -> crate::spec::Shape {
@@ -52,28 +47,20 @@ impl Lookup {
         let (session, known) = &mut *self.open.lock();
         let source = match known {
             Some(source) => source.clone(),
-            None => known
-                .insert(session.retry(|session| self.source(session))?)
-                .clone(),
+            None => known.insert(session.retry(|session| self.source(session))?).clone(),
         };
         let layout = &source.layout;
         let mut tests = Vec::new();
         for (typed, text) in self.spec.lookup.iter().zip(key) {
             let column = layout.table.find_plain(&typed.name, "lookup")?;
             // NULL, and a value that the column cannot hold, match nothing.
-            let Some(value) = text.as_ref().and_then(|text| {
-                literal::parse(
-                    &self.local(typed, text)?,
-                    &layout.table.columns[column].hana_type,
-                )
-            }) else {
+            let Some(value) = text
+                .as_ref()
+                .and_then(|text| literal::parse(&self.local(typed, text)?, &layout.table.columns[column].hana_type))
+            else {
                 return Ok(None);
             };
-            tests.push(Filter::Test {
-                column,
-                op: Op::Equal,
-                values: vec![value],
-            });
+            tests.push(Filter::Test { column, op: Op::Equal, values: vec![value] });
         }
         let statement = sql::read::lookup(layout, &Filter::And(tests));
         let batches = session.retry(|session| {
@@ -81,7 +68,11 @@ impl Lookup {
             session.stream(&statement, layout.fetch, |batch| {
                 bytes += batch.rows.get_array_memory_size();
                 if bytes > MAX_BYTES {
-                    refuse!("One lookup in {} matches more than {} MiB. Join on columns that match fewer rows.", layout.table.name, MAX_BYTES >> 20);
+                    refuse!(
+                        "One lookup in {} matches more than {} MiB. Join on columns that match fewer rows.",
+                        layout.table.name,
+                        MAX_BYTES >> 20
+                    );
                 }
                 batches.push(batch.rows);
                 Ok(Flow::Continue)
@@ -91,12 +82,7 @@ impl Lookup {
         let batches = batches.map_err(|error| layout.explain(error, &self.config))?;
         batches
             .first()
-            .map(|first| {
-                Ok(Block::snapshot(
-                    source.clone(),
-                    crate::reader::concat(first, &batches[1..])?,
-                ))
-            })
+            .map(|first| Ok(Block::snapshot(source.clone(), crate::reader::concat(first, &batches[1..])?)))
             .transpose()
     }
 
@@ -116,9 +102,7 @@ impl Lookup {
 
     /// An instant as the time that HANA stores for it; any other literal as it is.
     fn local(&self, typed: &Typed, text: &str) -> Option<String> {
-        let (Root::Timestamp { zoned: true, .. }, Some(zone)) =
-            (&typed.declared.root, &self.config.time_zone)
-        else {
+        let (Root::Timestamp { zoned: true, .. }, Some(zone)) = (&typed.declared.root, &self.config.time_zone) else {
             return Some(text.to_owned());
         };
         let offset = i64::from(zone.to_offset(text.parse().ok()?).seconds());

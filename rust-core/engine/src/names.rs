@@ -3,11 +3,7 @@
 use crate::{Result, refuse};
 
 /// The exact match, or else the only one that differs in letter case, outer spaces or quotes.
-pub fn find<'a, T>(
-    wanted: &str,
-    among: &'a [T],
-    name: impl Fn(&T) -> &str,
-) -> Result<Option<&'a T>> {
+pub fn find<'a, T>(wanted: &str, among: &'a [T], name: impl Fn(&T) -> &str) -> Result<Option<&'a T>> {
     let bare = unquote(wanted.trim());
     for spelling in [wanted, bare] {
         if let Some(exact) = among.iter().find(|item| name(item) == spelling) {
@@ -15,9 +11,7 @@ pub fn find<'a, T>(
         }
     }
     let folded = bare.to_lowercase();
-    let mut alike = among
-        .iter()
-        .filter(|item| name(item).to_lowercase() == folded);
+    let mut alike = among.iter().filter(|item| name(item).to_lowercase() == folded);
     match (alike.next(), alike.next()) {
         (Some(one), Some(other)) => refuse!(
             "The name {wanted} matches both {} and {}. Write it in its exact letter case.",
@@ -36,12 +30,8 @@ pub fn unquote(name: &str) -> &str {
 /// " Did you mean X?" for the nearest name, or nothing if none is near.
 pub fn suggest<'a>(wanted: &str, among: impl IntoIterator<Item = &'a str>) -> String {
     let wanted: String = wanted.to_lowercase().chars().take(200).collect();
-    let likeness =
-        |name: &str| strsim::normalized_damerau_levenshtein(&wanted, &name.to_lowercase());
-    let nearest = among
-        .into_iter()
-        .map(|name| (likeness(name), name))
-        .max_by(|a, b| a.0.total_cmp(&b.0));
+    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&wanted, &name.to_lowercase());
+    let nearest = among.into_iter().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0));
     match nearest {
         Some((0.5.., name)) => format!(" Did you mean '{name}'?"),
         _ => String::new(),
@@ -59,11 +49,6 @@ mod tests {
         assert_eq!(find("Orders").unwrap(), Some("Orders"));
         assert_eq!(find(" \"items\" ").unwrap(), Some("ITEMS"));
         assert_eq!(find("other").unwrap(), None);
-        assert!(
-            find("orders")
-                .unwrap_err()
-                .message
-                .contains("both Orders and ORDERS")
-        );
+        assert!(find("orders").unwrap_err().message.contains("both Orders and ORDERS"));
     }
 }

@@ -27,32 +27,16 @@ pub struct Plan {
     pub pinned: Option<Key>,
 }
 
-pub fn plan(
-    session: &mut Session,
-    layout: &Layout,
-    config: &Config,
-    parallelism: usize,
-) -> Result<Plan> {
+pub fn plan(session: &mut Session, layout: &Layout, config: &Config, parallelism: usize) -> Result<Plan> {
     let (table, options) = (&layout.table, &config.partition);
     // A scan hands its lanes out on request, so more of them even out the work.
     let usual = (parallelism.max(1) * if config.mode == Mode::Scan { 4 } else { 2 }).min(MAX_LANES);
-    let by_column = options
-        .column
-        .as_ref()
-        .map(|column| by_column(table, column, options, usual))
-        .transpose()?;
+    let by_column = options.column.as_ref().map(|column| by_column(table, column, options, usual)).transpose()?;
     if by_column.is_none() && table.key.is_empty() && options.lanes > Some(1) {
-        refuse!(
-            "{} has no primary key to cut by, so 'scan.partition.num' needs 'scan.partition.column'.",
-            table.name
-        );
+        refuse!("{} has no primary key to cut by, so 'scan.partition.num' needs 'scan.partition.column'.", table.name);
     }
     if table.key.is_empty() || layout.limit.is_some() {
-        return Ok(Plan {
-            rows: None,
-            lanes: by_column.unwrap_or(vec![Vec::new()]),
-            pinned: None,
-        });
+        return Ok(Plan { rows: None, lanes: by_column.unwrap_or(vec![Vec::new()]), pinned: None });
     }
     let rows = session.row(&sql::read::count_wanted(layout))?.int(0);
     let pinned = pin(session, layout)?;
@@ -61,66 +45,38 @@ pub fn plan(
         // Only a single lane can agree with itself on a value that is yet to come.
         None if pinned.is_none() && !layout.omitted_at.is_empty() => vec![Vec::new()],
         None => {
-            let by_size = (rows as usize)
-                .div_ceil(config.chunk_rows.min(SMALL_LANE_ROWS))
-                .clamp(1, usual);
+            let by_size = (rows as usize).div_ceil(config.chunk_rows.min(SMALL_LANE_ROWS)).clamp(1, usual);
             by_key(session, layout, rows, options.lanes.unwrap_or(by_size))?
         }
     };
-    Ok(Plan {
-        rows: Some(rows),
-        lanes,
-        pinned,
-    })
+    Ok(Plan { rows: Some(rows), lanes, pinned })
 }
 
 /// Every `step`th key within the cuts.
-pub fn boundaries(
-    session: &mut Session,
-    layout: &Layout,
-    cuts: &[Cut],
-    step: i64,
-    most: u64,
-) -> Result<Vec<Key>> {
+pub fn boundaries(session: &mut Session, layout: &Layout, cuts: &[Cut], step: i64, most: u64) -> Result<Vec<Key>> {
     let mut keys = Vec::new();
     let all: Vec<_> = (0..layout.key_at.len()).collect();
-    session.stream(
-        &sql::read::boundaries(layout, cuts, step, most),
-        layout.fetch,
-        |mut batch| {
-            batch
-                .replaced
-                .iter_mut()
-                .for_each(|at| *at = layout.key_at[*at]);
-            layout.check_keys(&batch)?;
-            keys.extend((0..batch.rows.num_rows()).map(|row| Layout::key(&batch.rows, &all, row)));
-            Ok(crate::transport::Flow::Continue)
-        },
-    )?;
+    session.stream(&sql::read::boundaries(layout, cuts, step, most), layout.fetch, |mut batch| {
+        batch.replaced.iter_mut().for_each(|at| *at = layout.key_at[*at]);
+        layout.check_keys(&batch)?;
+        keys.extend((0..batch.rows.num_rows()).map(|row| Layout::key(&batch.rows, &all, row)));
+        Ok(crate::transport::Flow::Continue)
+    })?;
     Ok(keys)
 }
 
-fn by_key(
-    session: &mut Session,
-    layout: &Layout,
-    rows: i64,
-    lanes: usize,
-) -> Result<Vec<Vec<Cut>>> {
+fn by_key(session: &mut Session, layout: &Layout, rows: i64, lanes: usize) -> Result<Vec<Vec<Cut>>> {
     let lanes = (lanes as i64).min(rows);
     if lanes <= 1 {
         return Ok(vec![Vec::new()]);
     }
     let keys = boundaries(session, layout, &[], rows / lanes, lanes as u64 - 1)?;
-    Ok(between(keys)
-        .map(|(after, through)| vec![Cut::Key { after, through }])
-        .collect())
+    Ok(between(keys).map(|(after, through)| vec![Cut::Key { after, through }]).collect())
 }
 
 /// The ranges that some points leave, with both outer ends open.
 fn between<T: Clone>(points: Vec<T>) -> impl Iterator<Item = (Option<T>, Option<T>)> {
-    let lower = [None]
-        .into_iter()
-        .chain(points.clone().into_iter().map(Some));
+    let lower = [None].into_iter().chain(points.clone().into_iter().map(Some));
     lower.zip(points.into_iter().map(Some).chain([None]))
 }
 
@@ -130,52 +86,27 @@ fn pin(session: &mut Session, layout: &Layout) -> Result<Option<Key>> {
     }
     let rows = session.rows(&sql::read::omitted_values(layout))?;
     if let [one, other] = &rows[..] {
-        let differing = one
-            .0
-            .iter()
-            .zip(&other.0)
-            .position(|(one, other)| one != other);
+        let differing = one.0.iter().zip(&other.0).position(|(one, other)| one != other);
         return Err(layout.second_value(layout.omitted_at[differing.unwrap_or(0)]));
     }
     let bindable = |value: &Value| {
-        if *value == Value::Null {
-            Value::Empty
-        } else {
-            value.clone()
-        }
+        if *value == Value::Null { Value::Empty } else { value.clone() }
     };
     Ok(rows.first().map(|row| row.0.iter().map(bindable).collect()))
 }
 
-fn by_column(
-    table: &Table,
-    wanted: &str,
-    options: &Partition,
-    usual: usize,
-) -> Result<Vec<Vec<Cut>>> {
+fn by_column(table: &Table, wanted: &str, options: &Partition, usual: usize) -> Result<Vec<Vec<Cut>>> {
     let column = &table.columns[table.find_plain(wanted, "scan.partition.column")?];
     let name = || column.name.clone();
     let count = options.lanes.unwrap_or(usual);
     let first: Vec<_> = if let Some(list) = &options.values {
         let values = discrete_values(table, column, list)?;
         let together = values.len().div_ceil(options.lanes.unwrap_or(values.len()));
-        let listed = values.chunks(together).map(|values| Cut::Among {
-            column: name(),
-            values: values.to_vec(),
-        });
-        listed
-            .chain([Cut::Except {
-                column: name(),
-                values: values.clone(),
-            }])
-            .collect()
+        let listed = values.chunks(together).map(|values| Cut::Among { column: name(), values: values.to_vec() });
+        listed.chain([Cut::Except { column: name(), values: values.clone() }]).collect()
     } else if let Some((lower, upper)) = &options.bounds {
         between(points(table, column, [lower, upper], count)?)
-            .map(|(from, below)| Cut::Range {
-                column: name(),
-                from,
-                below,
-            })
+            .map(|(from, below)| Cut::Range { column: name(), from, below })
             .collect()
     } else {
         hashed(column, count).collect()
@@ -183,26 +114,18 @@ fn by_column(
     let Some((additional, buckets)) = &options.additional else {
         return Ok(first.into_iter().map(|cut| vec![cut]).collect());
     };
-    let additional =
-        &table.columns[table.find_plain(additional, "scan.partition.additional-column")?];
+    let additional = &table.columns[table.find_plain(additional, "scan.partition.additional-column")?];
     if first.len() * buckets > MAX_LANES {
         refuse!(
             "The 'scan.partition' options make {} lanes, and the limit is {MAX_LANES}. Lower 'scan.partition.num' or 'scan.partition.additional-num'.",
             first.len() * buckets
         );
     }
-    Ok(first
-        .iter()
-        .flat_map(|cut| hashed(additional, *buckets).map(|inner| vec![cut.clone(), inner]))
-        .collect())
+    Ok(first.iter().flat_map(|cut| hashed(additional, *buckets).map(|inner| vec![cut.clone(), inner])).collect())
 }
 
 fn hashed(column: &Column, buckets: usize) -> impl Iterator<Item = Cut> {
-    (0..buckets as u32).map(move |bucket| Cut::Hash {
-        column: column.name.clone(),
-        bucket,
-        buckets: buckets as u32,
-    })
+    (0..buckets as u32).map(move |bucket| Cut::Hash { column: column.name.clone(), bucket, buckets: buckets as u32 })
 }
 
 fn discrete_values(table: &Table, column: &Column, list: &str) -> Result<Vec<Value>> {
@@ -213,15 +136,8 @@ fn discrete_values(table: &Table, column: &Column, list: &str) -> Result<Vec<Val
         !quoted && matches!(character, ',' | '\n')
     };
     let mut values = Vec::new();
-    for (index, text) in list
-        .split(separates)
-        .filter(|text| !text.trim().is_empty())
-        .enumerate()
-    {
-        let Some(value) = literal::parse(
-            &literal::unquote(text).replace("''", "'"),
-            &column.hana_type,
-        ) else {
+    for (index, text) in list.split(separates).filter(|text| !text.trim().is_empty()).enumerate() {
+        let Some(value) = literal::parse(&literal::unquote(text).replace("''", "'"), &column.hana_type) else {
             refuse!(
                 "{OPTION}: entry {} is no value of column {} of {}, which is {}. Separate the values with commas.",
                 index + 1,
@@ -231,9 +147,7 @@ fn discrete_values(table: &Table, column: &Column, list: &str) -> Result<Vec<Val
             );
         };
         if index >= MAX_DISCRETE_VALUES {
-            refuse!(
-                "{OPTION} takes {MAX_DISCRETE_VALUES} values at most. Leave it out to cut by hash."
-            );
+            refuse!("{OPTION} takes {MAX_DISCRETE_VALUES} values at most. Leave it out to cut by hash.");
         } else if !values.contains(&value) {
             values.push(value);
         }
@@ -258,35 +172,20 @@ enum Line {
 }
 
 /// The cuts that part the span between two bounds evenly, in rising order.
-fn points(
-    table: &Table,
-    column: &Column,
-    bounds: [&String; 2],
-    lanes: usize,
-) -> Result<Vec<Value>> {
+fn points(table: &Table, column: &Column, bounds: [&String; 2], lanes: usize) -> Result<Vec<Value>> {
     let hana = &column.hana_type;
     let bounds = bounds.map(|bound| literal::unquote(bound));
     let line = match hana.family() {
         Family::Integer { .. } => Line::Number { scale: 0 },
-        Family::Decimal { scale, .. } => Line::Number {
-            scale: scale.min(6).into(),
-        },
+        Family::Decimal { scale, .. } => Line::Number { scale: scale.min(6).into() },
         Family::FloatingDecimal | Family::Real | Family::Double => Line::Number { scale: 3 },
-        Family::Date => Line::Time {
-            unit: TICKS_PER_DAY,
-        },
-        Family::SecondDate | Family::Timestamp => Line::Time {
-            unit: TICKS_PER_SECOND,
-        },
-        Family::Text
-            if hana.length == 8 && bounds.iter().all(|bound| literal::ticks(bound).is_some()) =>
-        {
+        Family::Date => Line::Time { unit: TICKS_PER_DAY },
+        Family::SecondDate | Family::Timestamp => Line::Time { unit: TICKS_PER_SECOND },
+        Family::Text if hana.length == 8 && bounds.iter().all(|bound| literal::ticks(bound).is_some()) => {
             Line::DateText
         }
         Family::Text | Family::Alphanum if bounds.iter().all(|bound| literal::is_digits(bound)) => {
-            Line::Digits {
-                width: hana.length as usize,
-            }
+            Line::Digits { width: hana.length as usize }
         }
         _ => refuse!(
             "Column {} of {} is {hana}, which 'scan.partition.lower-bound' and 'scan.partition.upper-bound' cannot cut. Leave them out to cut by hash.",
@@ -304,18 +203,13 @@ fn points(
     };
     let (lower, upper) = (read(bounds[0], "lower")?, read(bounds[1], "upper")?);
     if lower > upper {
-        refuse!(
-            "Option 'scan.partition.lower-bound' lies above 'scan.partition.upper-bound'. Swap them."
-        );
+        refuse!("Option 'scan.partition.lower-bound' lies above 'scan.partition.upper-bound'. Swap them.");
     }
     let (span, lanes) = (upper - lower + 1, lanes as i128);
-    let places = (1..lanes)
-        .map(|lane| lower + span / lanes * lane + span % lanes * lane / lanes)
-        .filter(|place| *place > lower);
+    let places =
+        (1..lanes).map(|lane| lower + span / lanes * lane + span % lanes * lane / lanes).filter(|place| *place > lower);
     // A point that the column cannot hold cuts nothing.
-    let mut points: Vec<_> = places
-        .filter_map(|place| literal::parse(&line.spell(place), hana))
-        .collect();
+    let mut points: Vec<_> = places.filter_map(|place| literal::parse(&line.spell(place), hana)).collect();
     points.dedup();
     Ok(points)
 }
@@ -330,29 +224,18 @@ impl Line {
                     .ok()?
                     .at_scale(scale)
                     .filter(|units| units.unsigned_abs() < FARTHEST as u128);
-                exact.or(Some(
-                    (text.parse::<f64>().ok()? * 10f64.powi(scale)).clamp(-FARTHEST, FARTHEST)
-                        as i128,
-                ))
+                exact.or(Some((text.parse::<f64>().ok()? * 10f64.powi(scale)).clamp(-FARTHEST, FARTHEST) as i128))
             }
             Self::Time { unit } => {
                 // Flink JDBC's bounds are numbers, which for a time means milliseconds since 1970.
                 let millis = || {
-                    text.parse::<i64>().ok().filter(|millis| {
-                        (100_000_000..253_402_300_800_000).contains(millis) || *millis == 0
-                    })
+                    text.parse::<i64>()
+                        .ok()
+                        .filter(|millis| (100_000_000..253_402_300_800_000).contains(millis) || *millis == 0)
                 };
-                Some(
-                    literal::ticks(text)
-                        .or(millis().map(|millis| millis * 10_000))?
-                        .div_euclid(unit)
-                        .into(),
-                )
+                Some(literal::ticks(text).or(millis().map(|millis| millis * 10_000))?.div_euclid(unit).into())
             }
-            Self::DateText => Self::Time {
-                unit: TICKS_PER_DAY,
-            }
-            .locate(text),
+            Self::DateText => Self::Time { unit: TICKS_PER_DAY }.locate(text),
             Self::Digits { .. } => Self::Number { scale: 0 }.locate(text),
         }
     }

@@ -49,40 +49,19 @@ pub struct Connector {
 impl Connector {
     pub fn new(connect: &Connect, job: &str, stop: &Stop) -> Self {
         let settings = &connect.settings;
-        let login = (
-            job.to_owned(),
-            format!("{}@{:?}", settings.user, settings.addresses),
-            settings.password.clone(),
-        );
+        let login = (job.to_owned(), format!("{}@{:?}", settings.user, settings.addresses), settings.password.clone());
         let mut gates = GATES.lock();
         gates.retain(|gate| gate.strong_count() > 0);
-        let gate = gates
-            .iter()
-            .filter_map(Weak::upgrade)
-            .find(|gate| gate.login == login)
-            .unwrap_or_else(|| {
-                let gate = Arc::new(Gate {
-                    login,
-                    refusal: Mutex::new(None),
-                });
-                gates.push(Arc::downgrade(&gate));
-                gate
-            });
-        Self {
-            connect: Arc::new(connect.clone()),
-            gate,
-            reconnects: Arc::default(),
-            stop: stop.clone(),
-        }
+        let gate = gates.iter().filter_map(Weak::upgrade).find(|gate| gate.login == login).unwrap_or_else(|| {
+            let gate = Arc::new(Gate { login, refusal: Mutex::new(None) });
+            gates.push(Arc::downgrade(&gate));
+            gate
+        });
+        Self { connect: Arc::new(connect.clone()), gate, reconnects: Arc::default(), stop: stop.clone() }
     }
 
     pub fn session(&self) -> Session {
-        Session {
-            connector: self.clone(),
-            transport: None,
-            known_good: false,
-            in_transaction: false,
-        }
+        Session { connector: self.clone(), transport: None, known_good: false, in_transaction: false }
     }
 
     /// For last words after the stop: a session that waits for nothing longer than `timeout`.
@@ -90,12 +69,7 @@ impl Connector {
         let mut connect = Connect::clone(&self.connect);
         connect.settings.connect_timeout = timeout;
         connect.settings.timeout = Some(timeout);
-        Self {
-            connect: Arc::new(connect),
-            stop: Stop::default(),
-            ..self.clone()
-        }
-        .session()
+        Self { connect: Arc::new(connect), stop: Stop::default(), ..self.clone() }.session()
     }
 
     pub fn reconnects(&self) -> u64 {
@@ -156,12 +130,7 @@ impl Session {
         &self.connector
     }
 
-    pub fn stream(
-        &mut self,
-        sql: &Sql,
-        fetch: Fetch,
-        mut each: impl FnMut(Batch) -> Result<Flow>,
-    ) -> Result<Flow> {
+    pub fn stream(&mut self, sql: &Sql, fetch: Fetch, mut each: impl FnMut(Batch) -> Result<Flow>) -> Result<Flow> {
         self.call(|transport| transport.query(sql, fetch, &mut each))
     }
 
@@ -169,13 +138,7 @@ impl Session {
     pub fn rows(&mut self, sql: &Sql) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         self.stream(sql, Fetch::default(), |batch| {
-            let kinds: Vec<_> = batch
-                .rows
-                .schema_ref()
-                .fields()
-                .iter()
-                .map(|field| Kind::of(field))
-                .collect();
+            let kinds: Vec<_> = batch.rows.schema_ref().fields().iter().map(|field| Kind::of(field)).collect();
             rows.extend((0..batch.rows.num_rows()).map(|row| {
                 Row(batch
                     .rows
@@ -202,9 +165,7 @@ impl Session {
     /// Like [`Session::execute`], but these errors mean that it is already done.
     pub fn execute_unless(&mut self, done: &[i32], sql: &Sql) -> Result<()> {
         match self.execute(sql) {
-            Err(Error {
-                code: Some(code), ..
-            }) if done.contains(&code) => Ok(()),
+            Err(Error { code: Some(code), .. }) if done.contains(&code) => Ok(()),
             result => result.map(drop),
         }
     }
@@ -213,9 +174,7 @@ impl Session {
     pub fn transaction<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.call(|transport| transport.begin())?;
         self.in_transaction = true;
-        let result = self
-            .execute(&sql::session::one_snapshot())
-            .and_then(|_| work(self));
+        let result = self.execute(&sql::session::one_snapshot()).and_then(|_| work(self));
         let ended = self.call(|transport| transport.end(result.is_ok()));
         self.in_transaction = false;
         if ended.is_err() {
@@ -233,11 +192,7 @@ impl Session {
                 result => return result,
             };
             let connect = &self.connector.connect;
-            let retries = connect.max_retries.unwrap_or(if self.known_good {
-                RETRIES
-            } else {
-                RETRIES_AT_FIRST
-            });
+            let retries = connect.max_retries.unwrap_or(if self.known_good { RETRIES } else { RETRIES_AT_FIRST });
             let wait = if error.class == Class::Retry {
                 conflicts += 1;
                 if warned.elapsed() > CONFLICT_WARNING_INTERVAL {
@@ -247,20 +202,13 @@ impl Session {
                     );
                 }
                 // The winner of a conflict has just committed, so the moment after it is our best chance.
-                pause(
-                    Duration::from_millis(2),
-                    conflicts / 8,
-                    LONGEST_CONFLICT_PAUSE,
-                )
+                pause(Duration::from_millis(2), conflicts / 8, LONGEST_CONFLICT_PAUSE)
             } else if failures < retries {
                 failures += 1;
                 tracing::warn!("Reconnecting, attempt {failures} of {retries}, after: {error}");
                 pause(FIRST_PAUSE, failures, connect.max_pause)
             } else {
-                return Err(Error {
-                    class: Class::Restart,
-                    ..error
-                });
+                return Err(Error { class: Class::Restart, ..error });
             };
             self.connector.stop.sleep(wait)?;
         }
@@ -272,10 +220,7 @@ impl Session {
             Some(transport) => transport,
             // A new connection would carry on outside the transaction.
             None if self.in_transaction => {
-                return Err(Error::new(
-                    Class::BackOff,
-                    "The connection was lost in a transaction.",
-                ));
+                return Err(Error::new(Class::BackOff, "The connection was lost in a transaction."));
             }
             empty => empty.insert(self.connector.open()?),
         };
@@ -285,13 +230,8 @@ impl Session {
             if error.class == Class::BackOff {
                 self.connector.reconnects.fetch_add(1, Ordering::Relaxed);
             }
-            if matches!(
-                error.class,
-                Class::BackOff | Class::Restart | Class::Interrupted
-            ) && let Some(id) = self
-                .transport
-                .take()
-                .and_then(|transport| transport.abandoned())
+            if matches!(error.class, Class::BackOff | Class::Restart | Class::Interrupted)
+                && let Some(id) = self.transport.take().and_then(|transport| transport.abandoned())
                 && let Err(error) = self.connector.cancel(id)
             {
                 tracing::debug!("Could not cancel connection {id}: {error}");
@@ -303,9 +243,7 @@ impl Session {
 
 /// Doubles with each attempt, and is spread so that many readers do not return at once.
 pub fn pause(first: Duration, attempt: u32, longest: Duration) -> Duration {
-    let full = first
-        .saturating_mul(1 << attempt.saturating_sub(1).min(20))
-        .min(longest);
+    let full = first.saturating_mul(1 << attempt.saturating_sub(1).min(20)).min(longest);
     full.mul_f64(0.5 + (random::token() % 1000) as f64 / 2000.0)
 }
 
@@ -327,10 +265,7 @@ impl Row {
     }
 
     pub fn optional(&self, at: usize) -> Option<String> {
-        self.0
-            .get(at)
-            .filter(|value| **value != Value::Null)
-            .map(Value::to_string)
+        self.0.get(at).filter(|value| **value != Value::Null).map(Value::to_string)
     }
 
     /// [`Row::optional`], with NULL as empty.

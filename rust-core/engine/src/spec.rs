@@ -75,10 +75,7 @@ impl Spec {
     pub fn from_json(json: &str) -> Result<Self> {
         // Serde's message could quote an option's value.
         serde_json::from_str(json).map_err(|error| {
-            Error::stop(format!(
-                "The source's description is malformed at character {}.",
-                error.column()
-            ))
+            Error::stop(format!("The source's description is malformed at character {}.", error.column()))
         })
     }
 

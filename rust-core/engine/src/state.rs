@@ -33,9 +33,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 pub(crate) fn corrupt() -> Error {
-    Error::stop(
-        "The source's state is corrupt. Restore another checkpoint, or start the job without state.",
-    )
+    Error::stop("The source's state is corrupt. Restore another checkpoint, or start the job without state.")
 }
 
 /// The coordinator's part of a checkpoint. Lanes that readers hold are in theirs.
@@ -90,11 +88,7 @@ impl Terms {
     pub fn of(layout: &Layout) -> Self {
         let name = |at: &usize| layout.column(*at).name.clone();
         Self {
-            filters: layout
-                .filter
-                .iter()
-                .flat_map(|filter| filter.digests(&layout.table))
-                .collect(),
+            filters: layout.filter.iter().flat_map(|filter| filter.digests(&layout.table)).collect(),
             omitted: layout.omitted_at.iter().map(name).collect(),
             stamp_column: layout.stamp_at.as_ref().map(name),
         }
@@ -104,15 +98,10 @@ impl Terms {
     pub fn broken_by(&self, new: &Self) -> Option<&'static str> {
         if self.stamp_column != new.stamp_column {
             Some("another 'capture.timestamp-column'")
-        } else if self
-            .filters
-            .iter()
-            .any(|filter| !new.filters.contains(filter))
-        {
+        } else if self.filters.iter().any(|filter| !new.filters.contains(filter)) {
             Some("a WHERE condition that this job lacks")
         } else {
-            (!new.omitted.is_empty() && self.omitted != new.omitted)
-                .then_some("another declared primary key")
+            (!new.omitted.is_empty() && self.omitted != new.omitted).then_some("another declared primary key")
         }
     }
 }
@@ -134,10 +123,7 @@ impl TableState {
 
     /// The epoch that the source began after.
     pub fn since(&self) -> i64 {
-        self.start
-            .as_ref()
-            .and_then(Position::passed)
-            .unwrap_or(i64::MAX)
+        self.start.as_ref().and_then(Position::passed).unwrap_or(i64::MAX)
     }
 }
 
@@ -160,14 +146,9 @@ impl SourceState {
     pub fn restore(bytes: &[u8]) -> Result<Self> {
         let state: Self = decode(bytes)?;
         let is_sound = |TableState { table, lanes, .. }: &TableState| {
-            table.key.iter().all(|column| *column < table.columns.len())
-                && lanes.len() <= 2 * crate::config::MAX_LANES
+            table.key.iter().all(|column| *column < table.columns.len()) && lanes.len() <= 2 * crate::config::MAX_LANES
         };
-        if state.tables.iter().all(is_sound) {
-            Ok(state)
-        } else {
-            Err(corrupt())
-        }
+        if state.tables.iter().all(is_sound) { Ok(state) } else { Err(corrupt()) }
     }
 }
 
@@ -196,10 +177,7 @@ impl Hint {
         let Self::Sealed { tables, .. } = self else {
             return None;
         };
-        tables
-            .binary_search_by_key(&table, |touched| touched.table)
-            .ok()
-            .map(|index| tables[index])
+        tables.binary_search_by_key(&table, |touched| touched.table).ok().map(|index| tables[index])
     }
 }
 

@@ -35,8 +35,7 @@ impl Signal {
 
     fn wait(&self, timeout: Duration) -> parking_lot::MutexGuard<'_, bool> {
         let mut raised = self.raised.lock();
-        self.changed
-            .wait_while_for(&mut raised, |raised| !*raised, timeout);
+        self.changed.wait_while_for(&mut raised, |raised| !*raised, timeout);
         raised
     }
 }
@@ -55,11 +54,7 @@ impl Stop {
     }
 
     pub fn check(&self) -> Result<()> {
-        if *self.signal.raised.lock() {
-            Err(Error::interrupted())
-        } else {
-            Ok(())
-        }
+        if *self.signal.raised.lock() { Err(Error::interrupted()) } else { Ok(()) }
     }
 
     pub fn sleep(&self, duration: Duration) -> Result<()> {
@@ -82,9 +77,7 @@ pub struct Threads(Mutex<Vec<JoinHandle<()>>>);
 
 impl Threads {
     pub fn spawn(&self, name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-        let thread = std::thread::Builder::new()
-            .name(name.to_owned())
-            .spawn(work);
+        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(work);
         self.0.lock().push(thread.map_err(cannot_spawn)?);
         Ok(())
     }
@@ -99,9 +92,7 @@ impl Threads {
                 // Each thread reports its own panic.
                 let _ = thread.join();
             } else {
-                tracing::warn!(
-                    "A thread is still blocked in a call; it ends when that call returns"
-                );
+                tracing::warn!("A thread is still blocked in a call; it ends when that call returns");
             }
         }
     }

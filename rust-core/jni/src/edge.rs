@@ -48,24 +48,15 @@ macro_rules! call {
 }
 
 fn failed(what: &str) -> Error {
-    Error::new(
-        Class::Restart,
-        format!("A call between Java and Rust failed: {what}."),
-    )
+    Error::new(Class::Restart, format!("A call between Java and Rust failed: {what}."))
 }
 
 fn present<T>(pointer: *mut T) -> Result<*mut T> {
-    if pointer.is_null() {
-        Err(failed("a reference is null"))
-    } else {
-        Ok(pointer)
-    }
+    if pointer.is_null() { Err(failed("a reference is null")) } else { Ok(pointer) }
 }
 
 fn size(length: usize) -> Result<jsize> {
-    length
-        .try_into()
-        .map_err(|_| failed("an array is above 2 GiB"))
+    length.try_into().map_err(|_| failed("an array is above 2 GiB"))
 }
 
 impl Jvm {
@@ -90,13 +81,9 @@ impl Jvm {
             true => c"org/hanacdc/flink/bridge/PermanentHanaException",
             false => c"org/hanacdc/flink/bridge/HanaException",
         })?;
-        let constructor = present(call!(
-            self,
-            v1_1.GetMethodID(class, c"<init>".as_ptr(), c"(Ljava/lang/String;)V".as_ptr())
-        ))?;
-        let message = jvalue {
-            l: self.string(&error.message)?.0,
-        };
+        let constructor =
+            present(call!(self, v1_1.GetMethodID(class, c"<init>".as_ptr(), c"(Ljava/lang/String;)V".as_ptr())))?;
+        let message = jvalue { l: self.string(&error.message)?.0 };
         let exception = present(call!(self, v1_1.NewObjectA(class, constructor, &message)))?;
         call!(self, v1_1.Throw(exception));
         Ok(())
@@ -111,10 +98,7 @@ impl Jvm {
         let string = present(string.0)?;
         let length = call!(self, v1_1.GetStringLength(string));
         let mut units = vec![0; length as usize];
-        call!(
-            self,
-            v1_2.GetStringRegion(string, 0, length, units.as_mut_ptr())
-        );
+        call!(self, v1_2.GetStringRegion(string, 0, length, units.as_mut_ptr()));
         Ok(String::from_utf16_lossy(&units))
     }
 
@@ -127,10 +111,7 @@ impl Jvm {
         let array = present(array.0)?;
         let length = call!(self, v1_1.GetArrayLength(array));
         let mut bytes = vec![0u8; length as usize];
-        call!(
-            self,
-            v1_1.GetByteArrayRegion(array, 0, length, bytes.as_mut_ptr().cast())
-        );
+        call!(self, v1_1.GetByteArrayRegion(array, 0, length, bytes.as_mut_ptr().cast()));
         Ok(bytes)
     }
 
@@ -147,10 +128,7 @@ impl Jvm {
     pub fn array(&self, bytes: &[u8]) -> Result<JBytes> {
         let length = size(bytes.len())?;
         let array = present(call!(self, v1_1.NewByteArray(length)))?;
-        call!(
-            self,
-            v1_1.SetByteArrayRegion(array, 0, length, bytes.as_ptr().cast())
-        );
+        call!(self, v1_1.SetByteArrayRegion(array, 0, length, bytes.as_ptr().cast()));
         Ok(JBytes(array))
     }
 
@@ -177,10 +155,7 @@ impl Jvm {
         }
         let count = size(length)?;
         let array = present(call!(self, v1_1.NewByteArray(count)))?;
-        let elements = present(call!(
-            self,
-            v1_2.GetPrimitiveArrayCritical(array, null_mut())
-        ))?;
+        let elements = present(call!(self, v1_2.GetPrimitiveArrayCritical(array, null_mut())))?;
         // SAFETY: the array is new and pinned, so nothing else has it, and writing makes no JNI call.
         let out = unsafe { std::slice::from_raw_parts_mut(elements.cast(), length) };
         let written = catch_panic(|| {

@@ -39,10 +39,7 @@ enum Payload<'a> {
 
 impl<'a> Frame<'a> {
     fn new(kind: Kind, [table, lane]: [u32; 2], bytes: &'a [u8]) -> Self {
-        Self {
-            header: [kind as u32, table, lane, 0],
-            payload: Payload::Bytes(bytes.into()),
-        }
+        Self { header: [kind as u32, table, lane, 0], payload: Payload::Bytes(bytes.into()) }
     }
 
     pub fn no_rows() -> Self {
@@ -52,12 +49,8 @@ impl<'a> Frame<'a> {
     pub fn of_order(order: &'a Order) -> Self {
         match order {
             Order::Assign { subtask, lane } => Self::new(Kind::Assign, [*subtask as u32, 0], lane),
-            Order::Send { subtask, message } => {
-                Self::new(Kind::Send, [*subtask as u32, 0], message)
-            }
-            Order::NoMoreLanes { subtask } => {
-                Self::new(Kind::NoMoreLanes, [*subtask as u32, 0], &[])
-            }
+            Order::Send { subtask, message } => Self::new(Kind::Send, [*subtask as u32, 0], message),
+            Order::NoMoreLanes { subtask } => Self::new(Kind::NoMoreLanes, [*subtask as u32, 0], &[]),
         }
     }
 
@@ -65,9 +58,7 @@ impl<'a> Frame<'a> {
         Ok(match event {
             Event::Rows(block) => Self::of_block(block, shape)?,
             Event::Idle { table, lane } => Self::new(Kind::LaneIdle, [*table, *lane], &[]),
-            Event::Ended { table, lane } => {
-                Self::new(Kind::LaneEnded, [table.unwrap_or(u32::MAX), *lane], &[])
-            }
+            Event::Ended { table, lane } => Self::new(Kind::LaneEnded, [table.unwrap_or(u32::MAX), *lane], &[]),
             Event::Report(message) => Self::new(Kind::Report, [0, 0], message),
             Event::End => Self::new(Kind::End, [0, 0], &[]),
         })
@@ -75,21 +66,11 @@ impl<'a> Frame<'a> {
 
     pub fn of_block(block: &Block, shape: Shape) -> Result<Self> {
         let (count, payload) = match shape {
-            Shape::DebeziumJson => (
-                block.changes.len(),
-                Payload::Bytes(json::records(block)?.into()),
-            ),
+            Shape::DebeziumJson => (block.changes.len(), Payload::Bytes(json::records(block)?.into())),
             _ => Rows::of_block(block, shape).map(|rows| (rows.count(), Payload::Rows(rows)))?,
         };
-        let kind = if block.is_snapshot() {
-            Kind::SnapshotRows
-        } else {
-            Kind::Changes
-        };
-        let frame = Self {
-            header: [kind as u32, block.source.state.id, block.lane, count as u32],
-            payload,
-        };
+        let kind = if block.is_snapshot() { Kind::SnapshotRows } else { Kind::Changes };
+        let frame = Self { header: [kind as u32, block.source.state.id, block.lane, count as u32], payload };
         if frame.length() > MAX_BYTES {
             return Err(Error::stop(format!(
                 "A row of {} is above the limit of 2,000 MiB. Leave out its largest column.",
@@ -128,10 +109,7 @@ pub fn changes_in(changes: &[Change], shape: Shape, records: usize) -> Result<us
     }
     match covered == records {
         true => Ok(count),
-        false => Err(Error::new(
-            Class::Restart,
-            "A checkpoint fell between the two images of an update.",
-        )),
+        false => Err(Error::new(Class::Restart, "A checkpoint fell between the two images of an update.")),
     }
 }
 
@@ -142,8 +120,7 @@ mod tests {
     #[test]
     fn no_checkpoint_parts_an_update() {
         let changes = [Op::Insert, Op::Update, Op::Delete].map(|op| Change { op, row: 0 });
-        let counts =
-            [0, 1, 2, 3, 4, 5].map(|records| changes_in(&changes, Shape::Changelog, records).ok());
+        let counts = [0, 1, 2, 3, 4, 5].map(|records| changes_in(&changes, Shape::Changelog, records).ok());
         assert_eq!(counts, [Some(0), Some(1), None, Some(2), Some(3), None]);
         assert_eq!(changes_in(&changes, Shape::Events, 2).ok(), Some(2));
     }

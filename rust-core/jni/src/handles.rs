@@ -19,17 +19,11 @@ pub fn insert(object: impl Any + Send + Sync) -> i64 {
 }
 
 pub fn object(handle: i64) -> Result<Object> {
-    OPEN.lock()
-        .1
-        .get(&handle)
-        .cloned()
-        .ok_or_else(Error::interrupted)
+    OPEN.lock().1.get(&handle).cloned().ok_or_else(Error::interrupted)
 }
 
 pub fn get<T: Any + Send + Sync>(handle: i64) -> Result<Arc<T>> {
-    object(handle)?
-        .downcast()
-        .map_err(|_| Error::new(Class::Restart, "The handle is of another kind."))
+    object(handle)?.downcast().map_err(|_| Error::new(Class::Restart, "The handle is of another kind."))
 }
 
 pub fn remove(handle: i64) -> Option<Object> {

@@ -44,11 +44,7 @@ pub fn records(block: &Block) -> Result<Vec<u8>> {
         Output::Before(_) | Output::Metadata(_) => &[],
     });
     let columns = cells.map(|cell| {
-        Ok(Column {
-            name: &layout.column(cell.at).name,
-            root: &cell.declared.root,
-            values: block.column(cell)?,
-        })
+        Ok(Column { name: &layout.column(cell.at).name, root: &cell.declared.root, values: block.column(cell)? })
     });
     let columns = columns.collect::<Result<Vec<_>>>()?;
     let mut out = Vec::new();
@@ -81,48 +77,33 @@ pub fn records(block: &Block) -> Result<Vec<u8>> {
 
 impl Serialize for Image<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> std::result::Result<S::Ok, S::Error> {
-        out.collect_map(
-            self.0
-                .iter()
-                .map(|column| (column.name, Item(&column.values, column.root, self.1))),
-        )
+        out.collect_map(self.0.iter().map(|column| (column.name, Item(&column.values, column.root, self.1))))
     }
 }
 
 impl Serialize for Item<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> std::result::Result<S::Ok, S::Error> {
         let Self(values, root, row) = *self;
-        let date = |day: i64| {
-            Date::constant(1970, 1, 1).saturating_add(SignedDuration::from_hours(24 * day))
-        };
+        let date = |day: i64| Date::constant(1970, 1, 1).saturating_add(SignedDuration::from_hours(24 * day));
         match root {
             _ if values.is_null(row) => out.serialize_none(),
             Root::Boolean => out.serialize_bool(values.as_boolean().value(row)),
-            Root::Integer { .. } => {
-                out.serialize_i64(values.as_primitive::<Int64Type>().value(row))
-            }
-            Root::Decimal { .. } => {
-                RawValue::from_string(values.as_primitive::<Decimal128Type>().value_as_string(row))
-                    .map_err(S::Error::custom)?
-                    .serialize(out)
-            }
+            Root::Integer { .. } => out.serialize_i64(values.as_primitive::<Int64Type>().value(row)),
+            Root::Decimal { .. } => RawValue::from_string(values.as_primitive::<Decimal128Type>().value_as_string(row))
+                .map_err(S::Error::custom)?
+                .serialize(out),
             Root::Float => out.serialize_f32(values.as_primitive::<Float32Type>().value(row)),
             Root::Double => out.serialize_f64(values.as_primitive::<Float64Type>().value(row)),
             Root::Text { .. } => out.serialize_str(values.as_string::<i32>().value(row)),
             Root::Binary { .. } | Root::Other(_) => {
                 out.serialize_str(&BASE64_STANDARD.encode(values.as_binary::<i32>().value(row)))
             }
-            Root::Date => {
-                out.collect_str(&date(values.as_primitive::<Date32Type>().value(row).into()))
-            }
-            Root::Time => out.collect_str(&Value::Time(
-                values.as_primitive::<Time32SecondType>().value(row),
-            )),
+            Root::Date => out.collect_str(&date(values.as_primitive::<Date32Type>().value(row).into())),
+            Root::Time => out.collect_str(&Value::Time(values.as_primitive::<Time32SecondType>().value(row))),
             Root::Timestamp { zoned, .. } => {
                 let ticks = values.as_primitive::<Int64Type>().value(row);
-                let time = jiff::civil::Time::midnight().wrapping_add(SignedDuration::from_nanos(
-                    ticks.rem_euclid(TICKS_PER_DAY) * 100,
-                ));
+                let time = jiff::civil::Time::midnight()
+                    .wrapping_add(SignedDuration::from_nanos(ticks.rem_euclid(TICKS_PER_DAY) * 100));
                 out.collect_str(&format_args!(
                     "{} {time}{}",
                     date(ticks.div_euclid(TICKS_PER_DAY)),

@@ -27,12 +27,7 @@ impl<S: Subscriber> Layer<S> for Keep {
 
 pub fn start() {
     static STARTED: Once = Once::new();
-    STARTED.call_once(|| {
-        tracing_subscriber::registry()
-            .with(LevelFilter::DEBUG)
-            .with(Keep)
-            .init()
-    });
+    STARTED.call_once(|| tracing_subscriber::registry().with(LevelFilter::DEBUG).with(Keep).init());
 }
 
 pub fn take() -> VecDeque<(&'static str, String)> {

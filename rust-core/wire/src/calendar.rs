@@ -21,11 +21,7 @@ const JULIAN_ORIGIN: i32 = -719_470;
 
 /// The date that HANA shows for a day.
 pub fn label(day: i32) -> Label {
-    if day < FIRST_GREGORIAN_DAY {
-        four_year_cycles(0, day - JULIAN_ORIGIN)
-    } else {
-        gregorian_label(day)
-    }
+    if day < FIRST_GREGORIAN_DAY { four_year_cycles(0, day - JULIAN_ORIGIN) } else { gregorian_label(day) }
 }
 
 /// The day that HANA shows with this label, if there is one.
@@ -34,11 +30,7 @@ pub fn day(wanted: Label) -> Option<i32> {
     if !(1..=9999).contains(&year) || !(1..=12).contains(&month) || !(1..=31).contains(&date) {
         return None;
     }
-    let day = if wanted < (1582, 10, 15) {
-        JULIAN_ORIGIN + from_march(wanted).1
-    } else {
-        gregorian_day(wanted)
-    };
+    let day = if wanted < (1582, 10, 15) { JULIAN_ORIGIN + from_march(wanted).1 } else { gregorian_day(wanted) };
     (label(day) == wanted).then_some(day)
 }
 

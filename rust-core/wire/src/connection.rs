@@ -124,11 +124,8 @@ impl Connection {
 
     fn run(&mut self, sql: &str, parameters: &[u8], commit: bool) -> Result<()> {
         let statement = self.prepare(sql)?;
-        let mut request = Request::new(Message::Execute).committing(commit).part(
-            PartKind::StatementId,
-            1,
-            &statement.id,
-        );
+        let mut request =
+            Request::new(Message::Execute).committing(commit).part(PartKind::StatementId, 1, &statement.id);
         if !parameters.is_empty() {
             request = request.part(PartKind::Parameters, 1, parameters);
         }
@@ -141,48 +138,30 @@ impl Connection {
     fn prepare(&mut self, sql: &str) -> Result<&mut Prepared> {
         if !self.statements.contains_key(sql) {
             if self.statements.len() >= CACHED_STATEMENTS {
-                let oldest = self
-                    .statements
-                    .iter()
-                    .min_by_key(|(_, statement)| statement.last_use);
+                let oldest = self.statements.iter().min_by_key(|(_, statement)| statement.last_use);
                 self.forget(&oldest.map(|(sql, _)| sql.clone()).unwrap_or_default())?;
             }
             let request = self.command(Message::Prepare, sql);
             let reply = self.socket.exchange(request, &mut self.buffer)?;
-            let parameters = reply
-                .find(PartKind::ParameterMetadata)?
-                .map(metadata::parameters);
-            let columns = reply
-                .find(PartKind::ResultSetMetadata)?
-                .map(metadata::columns);
+            let parameters = reply.find(PartKind::ParameterMetadata)?.map(metadata::parameters);
+            let columns = reply.find(PartKind::ResultSetMetadata)?.map(metadata::columns);
             let statement = Prepared {
                 id: Input(reply.get(PartKind::StatementId)?.data).array()?,
                 parameters: parameters.transpose()?.unwrap_or_default(),
-                plan: columns
-                    .transpose()?
-                    .map(Plan::new)
-                    .transpose()?
-                    .map(Arc::new),
+                plan: columns.transpose()?.map(Plan::new).transpose()?.map(Arc::new),
                 last_use: 0,
             };
             self.statements.insert(sql.to_owned(), statement);
         }
         self.uses += 1;
-        let statement = self
-            .statements
-            .get_mut(sql)
-            .expect("the statement was just cached");
+        let statement = self.statements.get_mut(sql).expect("the statement was just cached");
         statement.last_use = self.uses;
         Ok(statement)
     }
 
     fn forget(&mut self, sql: &str) -> Result<()> {
         match self.statements.remove(sql) {
-            Some(old) => self.call(Request::new(Message::DropStatement).part(
-                PartKind::StatementId,
-                1,
-                &old.id,
-            )),
+            Some(old) => self.call(Request::new(Message::DropStatement).part(PartKind::StatementId, 1, &old.id)),
             None => Ok(()),
         }
     }

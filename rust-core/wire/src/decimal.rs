@@ -40,10 +40,7 @@ impl Decimal {
         let bits = i128::from_le_bytes(bytes);
         let magnitude = bits & ((1 << MANTISSA_BITS) - 1);
         let exponent = (bits >> MANTISSA_BITS & 0x3fff) as i32 - EXPONENT_BIAS;
-        Some(Self::new(
-            if bits < 0 { -magnitude } else { magnitude },
-            exponent,
-        ))
+        Some(Self::new(if bits < 0 { -magnitude } else { magnitude }, exponent))
     }
 
     pub(crate) fn to_wire(self) -> Option<[u8; 16]> {

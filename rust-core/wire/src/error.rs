@@ -23,10 +23,7 @@ pub enum Error {
     #[error("{0}")]
     Login(&'static str),
     #[error("TLS with {address} failed: {problem}")]
-    Tls {
-        address: String,
-        problem: TlsProblem,
-    },
+    Tls { address: String, problem: TlsProblem },
     #[error("column {column} {problem}")]
     Column { column: String, problem: String },
     #[error("parameter {0} does not fit its type")]

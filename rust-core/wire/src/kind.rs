@@ -51,11 +51,8 @@ impl Kind {
             Self::List(item) => (DataType::List(Arc::new(item.field("item"))), None),
         };
         let metadata = extension.map(|name| (EXTENSION.to_owned(), name.to_owned()));
-        Field::new(name, data_type, true).with_metadata(
-            metadata
-                .into_iter()
-                .collect::<std::collections::HashMap<_, _>>(),
-        )
+        Field::new(name, data_type, true)
+            .with_metadata(metadata.into_iter().collect::<std::collections::HashMap<_, _>>())
     }
 
     /// The kind of a field that [`Kind::field`] made.

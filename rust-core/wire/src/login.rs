@@ -124,13 +124,10 @@ pub fn login(settings: &Settings, interrupter: &Interrupter) -> Result<(Socket, 
     if let Some(expected) = expected {
         let fields = split(reply.get(PartKind::Authentication)?.data)?;
         if split(fields.get(1).copied().unwrap_or_default()).ok() != Some(vec![&expected[..]]) {
-            return Err(Error::Login(
-                "the server could not prove that it knows the user",
-            ));
+            return Err(Error::Login("the server could not prove that it knows the user"));
         }
     }
-    let Some(Setting::Number(id)) = reply.get(PartKind::ConnectOptions)?.option(CONNECTION_ID)?
-    else {
+    let Some(Setting::Number(id)) = reply.get(PartKind::ConnectOptions)?.option(CONNECTION_ID)? else {
         return Err(Error::Protocol("the connection has no id"));
     };
     socket.session = buffer.session;
@@ -151,8 +148,8 @@ fn challenge(
     for _ in 0..=MAX_REDIRECTS {
         let mut socket = Socket::open(&address, &listed.host, settings, interrupter)?;
         if let Some(name) = database.take() {
-            let request = Request::new(Message::DbConnectInfo)
-                .options(PartKind::DbConnectInfo, &[(1, Setting::Text(name))]);
+            let request =
+                Request::new(Message::DbConnectInfo).options(PartKind::DbConnectInfo, &[(1, Setting::Text(name))]);
             let reply = socket.exchange(request, &mut buffer)?;
             if let Some(target) = redirect(reply.find(PartKind::DbConnectInfo)?)? {
                 (address, redirected) = (target, true);
@@ -165,9 +162,11 @@ fn challenge(
             (3, Setting::Text(settings.application.clone())),
         ];
         let methods = join(&[&to_cesu8(&settings.user), PBKDF2, nonce, SCRAM, nonce]);
-        let mut request = Request::new(Message::Authenticate)
-            .options(PartKind::ClientContext, &context)
-            .part(PartKind::Authentication, 1, &methods);
+        let mut request = Request::new(Message::Authenticate).options(PartKind::ClientContext, &context).part(
+            PartKind::Authentication,
+            1,
+            &methods,
+        );
         if !redirected {
             // An empty lookup asks HANA Cloud for a redirect.
             request = request.options(PartKind::DbConnectInfo, &[]);
@@ -204,39 +203,25 @@ fn redirect(part: Option<Part<'_>>) -> Result<Option<Address>> {
 }
 
 /// Our proof, and the one that the server owes us under PBKDF2.
-fn prove(
-    password: &Password,
-    method: &[u8],
-    offer: &[u8],
-    nonce: &[u8],
-) -> Result<([u8; 32], Option<[u8; 32]>)> {
+fn prove(password: &Password, method: &[u8], offer: &[u8], nonce: &[u8]) -> Result<([u8; 32], Option<[u8; 32]>)> {
     let password = password.0.as_bytes();
     let (salt, theirs, salted) = match (method, &split(offer)?[..]) {
         (SCRAM, [salt, theirs]) => (*salt, *theirs, hmac(password, &[salt])),
         (PBKDF2, [salt, theirs, rounds]) => {
             let rounds = u32::from_be_bytes(Input(rounds).array()?);
             if !ROUNDS.contains(&rounds) {
-                return Err(Error::Login(
-                    "the server asks for an unsafe number of PBKDF2 rounds",
-                ));
+                return Err(Error::Login("the server asks for an unsafe number of PBKDF2 rounds"));
             }
-            (
-                *salt,
-                *theirs,
-                pbkdf2::pbkdf2_hmac_array::<Sha256, 32>(password, salt, rounds),
-            )
+            (*salt, *theirs, pbkdf2::pbkdf2_hmac_array::<Sha256, 32>(password, salt, rounds))
         }
         _ => {
-            return Err(Error::Login(
-                "the server offers this user no password login",
-            ));
+            return Err(Error::Login("the server offers this user no password login"));
         }
     };
     let key = Sha256::digest(salted);
     let signature = hmac(&Sha256::digest(key), &[salt, theirs, nonce]);
     let proof = std::array::from_fn(|at| key[at] ^ signature[at]);
-    let expected =
-        (method == PBKDF2).then(|| hmac(&hmac(&salted, &[salt]), &[nonce, salt, theirs]));
+    let expected = (method == PBKDF2).then(|| hmac(&hmac(&salted, &[salt]), &[nonce, salt, theirs]));
     Ok((proof, expected))
 }
 

@@ -60,16 +60,10 @@ impl Request {
         bytes[MESSAGE_HEADER + 10] = 1; // numbered 1,
         bytes[MESSAGE_HEADER + 12] = 1; // of the request kind.
         bytes[MESSAGE_HEADER + 13] = message as u8;
-        if matches!(
-            message,
-            Message::Prepare | Message::Execute | Message::ExecuteDirect
-        ) {
+        if matches!(message, Message::Prepare | Message::Execute | Message::ExecuteDirect) {
             bytes[MESSAGE_HEADER + 15] = HOLD_CURSORS_OVER_COMMIT;
         }
-        Self {
-            bytes,
-            parts: Vec::new(),
-        }
+        Self { bytes, parts: Vec::new() }
     }
 
     /// Commits once the request is done, and leaves its cursor open.
@@ -117,8 +111,7 @@ impl Request {
         for at in [12, 16, MESSAGE_HEADER] {
             self.bytes[at..at + 4].copy_from_slice(&length);
         }
-        self.bytes[MESSAGE_HEADER + 8..][..2]
-            .copy_from_slice(&(self.parts.len() as u16).to_le_bytes());
+        self.bytes[MESSAGE_HEADER + 8..][..2].copy_from_slice(&(self.parts.len() as u16).to_le_bytes());
         for start in self.parts {
             // A part's size is the room from its start to the message's end.
             let room = (self.bytes.len() - start) as u32;
@@ -189,12 +182,7 @@ impl<'a> Reply<'a> {
             let data = input.take(length)?;
             if found == kind as u8 {
                 let count = usize::try_from(small_count).unwrap_or(big_count);
-                return Ok(Some(Part {
-                    attributes,
-                    count,
-                    data,
-                    offset,
-                }));
+                return Ok(Some(Part { attributes, count, data, offset }));
             }
             // The last part may lack its padding.
             input.take((length.next_multiple_of(8) - length).min(input.0.len()))?;
@@ -220,10 +208,7 @@ impl<'a> Reply<'a> {
             let [level, ..] = input.array::<6>()?;
             let text = input.take(length)?;
             if level > 0 {
-                return Err(Error::Server {
-                    code,
-                    text: text::to_string(text),
-                });
+                return Err(Error::Server { code, text: text::to_string(text) });
             }
             let used = 18 + length;
             input.take((used.next_multiple_of(8) - used).min(input.0.len()))?;

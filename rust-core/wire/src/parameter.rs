@@ -61,11 +61,7 @@ fn put(Parameter { code, scale }: Parameter, value: &Value, out: &mut Vec<u8>) -
         (Value::Real(number), _) => typed(REAL, &number.to_le_bytes()),
         (Value::Double(number), _) => typed(DOUBLE, &number.to_le_bytes()),
         (Value::Text(text), _) => {
-            out.push(if matches!(code, CHAR | VARCHAR | STRING) {
-                STRING
-            } else {
-                NSTRING
-            });
+            out.push(if matches!(code, CHAR | VARCHAR | STRING) { STRING } else { NSTRING });
             put_sized(out, &to_cesu8(text));
         }
         (Value::Binary(bytes), _) => {
@@ -79,8 +75,7 @@ fn put(Parameter { code, scale }: Parameter, value: &Value, out: &mut Vec<u8>) -
         (Value::Timestamp(ticks), _) => {
             let ticks = ticks.checked_sub(i64::from(FIRST_DAY) * TICKS_PER_DAY)?;
             let seconds = ticks.div_euclid(TICKS_PER_SECOND);
-            if !(0..=i64::from(LAST_DAY - FIRST_DAY)).contains(&seconds.div_euclid(SECONDS_PER_DAY))
-            {
+            if !(0..=i64::from(LAST_DAY - FIRST_DAY)).contains(&seconds.div_euclid(SECONDS_PER_DAY)) {
                 return None;
             }
             match code {

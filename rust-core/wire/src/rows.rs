@@ -27,10 +27,7 @@ pub struct Fetch {
 
 impl Default for Fetch {
     fn default() -> Self {
-        Self {
-            rows: 10_000,
-            row_bytes: None,
-        }
+        Self { rows: 10_000, row_bytes: None }
     }
 }
 
@@ -73,13 +70,7 @@ impl<'a> Rows<'a> {
             commit_each,
             commit_at_end,
         };
-        if rows
-            .connection
-            .buffer
-            .reply()
-            .find(PartKind::ResultSet)?
-            .is_some()
-        {
+        if rows.connection.buffer.reply().find(PartKind::ResultSet)?.is_some() {
             rows.adopt_reply()?;
         }
         Ok(rows)
@@ -93,17 +84,12 @@ impl<'a> Rows<'a> {
             }
             self.ask()?;
             self.in_flight = false;
-            self.connection
-                .socket
-                .receive(&mut self.connection.buffer)?;
+            self.connection.socket.receive(&mut self.connection.buffer)?;
             self.adopt_reply()?;
         }
         let Connection { socket, buffer, .. } = &mut *self.connection;
         let mut input = Input(&buffer.reply().0[self.unread.clone()]);
-        let mut lobs = Lobs {
-            socket,
-            buffer: Buffer::default(),
-        };
+        let mut lobs = Lobs { socket, buffer: Buffer::default() };
         let batch = self.plan.decode(&mut input, self.rows_left, &mut lobs)?;
         self.unread.start = self.unread.end - input.0.len();
         self.rows_left -= batch.rows.num_rows();
@@ -115,10 +101,7 @@ impl<'a> Rows<'a> {
 
     pub fn close(mut self) -> Result<()> {
         if std::mem::take(&mut self.in_flight) {
-            let reply = self
-                .connection
-                .socket
-                .receive(&mut self.connection.buffer)?;
+            let reply = self.connection.socket.receive(&mut self.connection.buffer)?;
             self.attributes = reply.get(PartKind::ResultSet)?.attributes;
         }
         self.finish()
@@ -152,8 +135,7 @@ impl<'a> Rows<'a> {
 
     fn finish(&mut self) -> Result<()> {
         if std::mem::replace(&mut self.attributes, LAST_PACKET | CLOSED) & CLOSED == 0 {
-            let request =
-                Request::new(Message::CloseResultSet).part(PartKind::ResultSetId, 1, &self.id);
+            let request = Request::new(Message::CloseResultSet).part(PartKind::ResultSetId, 1, &self.id);
             self.connection.call(request)?;
         }
         if std::mem::take(&mut self.commit_at_end) {

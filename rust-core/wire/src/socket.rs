@@ -43,10 +43,7 @@ impl Interrupter {
     }
 
     pub fn is_interrupted(&self) -> bool {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .interrupted
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).interrupted
     }
 
     fn watch(&self, socket: &Arc<TcpStream>) -> io::Result<()> {
@@ -89,45 +86,26 @@ impl Buffer {
 
 impl Socket {
     /// `listed` is the host that the user named, which may have sent us on to `address`.
-    pub fn open(
-        address: &Address,
-        listed: &str,
-        settings: &Settings,
-        interrupter: &Interrupter,
-    ) -> Result<Self> {
+    pub fn open(address: &Address, listed: &str, settings: &Settings, interrupter: &Interrupter) -> Result<Self> {
         let explain = |error| match interrupter.is_interrupted() {
             true => Error::Interrupted,
             false => error,
         };
-        let (tcp, stream) = dial(address, settings, interrupter).map_err(|source| {
-            explain(Error::Connect {
-                address: address.to_string(),
-                source,
-            })
-        })?;
+        let (tcp, stream) = dial(address, settings, interrupter)
+            .map_err(|source| explain(Error::Connect { address: address.to_string(), source }))?;
         let mut stream: Box<dyn Stream> = match &settings.tls {
             Some(tls) => Box::new(tls.handshake(address, listed, stream).map_err(explain)?),
             None => Box::new(stream),
         };
         let mut answer = [0; 8];
         let greeted = stream.write_all(&GREETING).and_then(|()| stream.flush());
-        match greeted
-            .and_then(|()| stream.read_exact(&mut answer))
-            .map_err(Error::from)
-        {
+        match greeted.and_then(|()| stream.read_exact(&mut answer)).map_err(Error::from) {
             Ok(()) if answer[0] == GREETING[4] => {}
             Err(Error::TimedOut) => return Err(Error::TimedOut),
             _ => return Err(explain(Error::Greeting(address.to_string()))),
         }
         let interrupter = interrupter.clone();
-        Ok(Self {
-            tcp,
-            stream,
-            interrupter,
-            session: 0,
-            sent: 0,
-            broken: false,
-        })
+        Ok(Self { tcp, stream, interrupter, session: 0, sent: 0, broken: false })
     }
 
     pub fn set_timeout(&self, timeout: Option<Duration>) -> Result<()> {
@@ -172,29 +150,21 @@ impl Socket {
     }
 }
 
-fn dial(
-    address: &Address,
-    settings: &Settings,
-    interrupter: &Interrupter,
-) -> io::Result<(Arc<TcpStream>, TcpStream)> {
+fn dial(address: &Address, settings: &Settings, interrupter: &Interrupter) -> io::Result<(Arc<TcpStream>, TcpStream)> {
     let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
     for target in (address.host.as_str(), address.port).to_socket_addrs()? {
-        outcome = socket2::Socket::new(Domain::for_address(target), Type::STREAM, None).and_then(
-            |socket| {
-                let watched = Arc::new(TcpStream::from(socket.try_clone()?));
-                interrupter.watch(&watched)?;
-                socket.connect_timeout(&target.into(), settings.connect_timeout)?;
-                socket.set_tcp_nodelay(true)?;
-                socket.set_read_timeout(Some(settings.connect_timeout))?;
-                socket.set_write_timeout(Some(settings.connect_timeout))?;
-                if settings.keepalive {
-                    socket.set_tcp_keepalive(
-                        &TcpKeepalive::new().with_time(Duration::from_secs(60)),
-                    )?;
-                }
-                Ok((watched, socket.into()))
-            },
-        );
+        outcome = socket2::Socket::new(Domain::for_address(target), Type::STREAM, None).and_then(|socket| {
+            let watched = Arc::new(TcpStream::from(socket.try_clone()?));
+            interrupter.watch(&watched)?;
+            socket.connect_timeout(&target.into(), settings.connect_timeout)?;
+            socket.set_tcp_nodelay(true)?;
+            socket.set_read_timeout(Some(settings.connect_timeout))?;
+            socket.set_write_timeout(Some(settings.connect_timeout))?;
+            if settings.keepalive {
+                socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
+            }
+            Ok((watched, socket.into()))
+        });
         if outcome.is_ok() {
             break;
         }
@@ -208,11 +178,7 @@ pub fn read_message(stream: &mut (impl Read + ?Sized), buffer: &mut Buffer) -> R
     let mut header = Input(&header);
     let (session, _number, length) = (header.i64()?, header.i32()?, header.size32()?);
     let [.., options, _] = header.array::<8>()?;
-    let expanded = if options & COMPRESSED == 0 {
-        length
-    } else {
-        header.size32()?
-    };
+    let expanded = if options & COMPRESSED == 0 { length } else { header.size32()? };
     if length.min(expanded) < SEGMENT_HEADER
         || length.max(expanded) > MAX_REPLY_BYTES
         || expanded / LZ4_MAX_RATIO > length

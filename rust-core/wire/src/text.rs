@@ -10,11 +10,7 @@ pub fn to_cesu8(text: &str) -> Cow<'_, [u8]> {
     for unit in text.encode_utf16() {
         match char::from_u32(unit.into()) {
             Some(plain) => out.extend(plain.encode_utf8(&mut [0; 4]).as_bytes()),
-            None => out.extend([
-                0xed,
-                0x80 | (unit >> 6 & 0x3f) as u8,
-                0x80 | (unit & 0x3f) as u8,
-            ]),
+            None => out.extend([0xed, 0x80 | (unit >> 6 & 0x3f) as u8, 0x80 | (unit & 0x3f) as u8]),
         }
     }
     out.into()
@@ -27,15 +23,7 @@ pub fn append_utf8(mut raw: &[u8], out: &mut Vec<u8>) -> bool {
         let (valid, rest) = raw.split_at(error.valid_up_to());
         out.extend(valid);
         let (character, used) = match *rest {
-            [
-                0xed,
-                a @ 0xa0..=0xaf,
-                b @ 0x80..=0xbf,
-                0xed,
-                c @ 0xb0..=0xbf,
-                d @ 0x80..=0xbf,
-                ..,
-            ] => {
+            [0xed, a @ 0xa0..=0xaf, b @ 0x80..=0xbf, 0xed, c @ 0xb0..=0xbf, d @ 0x80..=0xbf, ..] => {
                 let bits = |high: u8, low: u8| u32::from(high & 0x0f) << 6 | u32::from(low & 0x3f);
                 (char::from_u32(0x10000 + (bits(a, b) << 10 | bits(c, d))), 6)
             }
@@ -66,9 +54,7 @@ pub fn utf16_units(raw: &[u8]) -> usize {
 /// A LOB's piece without a character that its end cuts off. The next piece is then asked from there.
 pub fn whole_characters(raw: &[u8]) -> &[u8] {
     let whole = match raw {
-        [whole @ .., 0xc0..=0xff]
-        | [whole @ .., 0xe0..=0xff, _]
-        | [whole @ .., 0xf0..=0xff, _, _] => whole,
+        [whole @ .., 0xc0..=0xff] | [whole @ .., 0xe0..=0xff, _] | [whole @ .., 0xf0..=0xff, _, _] => whole,
         whole => whole,
     };
     match whole {

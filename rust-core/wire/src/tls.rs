@@ -7,8 +7,8 @@ use std::{
 };
 
 use rustls::{
-    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore,
-    SignatureScheme, StreamOwned,
+    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    StreamOwned,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
@@ -48,8 +48,7 @@ impl Tls {
             Trust::File(path) => {
                 let pem = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
                 // Lines are often indented, after a way through YAML.
-                let pem = Vec::from_iter(pem.trim_start_matches('\u{feff}').lines().map(str::trim))
-                    .join("\n");
+                let pem = Vec::from_iter(pem.trim_start_matches('\u{feff}').lines().map(str::trim)).join("\n");
                 CertificateDer::pem_slice_iter(pem.as_bytes())
                     .collect::<std::result::Result<Vec<_>, _>>()
                     .ok()
@@ -58,11 +57,7 @@ impl Tls {
             }
             Trust::Fingerprint(_) | Trust::Anyone => Vec::new(),
         };
-        Ok(Self {
-            trust,
-            listed: listed.into(),
-            server_name,
-        })
+        Ok(Self { trust, listed: listed.into(), server_name })
     }
 
     pub(crate) fn handshake(
@@ -71,20 +66,14 @@ impl Tls {
         listed_host: &str,
         mut tcp: TcpStream,
     ) -> Result<StreamOwned<ClientConnection, TcpStream>> {
-        let fail = |problem| Error::Tls {
-            address: address.to_string(),
-            problem,
-        };
-        let handshake =
-            |error: &dyn std::fmt::Display| fail(TlsProblem::Handshake(error.to_string()));
+        let fail = |problem| Error::Tls { address: address.to_string(), problem };
+        let handshake = |error: &dyn std::fmt::Display| fail(TlsProblem::Handshake(error.to_string()));
         // Unlike rustls's default provider, ring builds with a C compiler alone.
         #[allow(deprecated)]
         let provider = Arc::new(crypto::ring::default_provider());
         let verifier = Arc::new(Verifier {
             tls: self.clone(),
-            other_name: ServerName::try_from(listed_host.to_owned())
-                .ok()
-                .filter(|_| self.server_name.is_none()),
+            other_name: ServerName::try_from(listed_host.to_owned()).ok().filter(|_| self.server_name.is_none()),
             algorithms: provider.signature_verification_algorithms,
             refused: OnceLock::new(),
         });
@@ -96,8 +85,7 @@ impl Tls {
             .with_no_client_auth();
         let name = self.server_name.as_ref().unwrap_or(&address.host);
         let name = ServerName::try_from(name.clone()).map_err(|error| handshake(&error))?;
-        let mut session =
-            ClientConnection::new(Arc::new(config), name).map_err(|error| handshake(&error))?;
+        let mut session = ClientConnection::new(Arc::new(config), name).map_err(|error| handshake(&error))?;
         while session.is_handshaking() {
             if let Err(error) = session.complete_io(&mut tcp) {
                 return Err(match verifier.refused.get() {
@@ -115,9 +103,7 @@ impl Tls {
     fn problem(&self, cause: &rustls::Error, fingerprint: [u8; 32]) -> TlsProblem {
         use CertificateError::*;
         match cause {
-            _ if matches!(self.trust, Trust::Fingerprint(_)) => {
-                TlsProblem::WrongFingerprint { fingerprint }
-            }
+            _ if matches!(self.trust, Trust::Fingerprint(_)) => TlsProblem::WrongFingerprint { fingerprint },
             rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
                 TlsProblem::WrongName { fingerprint }
             }
@@ -151,31 +137,21 @@ impl Verifier {
         let parsed = ParsedCertificate::try_from(own)?;
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(self.tls.listed.iter().cloned());
-        match verify_server_cert_signed_by_trust_anchor(
-            &parsed,
-            &roots,
-            chain,
-            now,
-            self.algorithms.all,
-        ) {
+        match verify_server_cert_signed_by_trust_anchor(&parsed, &roots, chain, now, self.algorithms.all) {
             // A self-signed certificate often claims to be an authority, which no chain may end in.
             // Its dates have passed by then, and the user listed this very certificate.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
                 if self.tls.listed.iter().any(|listed| listed == own) => {}
             verdict => verdict?,
         }
-        verify_server_name(&parsed, name).or_else(|error| {
-            self.other_name
-                .as_ref()
-                .map_or(Err(error), |other| verify_server_name(&parsed, other))
-        })
+        verify_server_name(&parsed, name)
+            .or_else(|error| self.other_name.as_ref().map_or(Err(error), |other| verify_server_name(&parsed, other)))
     }
 }
 
 /// rustls's own checks take only X.509 version 3, but a pinned or unchecked certificate may be older.
 fn public_key(certificate: &CertificateDer<'_>) -> Verdict<SubjectPublicKeyInfoDer<'static>> {
-    let parsed =
-        webpki::anchor_from_trusted_cert(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let parsed = webpki::anchor_from_trusted_cert(certificate).map_err(|_| CertificateError::BadEncoding)?;
     Ok(webpki::spki_for_anchor(&parsed))
 }
 
@@ -208,18 +184,14 @@ impl ServerCertVerifier for Verifier {
         signature: &DigitallySignedStruct,
     ) -> Verdict<HandshakeSignatureValid> {
         let key = public_key(certificate)?;
-        let key = webpki::RawPublicKeyEntity::try_from(&key)
-            .map_err(|_| CertificateError::BadEncoding)?;
+        let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
         let mut algorithms = self
             .algorithms
             .mapping
             .iter()
             .filter(|(scheme, _)| *scheme == signature.scheme)
             .flat_map(|(_, algorithms)| *algorithms);
-        match algorithms.any(|algorithm| {
-            key.verify_signature(*algorithm, message, signature.signature())
-                .is_ok()
-        }) {
+        match algorithms.any(|algorithm| key.verify_signature(*algorithm, message, signature.signature()).is_ok()) {
             true => Ok(HandshakeSignatureValid::assertion()),
             false => Err(CertificateError::BadSignature.into()),
         }
@@ -231,12 +203,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Verdict<HandshakeSignatureValid> {
-        crypto::verify_tls13_signature_with_raw_key(
-            message,
-            &public_key(certificate)?,
-            signature,
-            &self.algorithms,
-        )
+        crypto::verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

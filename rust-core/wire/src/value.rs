@@ -39,10 +39,9 @@ impl Value {
         }
         match kind {
             Kind::Integer => Self::Integer(column.as_primitive::<Int64Type>().value(row)),
-            Kind::Decimal { scale } => Self::Decimal(Decimal::new(
-                column.as_primitive::<Decimal128Type>().value(row),
-                -i32::from(*scale),
-            )),
+            Kind::Decimal { scale } => {
+                Self::Decimal(Decimal::new(column.as_primitive::<Decimal128Type>().value(row), -i32::from(*scale)))
+            }
             Kind::FloatingDecimal => {
                 let text = column.as_string::<i32>().value(row);
                 text.parse().map_or_else(|_| text.into(), Self::Decimal)
@@ -57,11 +56,7 @@ impl Value {
             Kind::Timestamp => Self::Timestamp(column.as_primitive::<Int64Type>().value(row)),
             Kind::List(item) => {
                 let items = column.as_list::<i32>().value(row);
-                Self::List(
-                    (0..items.len())
-                        .map(|at| Self::at(&items, item, at))
-                        .collect(),
-                )
+                Self::List((0..items.len()).map(|at| Self::at(&items, item, at)).collect())
             }
         }
     }
@@ -131,11 +126,7 @@ impl fmt::Display for Value {
             Self::Timestamp(ticks) => {
                 let day = Self::Date(ticks.div_euclid(TICKS_PER_DAY) as i32);
                 let in_day = ticks.rem_euclid(TICKS_PER_DAY);
-                write!(
-                    out,
-                    "{day} {}",
-                    Self::Time((in_day / TICKS_PER_SECOND) as i32)
-                )?;
+                write!(out, "{day} {}", Self::Time((in_day / TICKS_PER_SECOND) as i32))?;
                 let fraction = format!(".{:07}", in_day % TICKS_PER_SECOND);
                 out.write_str(fraction.trim_end_matches('0').trim_end_matches('.'))
             }

@@ -16,10 +16,7 @@ use crate::{
     parameter,
 };
 
-const BESIDE: &str = concat!(
-    env!("CARGO_MANIFEST_DIR"),
-    "/../../../shared/data/wire-vectors.json"
-);
+const BESIDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/wire-vectors.json");
 
 fn vectors(member: &str) -> Option<Json> {
     let path = match std::env::var("HANA_WIRE_VECTORS") {
@@ -27,11 +24,7 @@ fn vectors(member: &str) -> Option<Json> {
         Err(_) if std::fs::exists(BESIDE).unwrap() => BESIDE.to_owned(),
         Err(_) => {
             // The harness would swallow `eprintln!`.
-            writeln!(
-                std::io::stderr(),
-                "SKIPPED: the {member} vectors; HANA_WIRE_VECTORS names no file"
-            )
-            .unwrap();
+            writeln!(std::io::stderr(), "SKIPPED: the {member} vectors; HANA_WIRE_VECTORS names no file").unwrap();
             return None;
         }
     };
@@ -44,12 +37,7 @@ fn bytes(holder: &Json) -> Vec<u8> {
 }
 
 fn part(count: usize, data: &[u8]) -> Part<'_> {
-    Part {
-        attributes: 0,
-        count,
-        data,
-        offset: 0,
-    }
+    Part { attributes: 0, count, data, offset: 0 }
 }
 
 fn columns(described: &Json) -> Vec<Column> {
@@ -60,27 +48,15 @@ fn columns(described: &Json) -> Vec<Column> {
         length: (column["length"].as_i64().unwrap() as u16).into(),
         array: false,
     };
-    described["columns"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(column)
-        .collect()
+    described["columns"].as_array().unwrap().iter().map(column).collect()
 }
 
 fn decode(columns: Vec<Column>, rows: usize, data: &[u8]) -> Vec<Vec<Value>> {
     let (plan, mut input, mut all) = (Plan::new(columns).unwrap(), Input(data), Vec::new());
     while all.len() < rows {
-        let batch = plan
-            .decode(&mut input, rows - all.len(), &mut NoLobs)
-            .unwrap()
-            .rows;
+        let batch = plan.decode(&mut input, rows - all.len(), &mut NoLobs).unwrap().rows;
         let cells = || batch.columns().iter().zip(batch.schema_ref().fields());
-        let row = |row| {
-            cells()
-                .map(|(column, field)| Value::at(column, &Kind::of(field), row))
-                .collect()
-        };
+        let row = |row| cells().map(|(column, field)| Value::at(column, &Kind::of(field), row)).collect();
         all.extend((0..batch.num_rows()).map(row));
     }
     assert!(input.0.is_empty());
@@ -105,10 +81,7 @@ fn a_result_set() {
     for row in [0, 31] {
         let expected = &set["rows"]["rows"][row.to_string()];
         let expected = Vec::from_iter(columns.iter().map(|column| text(&expected[&column.name])));
-        assert_eq!(
-            Vec::from_iter(rows[row].iter().map(Value::to_string)),
-            expected
-        );
+        assert_eq!(Vec::from_iter(rows[row].iter().map(Value::to_string)), expected);
     }
 }
 
@@ -117,10 +90,7 @@ fn column_metadata() {
     let Some(metadata) = vectors("/metadata") else {
         return;
     };
-    assert_eq!(
-        metadata::columns(part(2, &bytes(&metadata))).unwrap(),
-        columns(&metadata)
-    );
+    assert_eq!(metadata::columns(part(2, &bytes(&metadata))).unwrap(), columns(&metadata));
 }
 
 #[test]
@@ -130,8 +100,7 @@ fn options_of_each_type() {
     };
     let (data, first_host) = (bytes(&topology), topology["options"][0].as_array().unwrap());
     for option in first_host {
-        let found =
-            part(first_host.len(), &data[2..]).option(option["name"].as_u64().unwrap() as u8);
+        let found = part(first_host.len(), &data[2..]).option(option["name"].as_u64().unwrap() as u8);
         let found = match (found.unwrap().unwrap(), option["type"] == 7) {
             (Setting::Number(bits), true) => f64::from_bits(bits as u64).to_string(),
             (Setting::Number(number), false) => number.to_string(),
@@ -165,11 +134,7 @@ fn parameters(group: &str) -> Option<Vec<(Parameter, Json, Vec<u8>)>> {
             code: code.as_u64().unwrap() as u8,
             scale: group["fractions"][at].as_i64().unwrap_or(0) as i16,
         };
-        all.push((
-            declared,
-            group["values"][at].clone(),
-            input.take(1 + width).unwrap().to_vec(),
-        ));
+        all.push((declared, group["values"][at].clone(), input.take(1 + width).unwrap().to_vec()));
     }
     Some(all)
 }
@@ -180,21 +145,9 @@ fn encode(declared: Parameter, value: Value) -> Option<Vec<u8>> {
 
 /// Reads a parameter's bytes as a result's.
 fn read_back(Parameter { code, scale }: Parameter, sent: &[u8]) -> Value {
-    let flag: &[u8] = if matches!(code, FIXED8 | FIXED12 | FIXED16) {
-        &[1]
-    } else {
-        &[]
-    };
-    let column = Column {
-        name: String::new(),
-        code,
-        scale,
-        length: 0,
-        array: false,
-    };
-    decode(vec![column], 1, &[flag, &sent[1..]].concat())
-        .remove(0)
-        .remove(0)
+    let flag: &[u8] = if matches!(code, FIXED8 | FIXED12 | FIXED16) { &[1] } else { &[] };
+    let column = Column { name: String::new(), code, scale, length: 0, array: false };
+    decode(vec![column], 1, &[flag, &sent[1..]].concat()).remove(0).remove(0)
 }
 
 #[test]
@@ -226,18 +179,12 @@ fn decimal_parameters() {
             if declared.code == DECIMAL {
                 declared.scale = i16::MAX;
             }
-            let (value, ours) = (
-                Value::Decimal(number),
-                encode(declared, Value::Decimal(number)),
-            );
+            let (value, ours) = (Value::Decimal(number), encode(declared, Value::Decimal(number)));
             if read_back(declared, &theirs) == value {
                 assert_eq!(ours, Some(theirs), "{written}");
                 same += 1;
             } else {
-                assert!(
-                    ours.is_none_or(|ours| read_back(declared, &ours) == value),
-                    "{written}"
-                );
+                assert!(ours.is_none_or(|ours| read_back(declared, &ours) == value), "{written}");
             }
         }
         assert!(same >= at_least, "{group}: {same}");
@@ -257,21 +204,11 @@ fn date_and_time_parameters() {
         };
         let (whole, fraction) = written.split_once('.').unwrap_or((written, ""));
         let fraction: i64 = format!("{fraction:0<7}")[..7].parse().unwrap();
-        let numbers = Vec::from_iter(
-            whole
-                .split(['-', ' ', 'T', ':'])
-                .map(|number| number.parse::<i32>().unwrap()),
-        );
-        let second = numbers[numbers.len() - 3..]
-            .iter()
-            .fold(0, |sum, number| sum * 60 + number);
+        let numbers = Vec::from_iter(whole.split(['-', ' ', 'T', ':']).map(|number| number.parse::<i32>().unwrap()));
+        let second = numbers[numbers.len() - 3..].iter().fold(0, |sum, number| sum * 60 + number);
         let day = calendar::day((numbers[0], numbers[1], numbers[2]));
         let at = |fraction| {
-            Value::Timestamp(
-                i64::from(day.unwrap()) * TICKS_PER_DAY
-                    + i64::from(second) * TICKS_PER_SECOND
-                    + fraction,
-            )
+            Value::Timestamp(i64::from(day.unwrap()) * TICKS_PER_DAY + i64::from(second) * TICKS_PER_SECOND + fraction)
         };
         let value = match declared.code {
             SECONDTIME | TIME => Value::Time(second),

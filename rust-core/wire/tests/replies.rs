@@ -92,7 +92,9 @@ fn message(parts: &[(u8, u8, usize, &[u8])], compressed: bool) -> Vec<u8> {
 /// All that a server says to [`talk`].
 fn conversation() -> Vec<u8> {
     let offer = [b"\x02\0\x0bSCRAMSHA256\x44\x02\0\x10".as_slice(), &[1; 16], b"\x30", &[2; 48]].concat();
-    let describe = |(options, code, scale, ..): &(u8, u8, i16, &[u8], &str)| [&[*options, *code], &scale.to_le_bytes()[..], &[9], &[0; 19]].concat();
+    let describe = |(options, code, scale, ..): &(u8, u8, i16, &[u8], &str)| {
+        [&[*options, *code], &scale.to_le_bytes()[..], &[9], &[0; 19]].concat()
+    };
     let columns = Vec::from_iter(COLUMNS.iter().flat_map(describe).chain(*b"\x01C"));
     let row = Vec::from_iter(COLUMNS.iter().flat_map(|column| column.3).copied());
     let piece = message(&[(18, 0, 1, &[b"LOCATOR!\x06\x06\0\0\0\0\0\0", &TEXT[3..]].concat())], false);
@@ -102,7 +104,14 @@ fn conversation() -> Vec<u8> {
         message(&[(67, 0, 1, b"\x04\x1c\x01")], false),
         message(&[(33, 0, 1, &offer)], false),
         message(&[(6, 0, 1, warning), (42, 0, 2, b"\x0b\x1d\x03\0HXE\x01\x03\x2a\0\0\0")], false),
-        message(&[(10, 0, 1, &[3; 8]), (47, 0, 1, b"\x02\x03\x01\0\0\0\0\0\x0a\0\0\0\0\0\0\0"), (48, 0, COLUMNS.len(), &columns)], false),
+        message(
+            &[
+                (10, 0, 1, &[3; 8]),
+                (47, 0, 1, b"\x02\x03\x01\0\0\0\0\0\x0a\0\0\0\0\0\0\0"),
+                (48, 0, COLUMNS.len(), &columns),
+            ],
+            false,
+        ),
         message(&[(13, 0, 1, &[4; 8]), (5, 0, 1, &row)], false),
         piece.clone(),
         message(&[(5, 0x11, 2, &row.repeat(2))], true),
@@ -131,10 +140,7 @@ fn talk(settings: &Settings) -> Result<Vec<Vec<String>>> {
 /// The client's outcome, and all that it sent.
 fn replay(replies: &[u8]) -> (Result<Vec<Vec<String>>>, Vec<u8>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = Address {
-        host: "127.0.0.1".to_owned(),
-        port: listener.local_addr().unwrap().port(),
-    };
+    let address = Address { host: "127.0.0.1".to_owned(), port: listener.local_addr().unwrap().port() };
     let settings = Settings {
         database: Some("HXE".to_owned()),
         timeout: Some(Duration::from_secs(60)),

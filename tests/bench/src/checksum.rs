@@ -12,11 +12,7 @@ pub struct Checksum<'a> {
 
 impl<'a> Checksum<'a> {
     pub fn new(table: &'a Table) -> Self {
-        Self {
-            table,
-            records: 0,
-            sums: vec![0; table.columns.len()],
-        }
+        Self { table, records: 0, sums: vec![0; table.columns.len()] }
     }
 
     /// Adds a record: its kind, and then its values, between tabs. Each value counts together with
@@ -108,9 +104,7 @@ mod tests {
     #[test]
     fn values_that_swap_rows_show() {
         let table = Table::orders("orders");
-        let (paris, second) = (ORDER.replace("Oslo", "Paris"), |order: &str| {
-            order.replace("+I\t1", "+I\t2")
-        });
+        let (paris, second) = (ORDER.replace("Oslo", "Paris"), |order: &str| order.replace("+I\t1", "+I\t2"));
         let swapped = checksum(&table, &[&paris, &second(ORDER)]);
         let right = checksum(&table, &[ORDER, &second(&paris)]);
         assert_eq!(swapped.differences(&right), ["city"]);

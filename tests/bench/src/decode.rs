@@ -53,21 +53,13 @@ pub fn run(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
 
     db.run("UPDATE orders SET tax = tax + 0.01 WHERE id = 7");
     let planted = checksum(engine, native);
-    assert_eq!(
-        planted.differences(expected),
-        ["tax"],
-        "the checker is blind"
-    );
+    assert_eq!(planted.differences(expected), ["tax"], "the checker is blind");
     db.run("UPDATE orders SET tax = tax - 0.01 WHERE id = 7");
 
     orders.replay(db, REPLAYS);
     let measure = |client: Client, options, replays| {
         let (rows, cpu) = client(options, &query, None);
-        assert_eq!(
-            rows,
-            expected.records * replays,
-            "a client has a wrong count"
-        );
+        assert_eq!(rows, expected.records * replays, "a client has a wrong count");
         cpu
     };
     let mut row_bytes = 0.0;
@@ -96,12 +88,7 @@ pub fn run(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
     ] {
         println!("| {name} | {runs} | {:.1} |", runs.median() / ours.median());
     }
-    Contest {
-        name: "decode",
-        peer_name: "hdbconnect",
-        ours,
-        peer,
-    }
+    Contest { name: "decode", peer_name: "hdbconnect", ours, peer }
 }
 
 fn engine(options: &Options, query: &str, mut checksum: Option<&mut Checksum<'_>>) -> (usize, f64) {
@@ -135,17 +122,11 @@ fn connect_hdbconnect(options: &Options) -> Connection {
         .password(&options["password"])
         .always_uncompressed(true)
         .build();
-    let configuration = ConnectionConfiguration::default()
-        .with_fetch_size(10_000)
-        .with_max_buffer_size(16 << 20);
+    let configuration = ConnectionConfiguration::default().with_fetch_size(10_000).with_max_buffer_size(16 << 20);
     Connection::with_configuration(parameters.unwrap(), &configuration).unwrap()
 }
 
-fn hdbconnect(
-    options: &Options,
-    query: &str,
-    mut checksum: Option<&mut Checksum<'_>>,
-) -> (usize, f64) {
+fn hdbconnect(options: &Options, query: &str, mut checksum: Option<&mut Checksum<'_>>) -> (usize, f64) {
     let connection = connect_hdbconnect(options);
     let mut count = 0;
     let cost = Cost::of(|| {
@@ -162,8 +143,7 @@ fn hdbconnect(
 }
 
 fn go_hdb(options: &Options, query: &str, mut checksum: Option<&mut Checksum<'_>>) -> (usize, f64) {
-    let [user, password, host, port] =
-        ["username", "password", "hostname", "port"].map(|name| &options.options[name]);
+    let [user, password, host, port] = ["username", "password", "hostname", "port"].map(|name| &options.options[name]);
     let mut child = Command::new("go-hdb")
         .arg(format!("hdb://{user}:{password}@{host}:{port}"))
         .args([query, &checksum.is_some().to_string()])

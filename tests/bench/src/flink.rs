@@ -31,18 +31,14 @@ pub struct Source<'a> {
 impl Flink {
     pub fn start() -> Self {
         let scratch = PathBuf::from(env::var("BENCH_SCRATCH").expect("tests/bench/run sets it"));
-        let opens = ["lang", "time", "util"]
-            .map(|package| format!("--add-opens=java.base/java.{package}=ALL-UNNAMED"));
+        let opens = ["lang", "time", "util"].map(|package| format!("--add-opens=java.base/java.{package}=ALL-UNNAMED"));
         let mut process = Command::new("java")
             .args(opens)
             // The heap is resident from the start, so whatever grows is native memory.
             .args([format!("-Xms{HEAP_MIB}m"), format!("-Xmx{HEAP_MIB}m")])
             .args(["-XX:+AlwaysPreTouch", "-XX:+UseG1GC"])
             .args(["-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8"])
-            .args([
-                "-Duser.timezone=UTC",
-                "-Dorg.slf4j.simpleLogger.defaultLogLevel=off",
-            ])
+            .args(["-Duser.timezone=UTC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"])
             .arg("org.hanacdc.bench.Jobs")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -81,32 +77,16 @@ impl Flink {
         let request = [
             source.records.to_string(),
             print.to_string(),
-            format!(
-                "{} WITH ({})",
-                source.table.declaration(),
-                options.join(", ")
-            ),
+            format!("{} WITH ({})", source.table.declaration(), options.join(", ")),
             format!("parallelism.default={}", self.parallelism),
             "pipeline.object-reuse=true".to_owned(),
             "restart-strategy.type=none".to_owned(),
             "rest.bind-address=127.0.0.1".to_owned(),
-            format!(
-                "execution.checkpointing.interval={}",
-                self.checkpoint_interval
-            ),
-            format!(
-                "execution.checkpointing.dir=file://{}",
-                self.checkpoints.display()
-            ),
-            "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION"
-                .to_owned(),
+            format!("execution.checkpointing.interval={}", self.checkpoint_interval),
+            format!("execution.checkpointing.dir=file://{}", self.checkpoints.display()),
+            "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION".to_owned(),
         ];
-        writeln!(
-            self.process.stdin.as_ref().unwrap(),
-            "{}",
-            request.join("\t")
-        )
-        .unwrap();
+        writeln!(self.process.stdin.as_ref().unwrap(), "{}", request.join("\t")).unwrap();
         for line in self.answers.by_ref().lines() {
             let line = line.unwrap();
             let Some([all, records, cpu, wall]) = done(&line) else {
@@ -114,10 +94,7 @@ impl Flink {
                 continue;
             };
             assert_eq!(all, source.records as f64, "the job has a wrong count");
-            return Cost {
-                cpu: cpu / records,
-                wall: wall / records,
-            };
+            return Cost { cpu: cpu / records, wall: wall / records };
         }
         panic!("the job failed");
     }
@@ -132,17 +109,9 @@ impl Flink {
         let entries = |directory| fs::read_dir(directory).unwrap().flatten();
         let all = entries(self.checkpoints.clone()).flat_map(|job| entries(job.path()));
         let complete = all.filter_map(|entry| {
-            let number = entry
-                .file_name()
-                .to_str()?
-                .strip_prefix("chk-")?
-                .parse()
-                .ok()?;
+            let number = entry.file_name().to_str()?.strip_prefix("chk-")?.parse().ok()?;
             // State this small lies in the metadata file.
-            Some((
-                number,
-                entry.path().join("_metadata").metadata().ok()?.len(),
-            ))
+            Some((number, entry.path().join("_metadata").metadata().ok()?.len()))
         });
         complete.max().expect("a checkpoint completed")
     }
@@ -151,9 +120,7 @@ impl Flink {
 /// The numbers of a child's last line.
 pub fn done<const N: usize>(line: &str) -> Option<[f64; N]> {
     let numbers = line.strip_prefix("done ")?.split(' ');
-    Vec::from_iter(numbers.map(|number| number.parse().unwrap()))
-        .try_into()
-        .ok()
+    Vec::from_iter(numbers.map(|number| number.parse().unwrap())).try_into().ok()
 }
 
 impl Drop for Flink {

@@ -30,26 +30,12 @@ pub fn scan(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
     ]);
     let ours = bench.source("hana", "orders");
     let replayed = (bench.sandbox.schema.clone(), "ORDERS".to_owned());
-    postgres::run(&format!(
-        "CREATE VIEW replayed AS {}",
-        ["SELECT * FROM orders"; JDBC_REPLAYS].join(" UNION ALL ")
-    ));
-    let [ours, peer] = compete(
-        bench,
-        expected,
-        &ours,
-        replayed,
-        |is_measured| match is_measured {
-            true => (peer.with(&[("table-name", "replayed")]), JDBC_REPLAYS),
-            false => (peer.clone(), 1),
-        },
-    );
-    Contest {
-        name: "scan",
-        peer_name: "Flink JDBC",
-        ours,
-        peer,
-    }
+    postgres::run(&format!("CREATE VIEW replayed AS {}", ["SELECT * FROM orders"; JDBC_REPLAYS].join(" UNION ALL ")));
+    let [ours, peer] = compete(bench, expected, &ours, replayed, |is_measured| match is_measured {
+        true => (peer.with(&[("table-name", "replayed")]), JDBC_REPLAYS),
+        false => (peer.clone(), 1),
+    });
+    Contest { name: "scan", peer_name: "Flink JDBC", ours, peer }
 }
 
 pub fn snapshot(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
@@ -64,20 +50,12 @@ pub fn snapshot(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
         ]);
         (peer, 1)
     });
-    Contest {
-        name: "snapshot",
-        peer_name: "Flink CDC postgres-cdc",
-        ours,
-        peer,
-    }
+    Contest { name: "snapshot", peer_name: "Flink CDC postgres-cdc", ours, peer }
 }
 
 /// Inserts, updates and deletes in equal numbers, in transactions that take turns.
 pub fn changes(bench: &mut Bench, orders: &Table) -> Contest {
-    let (rows, each) = (
-        bench.rows,
-        bench.rows / 3 / TRANSACTION_ROWS * TRANSACTION_ROWS,
-    );
+    let (rows, each) = (bench.rows, bench.rows / 3 / TRANSACTION_ROWS * TRANSACTION_ROWS);
     let backlog = |dialect| {
         let transactions = (0..each).step_by(TRANSACTION_ROWS).map(|first| {
             let keys = |from| format!("id >= {from} AND id < {}", from + TRANSACTION_ROWS);
@@ -96,17 +74,9 @@ pub fn changes(bench: &mut Bench, orders: &Table) -> Contest {
     postgres::run("SELECT pg_create_logical_replication_slot('backlog', 'pgoutput')");
     postgres::run(&backlog(Dialect::Postgres));
 
-    let updated = orders
-        .clone()
-        .with("status", "'CANCELLED'")
-        .with("quantity", "0");
-    let queries = [
-        ("+I", orders, rows),
-        ("-U", orders, 0),
-        ("+U", &updated, 0),
-        ("-D", orders, each),
-    ]
-    .map(|(kind, table, first)| (kind, table.select(Dialect::Postgres, first..first + each)));
+    let updated = orders.clone().with("status", "'CANCELLED'").with("quantity", "0");
+    let queries = [("+I", orders, rows), ("-U", orders, 0), ("+U", &updated, 0), ("-D", orders, each)]
+        .map(|(kind, table, first)| (kind, table.select(Dialect::Postgres, first..first + each)));
     let expected = postgres::checksum(orders, &queries);
 
     let ours = ours.with(&[("scan.startup.mode", "earliest-offset")]);
@@ -114,17 +84,10 @@ pub fn changes(bench: &mut Bench, orders: &Table) -> Contest {
     let [ours, peer] = compete(bench, &expected, &ours, log, |_| {
         let peer = postgres_cdc().with(&[("debezium.snapshot.mode", "never")]);
         let slot = &peer.options["slot.name"];
-        postgres::run(&format!(
-            "SELECT pg_copy_logical_replication_slot('backlog', '{slot}')"
-        ));
+        postgres::run(&format!("SELECT pg_copy_logical_replication_slot('backlog', '{slot}')"));
         (peer, 1)
     });
-    Contest {
-        name: "changes",
-        peer_name: "Flink CDC postgres-cdc",
-        ours,
-        peer,
-    }
+    Contest { name: "changes", peer_name: "Flink CDC postgres-cdc", ours, peer }
 }
 
 /// The schema and the name of a captured table's log.
@@ -152,17 +115,12 @@ fn compete(
         bench.sandbox.db.run(&call);
     };
     let (mut our_flink, mut peer_flink) = (Flink::start(), Flink::start());
-    our_flink
-        .checksum(&source((ours.clone(), 1)))
-        .verify(expected, "our source");
-    peer_flink
-        .checksum(&source(peer(false)))
-        .verify(expected, "the peer");
+    our_flink.checksum(&source((ours.clone(), 1))).verify(expected, "our source");
+    peer_flink.checksum(&source(peer(false))).verify(expected, "the peer");
     replay(REPLAYS);
-    let runs = Runs::in_turns([
-        &mut || our_flink.measure(&source((ours.clone(), REPLAYS))).cpu,
-        &mut || peer_flink.measure(&source(peer(true))).cpu,
-    ]);
+    let runs = Runs::in_turns([&mut || our_flink.measure(&source((ours.clone(), REPLAYS))).cpu, &mut || {
+        peer_flink.measure(&source(peer(true))).cpu
+    }]);
     replay(0);
     runs
 }

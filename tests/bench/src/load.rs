@@ -24,42 +24,31 @@ pub fn statements(bench: &mut Bench) {
         for table in 0..tables {
             sandbox.simple_table(&format!("T{table}"), TABLE_ROWS);
         }
-        let options = sandbox.options.without(&["poll.interval"]).with(&[
-            ("tables", &format!("{}.T\\.*", sandbox.schema)),
-            ("scan.partition.num", &lanes.to_string()),
-        ]);
+        let options = sandbox
+            .options
+            .without(&["poll.interval"])
+            .with(&[("tables", &format!("{}.T\\.*", sandbox.schema)), ("scan.partition.num", &lanes.to_string())]);
         let mut job = Job::start(&options, readers);
         job.stream().records(tables * TABLE_ROWS);
         let mut window = |is_busy: bool| {
-            let counters = |sandbox: &mut Sandbox| {
-                ["STATEMENTS", "ROWS_SENT"].map(|name| sandbox.counter(name))
-            };
+            let counters = |sandbox: &mut Sandbox| ["STATEMENTS", "ROWS_SENT"].map(|name| sandbox.counter(name));
             let (before, start, mut writes) = (counters(&mut sandbox), Instant::now(), 0);
             job.until(|_| {
                 while is_busy && WRITE_INTERVAL * writes < start.elapsed().min(WINDOW) {
-                    let (table, key) = (
-                        writes as usize % tables,
-                        1 + writes as usize * 387 % TABLE_ROWS,
-                    );
-                    sandbox.db.run(&format!(
-                        "UPDATE T{table} SET V = 'w{writes}' WHERE ID = {key}"
-                    ));
+                    let (table, key) = (writes as usize % tables, 1 + writes as usize * 387 % TABLE_ROWS);
+                    sandbox.db.run(&format!("UPDATE T{table} SET V = 'w{writes}' WHERE ID = {key}"));
                     writes += 1;
                 }
                 start.elapsed() > WINDOW
             });
             let after = counters(&mut sandbox);
-            let [statements, rows] =
-                [0, 1].map(|at| (after[at] - before[at]) as f64 / start.elapsed().as_secs_f64());
+            let [statements, rows] = [0, 1].map(|at| (after[at] - before[at]) as f64 / start.elapsed().as_secs_f64());
             format!("{statements:.0} | {rows:.0}")
         };
         // The first window takes what is left of the start.
         let [_, idle, busy] = [false, false, true].map(&mut window);
         let connections = sandbox.counter("PEAK_SESSIONS");
-        println!(
-            "| {tables} | {} | {readers} | {idle} | {busy} | {connections} |",
-            tables * lanes
-        );
+        println!("| {tables} | {} | {readers} | {idle} | {busy} | {connections} |", tables * lanes);
     }
 }
 
@@ -67,9 +56,7 @@ pub fn statements(bench: &mut Bench) {
 pub fn poll_micros(sandbox: &mut Sandbox, table: &str) -> f64 {
     let log = sandbox.capture_object(&table.to_uppercase(), "LOG");
     let log = log.split_once('.').unwrap().1;
-    let statements = sandbox
-        .db
-        .rows("SELECT STATEMENT_STRING FROM SIM.STATEMENTS");
+    let statements = sandbox.db.rows("SELECT STATEMENT_STRING FROM SIM.STATEMENTS");
     let mut texts = statements.iter().map(|row| &row[0]);
     let poll = texts.find(|text| text.starts_with("SELECT -1") && text.contains(log));
     let poll = poll.expect("a job has polled");
@@ -78,34 +65,23 @@ pub fn poll_micros(sandbox: &mut Sandbox, table: &str) -> f64 {
 }
 
 pub fn writes(bench: &mut Bench) {
-    heading(
-        "The cost of a write on the stand-in, in µs a row",
-        "columns | statement | no triggers | `keys` | `rows`",
-    );
-    let shapes: [(fn(&str) -> Table, _, _); 2] =
-        [(Table::orders, "status", 20_000), (Table::wide, "f1", 2000)];
+    heading("The cost of a write on the stand-in, in µs a row", "columns | statement | no triggers | `keys` | `rows`");
+    let shapes: [(fn(&str) -> Table, _, _); 2] = [(Table::orders, "status", 20_000), (Table::wide, "f1", 2000)];
     for (shape, column, rows) in shapes {
         let [none, keys, full] = ["none", "keys", "rows"].map(|mode| {
             let table = shape(&format!("written_{column}_{mode}")).load(&mut bench.sandbox.db, 0);
             if mode != "none" {
-                crate::install(
-                    &bench
-                        .source("hana-cdc", &table.name)
-                        .with(&[("capture.mode", mode)]),
-                );
+                crate::install(&bench.source("hana-cdc", &table.name).with(&[("capture.mode", mode)]));
             }
             table
         });
         let db = &mut bench.sandbox.db;
         let original = shape(&format!("original_{column}")).load(db, rows);
-        let mut round = |_| {
-            [&none, &keys, &full].map(|table| time_writes(db, &table.name, &original.name, column))
-        };
+        let mut round = |_| [&none, &keys, &full].map(|table| time_writes(db, &table.name, &original.name, column));
         let rounds = Vec::from_iter((0..=ROUNDS).map(&mut round));
         for (at, statement) in ["INSERT", "UPDATE", "DELETE"].iter().enumerate() {
-            let [none, keys, full] = [0, 1, 2].map(|mode| {
-                Runs::from_iter(rounds[1..].iter().map(|round| round[mode][at])).median()
-            });
+            let [none, keys, full] =
+                [0, 1, 2].map(|mode| Runs::from_iter(rounds[1..].iter().map(|round| round[mode][at])).median());
             println!(
                 "| {} | {statement} | {none:.1} | {keys:.1} (× {:.1}) | {full:.1} (× {:.1}) |",
                 original.columns.len(),

@@ -51,11 +51,7 @@ impl Bench {
     fn start() -> Self {
         let rows = env::var("BENCH_ROWS").map_or(250_000, |rows| rows.parse().expect("a number"));
         let hana = Hana::start(&["--pg-port", "0"]);
-        Self {
-            sandbox: Sandbox::on(&hana),
-            hana,
-            rows,
-        }
+        Self { sandbox: Sandbox::on(&hana), hana, rows }
     }
 
     /// One of our connectors on a table, with every option at its default.
@@ -85,30 +81,16 @@ fn headlines(mut bench: Bench, wanted: &[&str]) -> Vec<Contest> {
             _ => jobs::changes(&mut bench, &orders),
         }
     }));
-    heading(
-        "Beside the peers",
-        "name | ours, CPU ns a row | peer | its CPU ns a row | ratio",
-    );
-    for contest @ Contest {
-        name,
-        peer_name,
-        ours,
-        peer,
-    } in &contests
-    {
-        println!(
-            "| `{name}` | {ours} | {peer_name} | {peer} | {} |",
-            contest.ratio()
-        );
+    heading("Beside the peers", "name | ours, CPU ns a row | peer | its CPU ns a row | ratio");
+    for contest @ Contest { name, peer_name, ours, peer } in &contests {
+        println!("| `{name}` | {ours} | {peer_name} | {peer} | {} |", contest.ratio());
     }
     contests
 }
 
 /// Leaves the ratios and their chart in `target`.
 fn save(contests: &[Contest]) {
-    let ratios = contests
-        .iter()
-        .map(|contest| (contest.name, contest.ratio()));
+    let ratios = contests.iter().map(|contest| (contest.name, contest.ratio()));
     let json = format!("{}\n", serde_json::Value::from_iter(ratios));
     fs::write("target/bench.json", json).unwrap();
     fs::write("target/bench.svg", chart::draw(contests)).unwrap();
@@ -126,10 +108,7 @@ fn main() -> ExitCode {
         ["--quick"] => HEADLINES.to_vec(),
         ref names if names.iter().all(|name| all.contains(name)) => names.to_vec(),
         _ => {
-            eprintln!(
-                "usage: tests/bench/run [--quick | PART...]\nparts: {}",
-                all.join(" ")
-            );
+            eprintln!("usage: tests/bench/run [--quick | PART...]\nparts: {}", all.join(" "));
             return ExitCode::from(2);
         }
     };

@@ -34,10 +34,7 @@ pub fn peak_mib(process: u32) -> f64 {
 }
 
 pub fn scans(bench: &mut Bench) {
-    heading(
-        "A reader's native memory",
-        "what it reads | MiB | checkpoints",
-    );
+    heading("A reader's native memory", "what it reads | MiB | checkpoints");
     let lanes = [("scan.partition.column", "id"), ("scan.partition.num", "4")];
     let orders = Table::orders("orders").load(&mut bench.sandbox.db, bench.rows);
     for times in [8, 80] {
@@ -49,11 +46,7 @@ pub fn scans(bench: &mut Bench) {
     let table = Table::full("brimful").load(&mut bench.sandbox.db, 4000);
     table.replay(&mut bench.sandbox.db, 25);
     let options = bench.source("hana", "brimful").with(&lanes);
-    report(
-        "100000 rows of 400 columns, each at its full length",
-        &options,
-        100_000,
-    );
+    report("100000 rows of 400 columns, each at its full length", &options, 100_000);
 
     bench.sandbox.db.run(&format!(
         "CREATE TABLE documents (id BIGINT PRIMARY KEY, body NCLOB); \
@@ -71,10 +64,7 @@ pub fn backlogs(bench: &mut Bench) {
     const SMALL: usize = 1000;
     let rows = 20 * bench.rows;
     let mut figures = Vec::new();
-    heading(
-        "A reader's native memory, in a backlog",
-        "what it reads | MiB | checkpoints",
-    );
+    heading("A reader's native memory, in a backlog", "what it reads | MiB | checkpoints");
     for (name, size) in [("at_once", rows), ("piecemeal", SMALL)] {
         let table = Table::items(name).load(&mut bench.sandbox.db, 0);
         let options = bench.source("hana-cdc", name);
@@ -89,17 +79,11 @@ pub fn backlogs(bench: &mut Bench) {
         report(&what, &options, rows);
         let mut flink = Flink::start();
         flink.checkpoint_interval = "1 s";
-        let source = Source {
-            table: &table,
-            options,
-            records: rows,
-        };
+        let source = Source { table: &table, options, records: rows };
         let rate = flink.measure(&source).per_second();
         let (checkpoints, bytes) = flink.last_checkpoint();
         let full_poll = poll_micros(&mut bench.sandbox, name);
-        figures.push(format!(
-            "| {what} | {rate:.0} | {checkpoints} | {bytes} | {empty_poll:.0} | {full_poll:.0} |"
-        ));
+        figures.push(format!("| {what} | {rate:.0} | {checkpoints} | {bytes} | {empty_poll:.0} | {full_poll:.0} |"));
     }
     heading(
         "The same backlogs through Flink",

@@ -23,10 +23,7 @@ impl Cost {
         };
         let (start, cpu_before) = (Instant::now(), cpu());
         let records = work() as f64;
-        Self {
-            cpu: (cpu() - cpu_before) / records,
-            wall: start.elapsed().as_nanos() as f64 / records,
-        }
+        Self { cpu: (cpu() - cpu_before) / records, wall: start.elapsed().as_nanos() as f64 / records }
     }
 
     pub fn per_second(self) -> f64 {

@@ -79,19 +79,13 @@ const WIDE: [(&str, &str); 10] = [
 ];
 
 impl Table {
-    fn new<N: ToString>(
-        name: &str,
-        columns: impl IntoIterator<Item = (N, &'static str, &'static str)>,
-    ) -> Self {
+    fn new<N: ToString>(name: &str, columns: impl IntoIterator<Item = (N, &'static str, &'static str)>) -> Self {
         let column = |(name, declared, formula): (N, &str, &str)| Column {
             name: name.to_string(),
             declared: declared.to_owned(),
             formula: formula.replace("$START", START).replace("$WORDS", WORDS),
         };
-        Self {
-            name: name.to_owned(),
-            columns: columns.into_iter().map(column).collect(),
-        }
+        Self { name: name.to_owned(), columns: columns.into_iter().map(column).collect() }
     }
 
     pub fn orders(name: &str) -> Self {
@@ -104,19 +98,13 @@ impl Table {
 
     pub fn wide(name: &str) -> Self {
         let others = (1..400).map(|at| (format!("f{at}"), WIDE[at % 10].0, WIDE[at % 10].1));
-        Self::new(
-            name,
-            [("id".to_owned(), "BIGINT", "#")].into_iter().chain(others),
-        )
+        Self::new(name, [("id".to_owned(), "BIGINT", "#")].into_iter().chain(others))
     }
 
     /// 400 columns that fill their declared length, which makes the largest replies.
     pub fn full(name: &str) -> Self {
         let others = (1..400).map(|at| (format!("f{at}"), "VARCHAR(10)", "'一二三四五六七八九十'"));
-        Self::new(
-            name,
-            [("id".to_owned(), "BIGINT", "#")].into_iter().chain(others),
-        )
+        Self::new(name, [("id".to_owned(), "BIGINT", "#")].into_iter().chain(others))
     }
 
     /// The same table with another formula for one column.

@@ -45,10 +45,7 @@ impl<'a> Reader<'a> {
 
     /// A value of PostgreSQL's protocol, where a negative length means NULL.
     pub fn field(&mut self) -> Result<Option<&'a [u8]>> {
-        usize::try_from(self.be32()?)
-            .ok()
-            .map(|length| self.take(length))
-            .transpose()
+        usize::try_from(self.be32()?).ok().map(|length| self.take(length)).transpose()
     }
 
     pub fn c_string(&mut self) -> Result<String> {

@@ -74,11 +74,7 @@ pub enum ConstraintKind {
     Unique,
     Index,
     Check(String),
-    Foreign {
-        table: i64,
-        columns: Vec<i64>,
-        actions: String,
-    },
+    Foreign { table: i64, columns: Vec<i64>, actions: String },
 }
 
 #[derive(Clone)]
@@ -153,10 +149,7 @@ impl Table {
     }
 
     pub fn position(&self, name: &str) -> Result<usize> {
-        self.columns
-            .iter()
-            .position(|column| column.name == name)
-            .ok_or_else(|| Error::new(260, name))
+        self.columns.iter().position(|column| column.name == name).ok_or_else(|| Error::new(260, name))
     }
 
     pub fn column(&self, name: &str) -> Result<&Column> {
@@ -164,9 +157,7 @@ impl Table {
     }
 
     pub fn primary_key(&self) -> Option<&Constraint> {
-        self.constraints
-            .iter()
-            .find(|constraint| constraint.kind == ConstraintKind::Primary)
+        self.constraints.iter().find(|constraint| constraint.kind == ConstraintKind::Primary)
     }
 }
 
@@ -177,47 +168,27 @@ impl Catalog {
 
     pub fn table(&self, key: &Key) -> Result<&Arc<Table>> {
         self.schema(&key.0)?;
-        self.tables.get(key).ok_or_else(|| {
-            Error::new(
-                259,
-                format!("Could not find table/view {} in schema {}", key.1, key.0),
-            )
-        })
+        self.tables
+            .get(key)
+            .ok_or_else(|| Error::new(259, format!("Could not find table/view {} in schema {}", key.1, key.0)))
     }
 
     pub fn table_by_oid(&self, oid: i64) -> Option<(&Key, &Arc<Table>)> {
-        self.tables
-            .iter()
-            .find(|(_, table)| table.header.oid == oid)
+        self.tables.iter().find(|(_, table)| table.header.oid == oid)
     }
 
     /// Everything that can carry a grant, with the name of its kind.
     pub fn objects(&self) -> impl Iterator<Item = (&Key, &Header, &'static str)> {
-        let tables = self
-            .tables
-            .iter()
-            .map(|(key, table)| (key, &table.header, "TABLE"));
-        let views = self
-            .views
-            .iter()
-            .map(|(key, view)| (key, &view.header, "VIEW"));
-        tables.chain(views).chain(
-            self.sequences
-                .iter()
-                .map(|(key, sequence)| (key, &sequence.header, "SEQUENCE")),
-        )
+        let tables = self.tables.iter().map(|(key, table)| (key, &table.header, "TABLE"));
+        let views = self.views.iter().map(|(key, view)| (key, &view.header, "VIEW"));
+        tables.chain(views).chain(self.sequences.iter().map(|(key, sequence)| (key, &sequence.header, "SEQUENCE")))
     }
 
     /// The grants to a user, to its roles and to PUBLIC, each with its grantee.
     pub fn grants_of<'a>(&'a self, user: &'a str) -> Vec<(&'a str, &'a Grant)> {
         let (mut grantees, mut found, mut next) = (vec![user, "PUBLIC"], Vec::new(), 0);
         while let Some(&grantee) = grantees.get(next) {
-            for grant in self
-                .grants
-                .get(grantee)
-                .into_iter()
-                .flat_map(|grants| grants.iter())
-            {
+            for grant in self.grants.get(grantee).into_iter().flat_map(|grants| grants.iter()) {
                 if grant.on == Target::Role && !grantees.contains(&grant.privilege.as_str()) {
                     grantees.push(&grant.privilege);
                 }
@@ -230,47 +201,24 @@ impl Catalog {
 
     /// Whether the user owns the schema or the object, or has a grant on either that `accepts`
     /// takes.
-    pub fn holds(
-        &self,
-        user: &str,
-        schema: &str,
-        object: Option<&Header>,
-        accepts: impl Fn(&Grant) -> bool,
-    ) -> bool {
+    pub fn holds(&self, user: &str, schema: &str, object: Option<&Header>, accepts: impl Fn(&Grant) -> bool) -> bool {
         let covers = |target: &Target| match target {
             Target::Schema(name) => name == schema,
             Target::Object(oid) => object.is_some_and(|object| object.oid == *oid),
             _ => false,
         };
         user == SYSTEM
-            || self
-                .schemas
-                .get(schema)
-                .into_iter()
-                .chain(object)
-                .any(|header| header.owner == user)
-            || self
-                .grants_of(user)
-                .iter()
-                .any(|(_, grant)| covers(&grant.on) && accepts(grant))
+            || self.schemas.get(schema).into_iter().chain(object).any(|header| header.owner == user)
+            || self.grants_of(user).iter().any(|(_, grant)| covers(&grant.on) && accepts(grant))
     }
 
-    pub fn require(
-        &self,
-        user: &str,
-        privilege: &str,
-        schema: &str,
-        object: Option<&Header>,
-    ) -> Result<()> {
+    pub fn require(&self, user: &str, privilege: &str, schema: &str, object: Option<&Header>) -> Result<()> {
         allowed(self.holds(user, schema, object, |grant| grant.privilege == privilege))
     }
 
     pub fn has_system(&self, user: &str, privilege: &str) -> bool {
         user == SYSTEM
-            || self
-                .grants_of(user)
-                .iter()
-                .any(|(_, grant)| grant.on == Target::System && grant.privilege == privilege)
+            || self.grants_of(user).iter().any(|(_, grant)| grant.on == Target::System && grant.privilege == privilege)
     }
 
     pub fn reads_catalog(&self, user: &str) -> bool {
@@ -283,9 +231,6 @@ pub fn allowed(allowed: bool) -> Result<()> {
     if allowed {
         Ok(())
     } else {
-        fail(
-            258,
-            "Detailed info for this error can be found with guid '00000000000000000000000000000000'",
-        )
+        fail(258, "Detailed info for this error can be found with guid '00000000000000000000000000000000'")
     }
 }

@@ -20,11 +20,7 @@ impl Error {
     pub fn new(code: i32, detail: impl Display) -> Self {
         let detail = detail.to_string();
         let colon = if detail.is_empty() { "" } else { ": " };
-        Self {
-            code,
-            message: format!("{}{colon}{detail}", standard_text(code)),
-            position: 0,
-        }
+        Self { code, message: format!("{}{colon}{detail}", standard_text(code)), position: 0 }
     }
 
     pub fn rolls_back(&self) -> bool {

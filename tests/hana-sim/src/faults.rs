@@ -43,18 +43,8 @@ pub struct Fault {
 pub struct Faults(Shared<Vec<Arc<Fault>>>);
 
 impl Faults {
-    pub fn add(
-        &self,
-        [name, user, pattern, action]: [String; 4],
-        skip: i64,
-        times: i64,
-    ) -> Result<()> {
-        let action = match (
-            action.as_str(),
-            action
-                .strip_prefix("error ")
-                .and_then(|code| code.parse().ok()),
-        ) {
+    pub fn add(&self, [name, user, pattern, action]: [String; 4], skip: i64, times: i64) -> Result<()> {
+        let action = match (action.as_str(), action.strip_prefix("error ").and_then(|code| code.parse().ok())) {
             ("cut-before", _) => Action::CutBefore,
             ("cut-after", _) => Action::CutAfter,
             ("silent", _) => Action::Silent,
@@ -81,11 +71,7 @@ impl Faults {
 
     /// `None` releases all.
     pub fn release(&self, name: Option<&str>) {
-        for fault in self
-            .0
-            .lock()
-            .extract_if(.., |fault| name.is_none_or(|name| fault.name == name))
-        {
+        for fault in self.0.lock().extract_if(.., |fault| name.is_none_or(|name| fault.name == name)) {
             fault.released.store(true, SeqCst);
         }
     }
@@ -98,15 +84,10 @@ impl Faults {
     pub fn hit(&self, user: &str, event: Event) -> Option<Arc<Fault>> {
         let mut hit = None;
         for fault in
-            self.0.lock().iter().filter(|fault| {
-                (fault.user == "*" || fault.user == user) && fault.applies_to(event)
-            })
+            self.0.lock().iter().filter(|fault| (fault.user == "*" || fault.user == user) && fault.applies_to(event))
         {
             let skipped = fault.matches.fetch_add(1, SeqCst) < fault.skip;
-            if hit.is_none()
-                && !skipped
-                && (fault.times < 0 || fault.fired.load(SeqCst) < fault.times)
-            {
+            if hit.is_none() && !skipped && (fault.times < 0 || fault.fired.load(SeqCst) < fault.times) {
                 fault.fired.fetch_add(1, SeqCst);
                 hit = Some(fault.clone());
             }
@@ -121,9 +102,7 @@ impl Fault {
         match (kind, event) {
             ("LOGIN", Event::Login) | ("*", Event::Statement(_)) => true,
             ("FETCH", Event::Fetch(text)) => text.contains(piece),
-            ("COMMIT", Event::Commit(texts)) => {
-                piece.is_empty() || texts.iter().any(|text| text.contains(piece))
-            }
+            ("COMMIT", Event::Commit(texts)) => piece.is_empty() || texts.iter().any(|text| text.contains(piece)),
             ("LOGIN" | "FETCH" | "COMMIT", _) => false,
             (_, Event::Statement(text)) => text.contains(&self.pattern),
             _ => false,
@@ -135,9 +114,7 @@ impl Fault {
             Action::CutBefore => fail(CUT, "injected"),
             Action::Silent => fail(SILENT, "injected"),
             Action::Error(code) => fail(code, "injected"),
-            Action::Hold => self
-                .hold(|| link.is_interrupted())
-                .or_else(|_| fail(139, "")),
+            Action::Hold => self.hold(|| link.is_interrupted()).or_else(|_| fail(139, "")),
             Action::CutAfter | Action::HoldAfter => Ok(()),
         }
     }
@@ -156,10 +133,6 @@ impl Fault {
             std::thread::sleep(Duration::from_millis(3));
         }
         self.waiting.fetch_sub(1, SeqCst);
-        if self.released.load(SeqCst) {
-            Ok(())
-        } else {
-            fail(CUT, "while held")
-        }
+        if self.released.load(SeqCst) { Ok(()) } else { fail(CUT, "while held") }
     }
 }

@@ -48,10 +48,7 @@ struct Options {
 
 fn options() -> Result<Options> {
     let usage = || Error::new(8, USAGE);
-    let mut options = Options {
-        log: env::var("HANA_SIM_LOG").is_ok_and(|log| log == "1"),
-        ..Options::default()
-    };
+    let mut options = Options { log: env::var("HANA_SIM_LOG").is_ok_and(|log| log == "1"), ..Options::default() };
     let mut args = env::args().skip(1);
     while let Some(arg) = args.next() {
         let mut value = || args.next().ok_or_else(usage);
@@ -90,11 +87,7 @@ fn accept(
         for socket in listener.incoming().flatten().filter(|_| server.is_up()) {
             let (server, serve) = (server.clone(), serve.clone());
             // However a connection ends, and if its thread cannot start, the client sees it close.
-            drop(
-                thread::Builder::new()
-                    .stack_size(STACK_SIZE)
-                    .spawn(move || serve(&server, socket)),
-            );
+            drop(thread::Builder::new().stack_size(STACK_SIZE).spawn(move || serve(&server, socket)));
         }
     });
 }
@@ -102,22 +95,13 @@ fn accept(
 fn run() -> Result<()> {
     let options = options()?;
     let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    let tls = options
-        .tls_cert
-        .zip(options.tls_key)
-        .map(|(cert, key)| hana::tls_config(&cert, &key))
-        .transpose()?;
-    let (listener, pg_listener) = (
-        listen(options.port.unwrap_or_default())?,
-        options.pg_port.map(listen).transpose()?,
-    );
+    let tls = options.tls_cert.zip(options.tls_key).map(|(cert, key)| hana::tls_config(&cert, &key)).transpose()?;
+    let (listener, pg_listener) = (listen(options.port.unwrap_or_default())?, options.pg_port.map(listen).transpose()?);
     let port = listener.local_addr()?.port();
     let cluster = pg::Cluster::start()?;
     let server = Server::start(&cluster.socket, port, options.switches, options.log)?;
     let mut ready = format!("ready port={port} pid={}", std::process::id());
-    accept(listener, &server, move |server, socket| {
-        hana::serve(server, socket, tls.clone())
-    });
+    accept(listener, &server, move |server, socket| hana::serve(server, socket, tls.clone()));
     if let Some(listener) = pg_listener {
         ready += &format!(" pg-port={}", listener.local_addr()?.port());
         accept(listener, &server, odbc::serve);
@@ -138,13 +122,7 @@ fn main() -> ExitCode {
     match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!(
-                "hana-sim: {}",
-                error
-                    .message
-                    .split_once(": ")
-                    .map_or(&*error.message, |(_, detail)| detail)
-            );
+            eprintln!("hana-sim: {}", error.message.split_once(": ").map_or(&*error.message, |(_, detail)| detail));
             ExitCode::FAILURE
         }
     }

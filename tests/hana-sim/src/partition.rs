@@ -21,13 +21,8 @@ pub fn condition(table: &Table, id: i64) -> Result<String> {
             within(table, column, ranges, &ranges[id as usize - 1])
         }
         Some(Partitioning::Spread(_, count)) if (1..=*count).contains(&id) => {
-            let column = table
-                .primary_key()
-                .map_or(table.columns[0].oid, |key| key.columns[0]);
-            Ok(format!(
-                "(hashtext(concat(c{column})) & 2147483647) % {count} = {}",
-                id - 1
-            ))
+            let column = table.primary_key().map_or(table.columns[0].oid, |key| key.columns[0]);
+            Ok(format!("(hashtext(concat(c{column})) & 2147483647) % {count} = {}", id - 1))
         }
         _ => fail(8, format!("the table has no partition {id}")),
     }
@@ -35,28 +30,14 @@ pub fn condition(table: &Table, id: i64) -> Result<String> {
 
 fn within(table: &Table, name: &str, all: &[Range], range: &Range) -> Result<String> {
     let column = table.column(name)?;
-    let literal =
-        |value: &crate::value::Value| Term::constant(value.clone(), column.ty).map(|term| term.sql);
+    let literal = |value: &crate::value::Value| Term::constant(value.clone(), column.ty).map(|term| term.sql);
     Ok(match range {
-        Range::Between(low, high) => format!(
-            "({0} >= {1} AND {0} < {2})",
-            column.pg(),
-            literal(low)?,
-            literal(high)?
-        ),
+        Range::Between(low, high) => format!("({0} >= {1} AND {0} < {2})", column.pg(), literal(low)?, literal(high)?),
         Range::Single(value) => format!("({} = {})", column.pg(), literal(value)?),
         Range::Others => {
-            let named = all
-                .iter()
-                .filter(|range| **range != Range::Others)
-                .map(|range| within(table, name, all, range));
-            format!(
-                "(({}) IS NOT TRUE)",
-                named
-                    .chain([Ok("false".into())])
-                    .collect::<Result<Vec<_>>>()?
-                    .join(" OR ")
-            )
+            let named =
+                all.iter().filter(|range| **range != Range::Others).map(|range| within(table, name, all, range));
+            format!("(({}) IS NOT TRUE)", named.chain([Ok("false".into())]).collect::<Result<Vec<_>>>()?.join(" OR "))
         }
     })
 }

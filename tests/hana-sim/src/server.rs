@@ -107,32 +107,19 @@ impl Link {
         let hang_up = PollFlags::RDHUP;
         #[cfg(not(target_os = "linux"))]
         let hang_up = PollFlags::HUP;
-        poll(
-            &mut [PollFd::new(&self.socket, hang_up)],
-            Some(&Timespec::default()),
-        )
-        .is_ok_and(|ready| ready > 0)
+        poll(&mut [PollFd::new(&self.socket, hang_up)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }
 
     pub fn is_interrupted(&self) -> bool {
         self.cancelled.load(SeqCst)
-            || self
-                .state
-                .lock()
-                .deadline
-                .is_some_and(|deadline| deadline <= Instant::now())
+            || self.state.lock().deadline.is_some_and(|deadline| deadline <= Instant::now())
             || self.is_closed()
     }
 }
 
 impl Server {
     pub fn start(pg_socket: &Path, port: u16, switches: Switches, log: bool) -> Result<Arc<Self>> {
-        let header = |oid, owner: &str| Header {
-            oid,
-            owner: owner.into(),
-            created: calendar::now(),
-            comment: None,
-        };
+        let header = |oid, owner: &str| Header { oid, owner: owner.into(), created: calendar::now(), comment: None };
         let mut catalog = Catalog::default();
         catalog.schemas.extend([
             (SYSTEM.into(), header(1, SYSTEM)),
@@ -214,17 +201,13 @@ impl Server {
     }
 
     pub fn check_zone(&self, zone: &str) -> Result<()> {
-        self.admin(&format!("SELECT now() AT TIME ZONE {}", quote(zone)))
-            .map(drop)
+        self.admin(&format!("SELECT now() AT TIME ZONE {}", quote(zone))).map(drop)
     }
 
     pub fn local(&self, utc: i64) -> i64 {
         let zone = self.switch("time-zone");
-        let shifted = (zone != "UTC")
-            .then(|| self.admin(&format!("SELECT h_shift({utc}, 'UTC', {})", quote(&zone))));
-        shifted
-            .and_then(|rows| rows.ok()?[0][0].parse().ok())
-            .unwrap_or(utc)
+        let shifted = (zone != "UTC").then(|| self.admin(&format!("SELECT h_shift({utc}, 'UTC', {})", quote(&zone))));
+        shifted.and_then(|rows| rows.ok()?[0][0].parse().ok()).unwrap_or(utc)
     }
 
     pub fn links(&self) -> Vec<Arc<Link>> {

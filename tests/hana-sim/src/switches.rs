@@ -18,10 +18,7 @@ const SWITCHES: [(&str, &[&str]); 14] = [
     ("statement-triggers", &["last", "first"]),
     ("trigger-lobs", &["copy", "refuse", "cut"]),
     ("create-trigger", &["waits", "online"]),
-    (
-        "truncation-time",
-        &["kept", "untouched", "reset-on-restart"],
-    ),
+    ("truncation-time", &["kept", "untouched", "reset-on-restart"]),
 ];
 
 #[derive(Clone)]
@@ -29,12 +26,7 @@ pub struct Switches(HashMap<&'static str, String>);
 
 impl Default for Switches {
     fn default() -> Self {
-        Self(
-            SWITCHES
-                .iter()
-                .map(|(name, values)| (*name, values[0].to_owned()))
-                .collect(),
-        )
+        Self(SWITCHES.iter().map(|(name, values)| (*name, values[0].to_owned())).collect())
     }
 }
 
@@ -61,7 +53,5 @@ impl Switches {
 }
 
 pub fn address(value: &str) -> Option<(&str, u16)> {
-    value
-        .rsplit_once(':')
-        .and_then(|(host, port)| Some((host, port.parse().ok()?)))
+    value.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)))
 }

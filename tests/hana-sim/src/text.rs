@@ -38,9 +38,7 @@ pub fn from_cesu8(bytes: &[u8]) -> Result<String> {
         let (unit, width) = match *rest {
             [a @ ..0x80, ..] => (u16::from(a), 1),
             [a @ 0xC2..0xE0, b @ 0x80..0xC0, ..] => ((low(a) << 6) | low(b), 2),
-            [a @ 0xE0..0xF0, b @ 0x80..0xC0, c @ 0x80..0xC0, ..] => {
-                ((low(a & 0x0F) << 12) | (low(b) << 6) | low(c), 3)
-            }
+            [a @ 0xE0..0xF0, b @ 0x80..0xC0, c @ 0x80..0xC0, ..] => ((low(a & 0x0F) << 12) | (low(b) << 6) | low(c), 3),
             _ => return Err(invalid()),
         };
         text.push(from_unit(unit));
@@ -92,24 +90,14 @@ pub fn json(text: &str) -> String {
 
 pub fn hex(bytes: &[u8]) -> String {
     let digit = |n: u8| char::from(b"0123456789ABCDEF"[usize::from(n)]);
-    bytes
-        .iter()
-        .flat_map(|b| [digit(b >> 4), digit(b & 15)])
-        .collect()
+    bytes.iter().flat_map(|b| [digit(b >> 4), digit(b & 15)]).collect()
 }
 
 pub fn unhex(text: &str) -> Option<Vec<u8>> {
     let digit = |b: &u8| char::from(*b).to_digit(16);
-    text.as_bytes()
-        .chunks(2)
-        .map(|pair| Some((digit(&pair[0])? * 16 + digit(pair.get(1)?)?) as u8))
-        .collect()
+    text.as_bytes().chunks(2).map(|pair| Some((digit(&pair[0])? * 16 + digit(pair.get(1)?)?) as u8)).collect()
 }
 
 pub fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
-    items
-        .into_iter()
-        .map(|item| item.as_ref().to_owned())
-        .collect::<Vec<_>>()
-        .join(", ")
+    items.into_iter().map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(", ")
 }

@@ -82,26 +82,15 @@ impl Type {
     }
 
     pub const fn sized(kind: Kind, length: u32) -> Self {
-        Self {
-            kind,
-            length,
-            scale: if matches!(kind, Timestamp) { 7 } else { 0 },
-            array: false,
-        }
+        Self { kind, length, scale: if matches!(kind, Timestamp) { 7 } else { 0 }, array: false }
     }
 
     pub fn fixed(precision: u32, scale: u32) -> Self {
-        Self {
-            scale,
-            ..Self::sized(Fixed, precision)
-        }
+        Self { scale, ..Self::sized(Fixed, precision) }
     }
 
     pub fn element(self) -> Self {
-        Self {
-            array: false,
-            ..self
-        }
+        Self { array: false, ..self }
     }
 
     fn within(self, first: Kind, last: Kind) -> bool {
@@ -205,30 +194,16 @@ impl Type {
 
     /// The type that both convert to implicitly.
     pub fn common(self, other: Self) -> Result<Self> {
-        let (low, high) = if self.kind <= other.kind {
-            (self, other)
-        } else {
-            (other, self)
-        };
-        let longer = Self {
-            length: low.length.max(high.length),
-            ..high
-        };
+        let (low, high) = if self.kind <= other.kind { (self, other) } else { (other, self) };
+        let longer = Self { length: low.length.max(high.length), ..high };
         let is_string = |ty: Self| ty.is_text() && !ty.is_lob();
         Ok(match high.kind {
             _ if low.kind == Unknown || low == high => high,
-            _ if low.array && high.array => Self {
-                array: true,
-                ..low.element().common(high.element())?
-            },
+            _ if low.array && high.array => Self { array: true, ..low.element().common(high.element())? },
             Fixed if low.is_number() => {
                 let scale = low.scale.max(high.scale);
                 let whole = (low.length - low.scale).max(high.length - high.scale);
-                if whole + scale > 38 {
-                    Decimal.into()
-                } else {
-                    Self::fixed(whole + scale, scale)
-                }
+                if whole + scale > 38 { Decimal.into() } else { Self::fixed(whole + scale, scale) }
             }
             SmallDecimal if low.is_number() => Decimal.into(),
             _ if low.is_number() && high.is_number() => high,
@@ -245,14 +220,7 @@ impl Type {
             _ if low.is_temporal() && high.is_temporal() && low.kind != Time => high,
             _ if low.is_spatial() && high.is_spatial() => high,
             _ => {
-                return fail(
-                    266,
-                    format!(
-                        "{} type is incompatible with {} type",
-                        self.name(),
-                        other.name()
-                    ),
-                );
+                return fail(266, format!("{} type is incompatible with {} type", self.name(), other.name()));
             }
         })
     }

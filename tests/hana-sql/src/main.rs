@@ -6,37 +6,21 @@
 
 use std::{env, io};
 
-use hana_wire::{
-    Address, Connection, Error, Fetch, Interrupter, Kind, Settings, Tls, Trust, Value,
-};
+use hana_wire::{Address, Connection, Error, Fetch, Interrupter, Kind, Settings, Tls, Trust, Value};
 use serde_json::json;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let [host, port, user] = <[String; 3]>::try_from(Vec::from_iter(env::args().skip(1)))
-        .map_err(|_| "usage: hana-sql HOST PORT USER")?;
+    let [host, port, user] =
+        <[String; 3]>::try_from(Vec::from_iter(env::args().skip(1))).map_err(|_| "usage: hana-sql HOST PORT USER")?;
     let settings = Settings {
         database: env::var("HANA_DATABASE").ok(),
-        tls: env::var("HANA_TLS")
-            .ok()
-            .map(|_| Tls::new(Trust::Anyone, None))
-            .transpose()?,
-        ..Settings::new(
-            Address {
-                host,
-                port: port.parse()?,
-            },
-            &user,
-            &env::var("HANA_PASSWORD")?,
-        )
+        tls: env::var("HANA_TLS").ok().map(|_| Tls::new(Trust::Anyone, None)).transpose()?,
+        ..Settings::new(Address { host, port: port.parse()? }, &user, &env::var("HANA_PASSWORD")?)
     };
     let mut connection = Connection::open(&settings, &Interrupter::default())?;
     for line in io::stdin().lines() {
         let answer = run(&mut connection, line?.trim()).unwrap_or_else(|error| {
-            let code = if let Error::Server { code, .. } = error {
-                code
-            } else {
-                -1
-            };
+            let code = if let Error::Server { code, .. } = error { code } else { -1 };
             json!({"error": error.to_string(), "code": code})
         });
         println!("{answer}");
@@ -56,10 +40,7 @@ fn run(connection: &mut Connection, statement: &str) -> hana_wire::Result<serde_
             }
             0
         }
-        _ if ["SELECT", "WITH", "("]
-            .iter()
-            .any(|start| upper.starts_with(start)) =>
-        {
+        _ if ["SELECT", "WITH", "("].iter().any(|start| upper.starts_with(start)) => {
             return query(connection, statement);
         }
         _ => connection.execute(statement, &[])?,
@@ -71,20 +52,9 @@ fn query(connection: &mut Connection, statement: &str) -> hana_wire::Result<serd
     let mut cursor = connection.query(statement, &[], Fetch::default())?;
     let mut rows = Vec::new();
     while let Some(batch) = cursor.next_batch()? {
-        let kinds: Vec<_> = batch
-            .rows
-            .schema_ref()
-            .fields()
-            .iter()
-            .map(|field| Kind::of(field))
-            .collect();
+        let kinds: Vec<_> = batch.rows.schema_ref().fields().iter().map(|field| Kind::of(field)).collect();
         rows.extend((0..batch.rows.num_rows()).map(|row| {
-            let values = batch
-                .rows
-                .columns()
-                .iter()
-                .zip(&kinds)
-                .map(|(column, kind)| Value::at(column, kind, row));
+            let values = batch.rows.columns().iter().zip(&kinds).map(|(column, kind)| Value::at(column, kind, row));
             Vec::from_iter(values.map(|value| (value != Value::Null).then(|| value.to_string())))
         }));
     }

@@ -16,11 +16,7 @@ pub struct Db {
 
 impl Db {
     pub fn new(options: &Options, schema: Option<&str>) -> Self {
-        Self {
-            config: options.config().unwrap(),
-            schema: schema.map(str::to_owned),
-            transport: None,
-        }
+        Self { config: options.config().unwrap(), schema: schema.map(str::to_owned), transport: None }
     }
 
     pub fn try_run(&mut self, sql: &str) -> Result<u64> {
@@ -30,17 +26,11 @@ impl Db {
     /// Runs statements that are separated by a semicolon and a space or line end.
     #[track_caller]
     pub fn run(&mut self, script: &str) {
-        for sql in script.split(";\n").flat_map(|sql| {
-            if sql.contains("BEGIN") {
-                vec![sql]
-            } else {
-                sql.split("; ").collect()
-            }
-        }) {
-            if let Err(error) = Some(sql.trim())
-                .filter(|sql| !sql.is_empty())
-                .map_or(Ok(0), |sql| self.try_run(sql))
-            {
+        for sql in script
+            .split(";\n")
+            .flat_map(|sql| if sql.contains("BEGIN") { vec![sql] } else { sql.split("; ").collect() })
+        {
+            if let Err(error) = Some(sql.trim()).filter(|sql| !sql.is_empty()).map_or(Ok(0), |sql| self.try_run(sql)) {
                 panic!("{sql}: {error}");
             }
         }
@@ -52,11 +42,10 @@ impl Db {
         self.call(|transport| {
             transport.query(&Sql::verbatim(sql), Fetch::default(), &mut |batch| {
                 let rows = &batch.rows;
-                all.extend((0..rows.num_rows()).map(|row| {
-                    (0..rows.num_columns())
-                        .map(|at| value(rows, at, row).to_string())
-                        .collect()
-                }));
+                all.extend(
+                    (0..rows.num_rows())
+                        .map(|row| (0..rows.num_columns()).map(|at| value(rows, at, row).to_string()).collect()),
+                );
                 Ok(Flow::Continue)
             })
         })?;
@@ -74,9 +63,7 @@ impl Db {
     /// The first value, with no row as 0.
     #[track_caller]
     pub fn number(&mut self, sql: &str) -> i64 {
-        self.rows(sql)
-            .first()
-            .map_or(0, |row| row[0].parse().unwrap())
+        self.rows(sql).first().map_or(0, |row| row[0].parse().unwrap())
     }
 
     pub fn begin(&mut self) -> Result<()> {
@@ -88,9 +75,7 @@ impl Db {
     }
 
     pub fn await_server(&mut self) {
-        wait_until("the server is back", || {
-            self.try_rows("SELECT 1 FROM DUMMY").is_ok()
-        });
+        wait_until("the server is back", || self.try_rows("SELECT 1 FROM DUMMY").is_ok());
     }
 
     fn call<T>(&mut self, call: impl FnOnce(&mut dyn Transport) -> Result<T>) -> Result<T> {
@@ -99,19 +84,13 @@ impl Db {
             None => {
                 let mut transport = transport::open(&self.config.connect, &Stop::default())?;
                 if let Some(schema) = &self.schema {
-                    transport.execute(&Sql::verbatim(&format!(
-                        "SET SCHEMA {}",
-                        quote(schema).text
-                    )))?;
+                    transport.execute(&Sql::verbatim(&format!("SET SCHEMA {}", quote(schema).text)))?;
                 }
                 transport
             }
         };
         let result = call(transport.as_mut());
-        if !result
-            .as_ref()
-            .is_err_and(|error| error.class == Class::BackOff && error.code.is_none())
-        {
+        if !result.as_ref().is_err_and(|error| error.class == Class::BackOff && error.code.is_none()) {
             self.transport = Some(transport);
         }
         result

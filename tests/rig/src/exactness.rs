@@ -47,13 +47,6 @@ impl Exactness<'_> {
         job.stream().until(|_| writers.transactions() >= enough);
         drop(writers);
         sandbox.db.await_server();
-        job.converge(
-            &mut sandbox.db,
-            if soft {
-                "SELECT * FROM W WHERE GONE = FALSE"
-            } else {
-                "SELECT * FROM W"
-            },
-        );
+        job.converge(&mut sandbox.db, if soft { "SELECT * FROM W WHERE GONE = FALSE" } else { "SELECT * FROM W" });
     }
 }

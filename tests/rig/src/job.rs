@@ -53,12 +53,7 @@ impl Task {
     fn open(options: &Options, lanes: &[Vec<u8>]) -> Result<Self> {
         let reader = Reader::open(options.to_spec())?;
         lanes.iter().try_for_each(|lane| reader.add_lane(lane))?;
-        Ok(Self {
-            reader,
-            current: None,
-            assigned: Vec::new(),
-            ended: false,
-        })
+        Ok(Self { reader, current: None, assigned: Vec::new(), ended: false })
     }
 }
 
@@ -82,11 +77,7 @@ impl Job {
     /// A new job, as from a savepoint.
     pub fn restore(options: &Options, parallelism: usize, checkpoint: &Checkpoint) -> Result<Self> {
         let [run, job] = [(); 2].map(|()| random::token().to_string());
-        Self::open(
-            options.spec("runId", run.into()).spec("jobId", job.into()),
-            parallelism,
-            checkpoint,
-        )
+        Self::open(options.spec("runId", run.into()).spec("jobId", job.into()), parallelism, checkpoint)
     }
 
     fn open(options: Options, parallelism: usize, checkpoint: &Checkpoint) -> Result<Self> {
@@ -97,26 +88,14 @@ impl Job {
         if lanes.len() != parallelism {
             let all = lanes.concat();
             lanes = (0..parallelism)
-                .map(|subtask| {
-                    all.iter()
-                        .skip(subtask)
-                        .step_by(parallelism)
-                        .cloned()
-                        .collect()
-                })
+                .map(|subtask| all.iter().skip(subtask).step_by(parallelism).cloned().collect())
                 .collect();
         }
-        let tasks = lanes
-            .iter()
-            .map(|lanes| Task::open(&options, lanes))
-            .collect::<Result<_>>()?;
+        let tasks = lanes.iter().map(|lanes| Task::open(&options, lanes)).collect::<Result<_>>()?;
         (0..parallelism).for_each(|subtask| coordinator.reader_joined(subtask));
         let lenient = matches!(config.mode, Mode::Keys | Mode::Timestamp)
             || config.mode == Mode::Rows && config.startup != Startup::Initial;
-        let last = (!checkpoint.coordinator.is_empty()).then(|| Checkpoint {
-            lanes,
-            ..checkpoint.clone()
-        });
+        let last = (!checkpoint.coordinator.is_empty()).then(|| Checkpoint { lanes, ..checkpoint.clone() });
         Ok(Self {
             options,
             coordinator,
@@ -133,36 +112,21 @@ impl Job {
     pub fn restart(&mut self, parallelism: usize) {
         self.coordinator.close();
         self.tasks.clear();
-        let restarted = Self::open(
-            self.options.clone(),
-            parallelism,
-            &self.last.take().unwrap_or_default(),
-        )
-        .unwrap();
-        *self = Self {
-            stride: self.stride,
-            ..restarted
-        };
+        let restarted = Self::open(self.options.clone(), parallelism, &self.last.take().unwrap_or_default()).unwrap();
+        *self = Self { stride: self.stride, ..restarted };
     }
 
     /// A region failover: the coordinator lives on.
     pub fn fail_reader(&mut self, subtask: usize) {
         let last = self.last.clone().unwrap_or_default();
         let kept = last.lanes.get(subtask).cloned().unwrap_or_default();
-        let failed = std::mem::replace(
-            &mut self.tasks[subtask],
-            Task::open(&self.options, &kept).unwrap(),
-        );
+        let failed = std::mem::replace(&mut self.tasks[subtask], Task::open(&self.options, &kept).unwrap());
         for lane in kept.iter().chain(&failed.assigned) {
             let id = state::decode::<Lane>(lane).unwrap().id;
-            self.sinks
-                .insert(id, last.sinks.get(&id).cloned().unwrap_or_default());
+            self.sinks.insert(id, last.sinks.get(&id).cloned().unwrap_or_default());
         }
         self.coordinator.reader_left(subtask);
-        failed
-            .assigned
-            .iter()
-            .for_each(|lane| self.coordinator.return_lane(lane).unwrap());
+        failed.assigned.iter().for_each(|lane| self.coordinator.return_lane(lane).unwrap());
         self.coordinator.reader_joined(subtask);
     }
 
@@ -180,9 +144,7 @@ impl Job {
         self.checkpoints += 1;
         let lanes = |task: &Task| {
             task.reader
-                .checkpoint(self.checkpoints, |_| {
-                    Ok(task.current.as_ref().map_or(0, |current| current.1))
-                })
+                .checkpoint(self.checkpoints, |_| Ok(task.current.as_ref().map_or(0, |current| current.1)))
                 .unwrap()
         };
         Checkpoint {
@@ -206,24 +168,10 @@ impl Job {
                 Order::NoMoreLanes { subtask } => self.tasks[subtask].reader.no_more_lanes(),
             }
         }
-        for (subtask, task) in self
-            .tasks
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, task)| !task.ended)
-        {
-            if let Some((block, done)) = task
-                .current
-                .as_mut()
-                .filter(|(block, done)| *done < block.changes.len())
-            {
+        for (subtask, task) in self.tasks.iter_mut().enumerate().filter(|(_, task)| !task.ended) {
+            if let Some((block, done)) = task.current.as_mut().filter(|(block, done)| *done < block.changes.len()) {
                 let end = block.changes.len().min(done.saturating_add(self.stride));
-                emit(
-                    block,
-                    *done..end,
-                    self.sinks.entry(block.lane).or_default(),
-                    self.lenient,
-                )?;
+                emit(block, *done..end, self.sinks.entry(block.lane).or_default(), self.lenient)?;
                 (*done, busy) = (end, true);
                 continue;
             }
@@ -268,8 +216,7 @@ impl Job {
 
     #[track_caller]
     pub fn failure(&mut self) -> Error {
-        self.try_until(|job| job.has_ended())
-            .expect_err("the job fails")
+        self.try_until(|job| job.has_ended()).expect_err("the job fails")
     }
 
     pub fn has_ended(&self) -> bool {
@@ -302,10 +249,7 @@ impl Job {
     #[track_caller]
     pub fn records(&mut self, count: usize) -> Vec<String> {
         self.until(|job| job.record_count() >= count);
-        self.sinks
-            .values()
-            .flat_map(|sink| sink.records.clone())
-            .collect()
+        self.sinks.values().flat_map(|sink| sink.records.clone()).collect()
     }
 
     pub fn record_count(&self) -> usize {
@@ -318,70 +262,33 @@ impl Job {
 
     /// All lanes' rows, sorted; a row that two lanes hold is there twice.
     pub fn rows(&self) -> Vec<Row> {
-        let mut rows: Vec<_> = self
-            .sinks
-            .values()
-            .flat_map(|sink| sink.rows.values().cloned())
-            .collect();
+        let mut rows: Vec<_> = self.sinks.values().flat_map(|sink| sink.rows.values().cloned()).collect();
         rows.sort();
         rows
     }
 
     /// The sum of a metric over the coordinator and the readers.
     pub fn metric(&self, name: &str) -> i64 {
-        let all = self
-            .tasks
-            .iter()
-            .map(|task| task.reader.metrics())
-            .chain([self.coordinator.metrics()]);
-        all.filter_map(|metrics| {
-            metrics
-                .gauges
-                .get(name)
-                .or(metrics.counters.get(name))
-                .copied()
-        })
-        .sum()
+        let all = self.tasks.iter().map(|task| task.reader.metrics()).chain([self.coordinator.metrics()]);
+        all.filter_map(|metrics| metrics.gauges.get(name).or(metrics.counters.get(name)).copied()).sum()
     }
 }
 
-fn emit(
-    block: &Block,
-    changes: std::ops::Range<usize>,
-    sink: &mut Sink,
-    lenient: bool,
-) -> Result<()> {
+fn emit(block: &Block, changes: std::ops::Range<usize>, sink: &mut Sink, lenient: bool) -> Result<()> {
     let layout = &block.source.layout;
-    let cells = Vec::from_iter(layout.outputs.iter().filter_map(|output| {
-        if let Output::Column(cell) = output {
-            Some(cell)
-        } else {
-            None
-        }
-    }));
-    cells
-        .iter()
-        .try_for_each(|cell| block.column(cell).map(drop))?;
+    let cells = Vec::from_iter(
+        layout.outputs.iter().filter_map(|output| if let Output::Column(cell) = output { Some(cell) } else { None }),
+    );
+    cells.iter().try_for_each(|cell| block.column(cell).map(drop))?;
     let text = |at: usize, row: u32| value(&block.rows, at, row as usize).to_string();
     let image = |row| cells.iter().map(|cell| text(cell.at, row)).collect();
     sink.table.clone_from(&layout.table.name.table);
     for change in &block.changes[changes] {
         let key = match layout.key_at.is_empty() {
             true => vec![sink.records.len().to_string()],
-            false => layout
-                .key_at
-                .iter()
-                .map(|at| text(*at, change.row))
-                .collect(),
+            false => layout.key_at.iter().map(|at| text(*at, change.row)).collect(),
         };
-        sink.apply(
-            change.op,
-            key,
-            change.before().map(image),
-            change.after().map(image),
-            lenient,
-        )
-        .unwrap();
+        sink.apply(change.op, key, change.before().map(image), change.after().map(image), lenient).unwrap();
     }
     Ok(())
 }

@@ -17,18 +17,13 @@ pub struct Options {
 impl Options {
     pub fn with(&self, pairs: &[(&str, &str)]) -> Self {
         let mut copy = self.clone();
-        copy.options.extend(
-            pairs
-                .iter()
-                .map(|(key, value)| (key.to_string(), value.to_string())),
-        );
+        copy.options.extend(pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())));
         copy
     }
 
     pub fn without(&self, names: &[&str]) -> Self {
         let mut copy = self.clone();
-        copy.options
-            .retain(|name, _| !names.contains(&name.as_str()));
+        copy.options.retain(|name, _| !names.contains(&name.as_str()));
         copy
     }
 
@@ -47,10 +42,7 @@ impl Options {
     pub fn columns(&self, columns: &[(&str, &str)]) -> Self {
         self.spec(
             "fields",
-            columns
-                .iter()
-                .map(|(name, declared)| json!({"column": {"name": name, "type": declared}}))
-                .collect(),
+            columns.iter().map(|(name, declared)| json!({"column": {"name": name, "type": declared}})).collect(),
         )
     }
 
@@ -59,8 +51,7 @@ impl Options {
     }
 
     pub fn to_spec(&self) -> Spec {
-        Spec::from_json(&Value::from(self.spec("options", json!(self.options)).spec).to_string())
-            .unwrap()
+        Spec::from_json(&Value::from(self.spec("options", json!(self.options)).spec).to_string()).unwrap()
     }
 }
 
@@ -98,9 +89,7 @@ impl Sandbox {
         ]);
         if hana.is_real() {
             user = options.options["username"].clone();
-            hana.db().run(&format!(
-                "CREATE SCHEMA {schema}; CREATE SCHEMA {capture_schema}"
-            ));
+            hana.db().run(&format!("CREATE SCHEMA {schema}; CREATE SCHEMA {capture_schema}"));
         } else {
             options = options.with(&[("username", &user), ("password", PASSWORD)]);
             hana.db().run(&format!(
@@ -130,9 +119,7 @@ impl Sandbox {
 
     /// Creates `name (ID INTEGER PRIMARY KEY, V NVARCHAR(20))` with the ids 1 to `rows`.
     pub fn simple_table(&mut self, name: &str, rows: usize) -> Options {
-        self.db.run(&format!(
-            "CREATE COLUMN TABLE {name} (ID INTEGER PRIMARY KEY, V NVARCHAR(20))"
-        ));
+        self.db.run(&format!("CREATE COLUMN TABLE {name} (ID INTEGER PRIMARY KEY, V NVARCHAR(20))"));
         self.fill(name, 1, rows);
         self.table(name)
     }
@@ -140,7 +127,9 @@ impl Sandbox {
     pub fn fill(&mut self, name: &str, first: usize, rows: usize) {
         if rows > 0 {
             let series = format!("SERIES_GENERATE_INTEGER(1, {first}, {})", first + rows);
-            self.db.run(&format!("INSERT INTO {name} (ID, V) SELECT GENERATED_PERIOD_START, 'v' || GENERATED_PERIOD_START FROM {series}"));
+            self.db.run(&format!(
+                "INSERT INTO {name} (ID, V) SELECT GENERATED_PERIOD_START, 'v' || GENERATED_PERIOD_START FROM {series}"
+            ));
         }
     }
 
@@ -148,17 +137,12 @@ impl Sandbox {
     pub fn fault(&mut self, matching: &str, action: &str, skip: usize, times: i64) -> String {
         let name = format!("F{}", random::token());
         let matching = matching.replace('\'', "''");
-        self.db.run(&format!(
-            "CALL SIM.FAULT('{name}', '{}', '{matching}', '{action}', {skip}, {times})",
-            self.user
-        ));
+        self.db.run(&format!("CALL SIM.FAULT('{name}', '{}', '{matching}', '{action}', {skip}, {times})", self.user));
         name
     }
 
     pub fn has_fired(&mut self, fault: &str) -> bool {
-        self.db.number(&format!(
-            "SELECT FIRED FROM SIM.FAULTS WHERE NAME = '{fault}'"
-        )) > 0
+        self.db.number(&format!("SELECT FIRED FROM SIM.FAULTS WHERE NAME = '{fault}'")) > 0
     }
 
     pub fn release(&mut self, fault: &str) {
@@ -167,10 +151,7 @@ impl Sandbox {
 
     /// One of the stand-in's counters for the user.
     pub fn counter(&mut self, name: &str) -> i64 {
-        self.db.number(&format!(
-            "SELECT {name} FROM SIM.COUNTERS WHERE USER_NAME = '{}'",
-            self.user
-        ))
+        self.db.number(&format!("SELECT {name} FROM SIM.COUNTERS WHERE USER_NAME = '{}'", self.user))
     }
 
     /// The quoted name of one of a capture's objects, such as `LOG`.
@@ -179,18 +160,11 @@ impl Sandbox {
             "SELECT ID FROM {}.CAPTURES WHERE TABLE_NAME = '{table}' AND STATE = 'ACTIVE'",
             self.capture_schema
         );
-        format!(
-            "{}.\"{}_{suffix}\"",
-            self.capture_schema,
-            self.db.rows(&sql)[0][0]
-        )
+        format!("{}.\"{}_{suffix}\"", self.capture_schema, self.db.rows(&sql)[0][0])
     }
 
     pub fn trigger_count(&mut self) -> i64 {
-        self.db.number(&format!(
-            "SELECT COUNT(*) FROM SYS.TRIGGERS WHERE SUBJECT_TABLE_SCHEMA = '{}'",
-            self.schema
-        ))
+        self.db.number(&format!("SELECT COUNT(*) FROM SYS.TRIGGERS WHERE SUBJECT_TABLE_SCHEMA = '{}'", self.schema))
     }
 }
 

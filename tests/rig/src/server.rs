@@ -19,24 +19,15 @@ pub struct Hana {
 
 impl Hana {
     pub fn start(arguments: &[&str]) -> Self {
-        let program = env::var("HANA_SIM_BIN")
-            .unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/../hana-sim/run").to_owned());
+        let program =
+            env::var("HANA_SIM_BIN").unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/../hana-sim/run").to_owned());
         let mut command = Command::new(program);
-        command
-            .args(["0", "--exit-with-stdin"])
-            .args(arguments)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
+        command.args(["0", "--exit-with-stdin"]).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.spawn().expect("the stand-in starts");
-        let line = BufReader::new(process.stdout.as_mut().unwrap())
-            .lines()
-            .next()
-            .expect("the stand-in gets ready")
-            .unwrap();
+        let line =
+            BufReader::new(process.stdout.as_mut().unwrap()).lines().next().expect("the stand-in gets ready").unwrap();
         let pairs = line.split(' ').filter_map(|pair| pair.split_once('='));
-        let ready: BTreeMap<_, _> = pairs
-            .map(|(key, value)| (key.to_owned(), value.to_owned()))
-            .collect();
+        let ready: BTreeMap<_, _> = pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
         let mut admin = Options::default().with(&[
             ("hostname", "127.0.0.1"),
             ("port", &ready["port"]),
@@ -46,11 +37,7 @@ impl Hana {
         if arguments.contains(&"--tls-cert") {
             admin = admin.with(&[("tls.mode", "require")]);
         }
-        Self {
-            process: Some(process),
-            ready,
-            admin,
-        }
+        Self { process: Some(process), ready, admin }
     }
 
     /// The stand-in that tests share. They may aim faults at their own user, and change nothing else.
@@ -62,18 +49,11 @@ impl Hana {
     /// A real server if the environment names one, and otherwise the shared stand-in.
     pub fn any() -> &'static Self {
         static REAL: OnceLock<Hana> = OnceLock::new();
-        let [Ok(url), Ok(user), Ok(password)] =
-            ["HANA_URL", "HANA_USER", "HANA_PASSWORD"].map(env::var)
-        else {
+        let [Ok(url), Ok(user), Ok(password)] = ["HANA_URL", "HANA_USER", "HANA_PASSWORD"].map(env::var) else {
             return Self::simulated();
         };
-        let admin =
-            Options::default().with(&[("url", &url), ("username", &user), ("password", &password)]);
-        REAL.get_or_init(|| Self {
-            process: None,
-            ready: BTreeMap::new(),
-            admin,
-        })
+        let admin = Options::default().with(&[("url", &url), ("username", &user), ("password", &password)]);
+        REAL.get_or_init(|| Self { process: None, ready: BTreeMap::new(), admin })
     }
 
     pub fn is_real(&self) -> bool {

@@ -29,11 +29,7 @@ impl Sink {
             _ => ["-D", "+I"],
         };
         for (kind, image) in kinds.iter().zip([&before, &after]) {
-            self.records.extend(
-                image
-                    .as_ref()
-                    .map(|row| format!("{kind} {}", row.join(","))),
-            );
+            self.records.extend(image.as_ref().map(|row| format!("{kind} {}", row.join(","))));
         }
         let held = match after {
             Some(row) => self.rows.insert(key.clone(), row),
@@ -42,9 +38,7 @@ impl Sink {
         if upserts || held == before {
             Ok(())
         } else {
-            Err(format!(
-                "{op:?} of {key:?} expects {before:?}, but the sink has {held:?}"
-            ))
+            Err(format!("{op:?} of {key:?} expects {before:?}, but the sink has {held:?}"))
         }
     }
 }
@@ -58,21 +52,9 @@ mod tests {
         let row = |value: &str| Some(vec![value.to_owned()]);
         let mut sink = Sink::default();
         sink.apply(Op::Read, vec![], None, row("a"), false).unwrap();
-        assert!(
-            sink.clone()
-                .apply(Op::Insert, vec![], None, row("a"), false)
-                .is_err()
-        );
-        assert!(
-            sink.clone()
-                .apply(Op::Update, vec![], row("b"), row("c"), false)
-                .is_err()
-        );
-        sink.apply(Op::Delete, vec![], row("a"), None, false)
-            .unwrap();
-        assert!(
-            sink.apply(Op::Delete, vec![], row("a"), None, false)
-                .is_err()
-        );
+        assert!(sink.clone().apply(Op::Insert, vec![], None, row("a"), false).is_err());
+        assert!(sink.clone().apply(Op::Update, vec![], row("b"), row("c"), false).is_err());
+        sink.apply(Op::Delete, vec![], row("a"), None, false).unwrap();
+        assert!(sink.apply(Op::Delete, vec![], row("a"), None, false).is_err());
     }
 }

@@ -36,32 +36,20 @@ impl Writers {
     pub fn start(sandbox: &Sandbox, seed: u64, soft: bool) -> Self {
         let (stop, commits) = (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default());
         let start = |number| {
-            let (mut db, mut random, stop, commits) = (
-                sandbox.connect(),
-                Rng::with_seed(seed * 100 + number),
-                stop.clone(),
-                commits.clone(),
-            );
+            let (mut db, mut random, stop, commits) =
+                (sandbox.connect(), Rng::with_seed(seed * 100 + number), stop.clone(), commits.clone());
             std::thread::spawn(move || {
                 while !stop.load(Relaxed) {
                     match transaction(&mut db, &mut random, soft) {
                         Ok(()) => drop(commits.fetch_add(1, Relaxed)),
-                        Err(error) if error.code.is_some_and(|code| OWN_FAULTS.contains(&code)) => {
-                            drop(db.end(false))
-                        }
-                        Err(error) if error.class == Class::BackOff && error.code.is_none() => {
-                            db.await_server()
-                        }
+                        Err(error) if error.code.is_some_and(|code| OWN_FAULTS.contains(&code)) => drop(db.end(false)),
+                        Err(error) if error.class == Class::BackOff && error.code.is_none() => db.await_server(),
                         Err(error) => panic!("an application's write failed: {error}"),
                     }
                 }
             })
         };
-        Self {
-            threads: (0..3).map(start).collect(),
-            stop,
-            commits,
-        }
+        Self { threads: (0..3).map(start).collect(), stop, commits }
     }
 
     pub fn transactions(&self) -> usize {
@@ -73,10 +61,7 @@ impl Drop for Writers {
     fn drop(&mut self) {
         self.stop.store(true, Relaxed);
         for thread in self.threads.drain(..) {
-            assert!(
-                thread.join().is_ok() || std::thread::panicking(),
-                "a writer failed"
-            );
+            assert!(thread.join().is_ok() || std::thread::panicking(), "a writer failed");
         }
     }
 }
@@ -87,12 +72,12 @@ fn transaction(db: &mut Db, random: &mut Rng, soft: bool) -> Result<()> {
     for _ in 0..random.u32(1..5) {
         // Nearby ids make the statements of one transaction meet on the same keys.
         let (id, word) = (near + random.u32(..6), random.u32(..));
-        let (one, some) = (
-            format!("PART = '{part}' AND ID = {id}"),
-            format!("PART = '{part}' AND ID BETWEEN {id} AND {id} + 12"),
-        );
+        let (one, some) =
+            (format!("PART = '{part}' AND ID = {id}"), format!("PART = '{part}' AND ID BETWEEN {id} AND {id} + 12"));
         db.try_run(&match random.u32(..if soft { 6 } else { 10 }) {
-            0..3 => format!("UPSERT W VALUES ('{part}', {id}, '{word}', 1.5, FALSE, CURRENT_UTCTIMESTAMP) WITH PRIMARY KEY"),
+            0..3 => {
+                format!("UPSERT W VALUES ('{part}', {id}, '{word}', 1.5, FALSE, CURRENT_UTCTIMESTAMP) WITH PRIMARY KEY")
+            }
             3 => format!("UPDATE W SET V = NULL, N = N + 1, AT = CURRENT_UTCTIMESTAMP WHERE {one}"),
             4 => format!("UPDATE W SET V = '{word}', N = N + 0.01, AT = CURRENT_UTCTIMESTAMP WHERE {some}"),
             5 if soft => format!("UPDATE W SET GONE = TRUE, AT = CURRENT_UTCTIMESTAMP WHERE {one}"),
@@ -102,10 +87,6 @@ fn transaction(db: &mut Db, random: &mut Rng, soft: bool) -> Result<()> {
         })?;
     }
     // Now and then a commit comes several polls after its writes.
-    std::thread::sleep(Duration::from_millis(if random.u32(..8) == 0 {
-        80
-    } else {
-        3
-    }));
+    std::thread::sleep(Duration::from_millis(if random.u32(..8) == 0 { 80 } else { 3 }));
     db.end(random.u32(..6) > 0)
 }

@@ -37,20 +37,14 @@ pub fn writer(context: &Context<'_>) -> Result<Option<Writer>> {
     let mut options = context.options.clone();
     options.retain(|name, _| !name.starts_with("password"));
     options.extend(
-        [
-            ("username", user.as_str()),
-            ("password.env", WRITER_VARIABLE),
-        ]
-        .map(|(name, value)| (name.to_owned(), value.to_owned())),
+        [("username", user.as_str()), ("password.env", WRITER_VARIABLE)]
+            .map(|(name, value)| (name.to_owned(), value.to_owned())),
     );
     let connect = Config::new(&options, false)?.connect;
     if connect.settings.user == context.config.connect.settings.user {
         refuse!("--writer must be another user than the one that logs in.");
     }
-    Ok(Some(Writer {
-        connector: Connector::new(&connect, "", context.connector.stop()),
-        user: connect.settings.user,
-    }))
+    Ok(Some(Writer { connector: Connector::new(&connect, "", context.connector.stop()), user: connect.settings.user }))
 }
 
 pub fn connection(context: &Context<'_>, session: &mut Session, version: &str) -> Result<Verdict> {
@@ -60,40 +54,21 @@ pub fn connection(context: &Context<'_>, session: &mut Session, version: &str) -
         session.row(&sql::poll::clock())?;
         quickest = quickest.min(start.elapsed().as_secs_f64());
     }
-    let transport = if context.config.connect.odbc.is_some() {
-        "odbc"
-    } else {
-        "native"
-    };
-    Ok(Verdict::ok(format!(
-        "Version {version}, transport {transport}, {:.1} ms for a trivial query.",
-        quickest * 1e3
-    )))
+    let transport = if context.config.connect.odbc.is_some() { "odbc" } else { "native" };
+    Ok(Verdict::ok(format!("Version {version}, transport {transport}, {:.1} ms for a trivial query.", quickest * 1e3)))
 }
 
 pub fn tls(context: &Context<'_>) -> Verdict {
     let connect = &context.config.connect;
     let asked = |name: &str, word: &str| {
-        context
-            .options
-            .get(name)
-            .is_some_and(|value| value.to_lowercase().replace(' ', "").contains(word))
+        context.options.get(name).is_some_and(|value| value.to_lowercase().replace(' ', "").contains(word))
     };
     if connect.settings.addresses.is_empty() {
         Verdict::skipped("ODBC's data source or key decides.")
-    } else if connect.settings.tls.is_none()
-        && connect
-            .odbc
-            .as_ref()
-            .is_none_or(|odbc| odbc.trust.is_none())
-    {
-        Verdict::note(
-            "It is not encrypted. Unless the network is trusted, set 'tls.mode' = 'verify'.",
-        )
+    } else if connect.settings.tls.is_none() && connect.odbc.as_ref().is_none_or(|odbc| odbc.trust.is_none()) {
+        Verdict::note("It is not encrypted. Unless the network is trusted, set 'tls.mode' = 'verify'.")
     } else if asked("tls.mode", "require") || asked("url", "validatecertificate=false") {
-        Verdict::note(
-            "It is encrypted, but the certificate is not checked. Set 'tls.mode' = 'verify'.",
-        )
+        Verdict::note("It is encrypted, but the certificate is not checked. Set 'tls.mode' = 'verify'.")
     } else {
         Verdict::ok("It is encrypted, and the certificate is checked.")
     }
@@ -111,21 +86,16 @@ pub fn privileges(context: &Context<'_>, session: &mut Session) -> Result<Verdic
     for table in &tables {
         let name = &table.name;
         let lacks = |privilege| {
-            let mut on_table = held.iter().filter(|row| {
-                row.text(0) == name.schema
-                    && row.optional(1).is_none_or(|object| object == name.table)
-            });
+            let mut on_table = held
+                .iter()
+                .filter(|row| row.text(0) == name.schema && row.optional(1).is_none_or(|object| object == name.table));
             let grant = sql::install::grant(privilege, name, &user).printable();
             (!on_table.any(|row| row.text(2) == privilege)).then_some(grant)
         };
         if let Some(grant) = lacks("SELECT") {
             faults += &format!("{name} cannot be read without: {grant};\n");
-        } else if mode != Mode::Scan && table.key.is_empty()
-            || mode.has_log() && table.store == Store::Other
-        {
-            faults += &format!(
-                "{name} is no plain table with a primary key, so it can only be scanned.\n"
-            );
+        } else if mode != Mode::Scan && table.key.is_empty() || mode.has_log() && table.store == Store::Other {
+            faults += &format!("{name} is no plain table with a primary key, so it can only be scanned.\n");
         } else if let Some(grant) = lacks("TRIGGER").filter(|_| mode.has_log()) {
             notes += &format!("A job needs the DBA's `hana-cdc install` on {name}, or: {grant};\n");
         }
@@ -142,10 +112,7 @@ pub fn captures(session: &mut Session, schema: &Schema) -> Result<Verdict> {
     let mut records = captures::standing(session, schema)?.records;
     records.retain(|record| matches!(record.phase, Phase::Active | Phase::Broken));
     let survey = Survey::take(session, &schema.name, &records)?;
-    let unsound = records
-        .iter()
-        .filter(|record| !captures::is_sound(record, &survey))
-        .count();
+    let unsound = records.iter().filter(|record| !captures::is_sound(record, &survey)).count();
     Ok(match unsound {
         0 => Verdict::ok(format!("{} capture(s).", records.len())),
         _ => Verdict::note(format!(

@@ -18,38 +18,18 @@ use super::{
 const TICK: Duration = Duration::from_millis(20);
 
 pub const CHECKS: &[Check] = &[
-    Check(
-        "clock",
-        "CURRENT_UTCTIMESTAMP is the statement's time, not its transaction's",
-        clock,
-    ),
-    Check(
-        "open-writers",
-        "M_TRANSACTIONS shows a writer from its first write to its commit",
-        open_writers,
-    ),
-    Check(
-        "cancel",
-        "A user can find and cancel its own session",
-        cancel,
-    ),
+    Check("clock", "CURRENT_UTCTIMESTAMP is the statement's time, not its transaction's", clock),
+    Check("open-writers", "M_TRANSACTIONS shows a writer from its first write to its commit", open_writers),
+    Check("cancel", "A user can find and cancel its own session", cancel),
 ];
 
 /// Only `timestamp` mode is unsafe without it.
 fn for_polling(lab: &Lab<'_>, detail: &str) -> Verdict {
     let config = &lab.context.config;
-    let rests_on_it = config.mode == Mode::Timestamp
-        && config
-            .polling
-            .as_ref()
-            .is_some_and(|polling| polling.max_delay.is_none());
-    let detail =
-        format!("{detail} 'capture.mode' = 'timestamp' is only safe with 'capture.max-delay'.");
-    if rests_on_it {
-        Verdict::fail(detail)
-    } else {
-        Verdict::note(detail)
-    }
+    let rests_on_it =
+        config.mode == Mode::Timestamp && config.polling.as_ref().is_some_and(|polling| polling.max_delay.is_none());
+    let detail = format!("{detail} 'capture.mode' = 'timestamp' is only safe with 'capture.max-delay'.");
+    if rests_on_it { Verdict::fail(detail) } else { Verdict::note(detail) }
 }
 
 fn clock(lab: &mut Lab<'_>) -> Result<Verdict> {
@@ -59,24 +39,12 @@ fn clock(lab: &mut Lab<'_>) -> Result<Verdict> {
         stop.sleep(TICK)?;
         Ok(app.row(&sql::poll::clock())?.int(0) > first)
     })?;
-    Ok(if moves {
-        Verdict::ok("")
-    } else {
-        for_polling(lab, "It stands still in a transaction.")
-    })
+    Ok(if moves { Verdict::ok("") } else { for_polling(lab, "It stands still in a transaction.") })
 }
 
 fn open_writers(lab: &mut Lab<'_>) -> Result<Verdict> {
-    if lab
-        .ours
-        .row(&sql::catalog::sees_everything(&lab.schema.user))?
-        .int(0)
-        == 0
-    {
-        return Ok(for_polling(
-            lab,
-            "The user has no CATALOG READ, so other users' transactions are hidden.",
-        ));
+    if lab.ours.row(&sql::catalog::sees_everything(&lab.schema.user))?.int(0) == 0 {
+        return Ok(for_polling(lab, "The user has no CATALOG READ, so other users' transactions are hidden."));
     }
     let table = lab.table(scratch::CREATE)?.name;
     let mut other = lab.writer_on(&table)?;
@@ -85,18 +53,9 @@ fn open_writers(lab: &mut Lab<'_>) -> Result<Verdict> {
     let (id, open) = other.as_mut().unwrap_or(app).transaction(|app| {
         run(app, &table, &[scratch::INSERT])?;
         let id = app.row(&scratch::transaction())?.int(0);
-        Ok((
-            id,
-            ours.rows(&sql::poll::clock_and_writers())?
-                .iter()
-                .find(is_ours(id))
-                .cloned(),
-        ))
+        Ok((id, ours.rows(&sql::poll::clock_and_writers())?.iter().find(is_ours(id)).cloned()))
     })?;
-    let lingers = ours
-        .rows(&sql::poll::clock_and_writers())?
-        .iter()
-        .any(|row| is_ours(id)(&row));
+    let lingers = ours.rows(&sql::poll::clock_and_writers())?.iter().any(|row| is_ours(id)(&row));
     let Some(open) = open.filter(|_| !lingers) else {
         return Ok(for_polling(lab, "It does not."));
     };
@@ -108,10 +67,7 @@ fn open_writers(lab: &mut Lab<'_>) -> Result<Verdict> {
         (true, true) => Verdict::ok("The server's local time is UTC."),
         (true, false) => Verdict::ok("START_TIME is in UTC."),
         (false, true) => Verdict::ok("START_TIME is in the server's local time."),
-        (false, false) => for_polling(
-            lab,
-            "START_TIME is neither in UTC nor in the server's local time.",
-        ),
+        (false, false) => for_polling(lab, "START_TIME is neither in UTC nor in the server's local time."),
     })
 }
 
@@ -120,19 +76,11 @@ fn cancel(lab: &mut Lab<'_>) -> Result<Verdict> {
     let mut victim = lab.context.session();
     let id = victim.row(&scratch::connection())?.int(0);
     let application = &lab.context.config.connect.settings.application;
-    if lab
-        .ours
-        .rows(&sql::session::is_ours(id, application))?
-        .is_empty()
-    {
-        return Ok(Verdict::note(format!(
-            "M_SESSION_CONTEXT does not show it. {OTHERWISE}"
-        )));
+    if lab.ours.rows(&sql::session::is_ours(id, application))?.is_empty() {
+        return Ok(Verdict::note(format!("M_SESSION_CONTEXT does not show it. {OTHERWISE}")));
     }
     match lab.ours.execute(&sql::session::cancel(id)) {
-        Err(error) if error.class == Class::Stop => {
-            Ok(Verdict::note(format!("{OTHERWISE} {error}")))
-        }
+        Err(error) if error.class == Class::Stop => Ok(Verdict::note(format!("{OTHERWISE} {error}"))),
         cancelled => cancelled.map(|_| Verdict::ok("")),
     }
 }

@@ -39,9 +39,7 @@ pub fn measure(lab: &mut Lab<'_>, rows: u32) -> Result<Vec<Cost>> {
         let table = lab.create(|name| scratch::create_measured(name, columns - 2))?;
         for mode in [None, Some(Mode::Keys), Some(Mode::Rows)] {
             let capture = mode.map_or("none", Mode::name);
-            progress::doing(format!(
-                "Measuring writes of {columns} columns with capture: {capture}"
-            ));
+            progress::doing(format!("Measuring writes of {columns} columns with capture: {capture}"));
             let subject = mode.map(|mode| lab.capture(&table, mode)).transpose()?;
             let mut best = [f64::MAX; 4];
             for _ in 0..ROUNDS {
@@ -50,15 +48,7 @@ pub fn measure(lab: &mut Lab<'_>, rows: u32) -> Result<Vec<Cost>> {
             }
             let [insert_micros, update_micros, delete_micros, single_micros] =
                 best.map(|micros| (micros * 10.0).round() / 10.0);
-            costs.push(Cost {
-                columns,
-                capture,
-                rows,
-                insert_micros,
-                update_micros,
-                delete_micros,
-                single_micros,
-            });
+            costs.push(Cost { columns, capture, rows, insert_micros, update_micros, delete_micros, single_micros });
             if let Some(subject) = subject {
                 let record = subject.record(&mut lab.ours)?;
                 install::remove(&mut lab.ours, &record)?;
@@ -71,9 +61,7 @@ pub fn measure(lab: &mut Lab<'_>, rows: u32) -> Result<Vec<Cost>> {
 fn round(lab: &mut Lab<'_>, table: &Name, columns: usize, rows: u32) -> Result<[f64; 4]> {
     let mut time = |statement: Sql, rows: u32| {
         let start = Instant::now();
-        lab.app
-            .execute(&statement)
-            .map(|_| start.elapsed().as_secs_f64() * 1e6 / f64::from(rows))
+        lab.app.execute(&statement).map(|_| start.elapsed().as_secs_f64() * 1e6 / f64::from(rows))
     };
     let insert = time(scratch::fill_measured(table, columns - 2, rows), rows)?;
     let update = time(scratch::UPDATE_ALL.on(table), rows)?;
@@ -81,12 +69,7 @@ fn round(lab: &mut Lab<'_>, table: &Name, columns: usize, rows: u32) -> Result<[
     for _ in 0..SINGLE_WRITES {
         single = single.min(time(scratch::UPDATE_FIRST.on(table), 1)?);
     }
-    Ok([
-        insert,
-        update,
-        time(scratch::DELETE_ALL.on(table), rows)?,
-        single,
-    ])
+    Ok([insert, update, time(scratch::DELETE_ALL.on(table), rows)?, single])
 }
 
 pub fn text(costs: &[Cost]) -> String {
@@ -94,30 +77,14 @@ pub fn text(costs: &[Cost]) -> String {
         return String::new();
     };
     let rows = costs.iter().map(|cost| {
-        let [insert, update, delete, single] = [
-            cost.insert_micros,
-            cost.update_micros,
-            cost.delete_micros,
-            cost.single_micros,
-        ]
-        .map(|micros| format!("{micros:.1}"));
-        [
-            cost.columns.to_string(),
-            cost.capture.to_owned(),
-            insert,
-            update,
-            delete,
-            single,
-        ]
+        let [insert, update, delete, single] =
+            [cost.insert_micros, cost.update_micros, cost.delete_micros, cost.single_micros]
+                .map(|micros| format!("{micros:.1}"));
+        [cost.columns.to_string(), cost.capture.to_owned(), insert, update, delete, single]
     });
     format!(
         "\nMicroseconds a row, in statements of {} rows, and for one row with its commit and round trip:\n{}",
         first.rows,
-        report::table(
-            [
-                "COLUMNS", "CAPTURE", "INSERT", "UPDATE", "DELETE", "ONE ROW"
-            ],
-            rows
-        )
+        report::table(["COLUMNS", "CAPTURE", "INSERT", "UPDATE", "DELETE", "ONE ROW"], rows)
     )
 }

@@ -17,21 +17,9 @@ use super::{
 const PATIENCE: Duration = Duration::from_secs(15);
 
 pub const CHECKS: &[Check] = &[
-    Check(
-        "one-snapshot",
-        "A REPEATABLE READ transaction reads and updates one snapshot",
-        one_snapshot,
-    ),
-    Check(
-        "rival-seals",
-        "Of two transactions that advance one row, only one succeeds",
-        rival_seals,
-    ),
-    Check(
-        "install-lock",
-        "An exclusive table lock keeps a rival out, who gives up within a second",
-        install_lock,
-    ),
+    Check("one-snapshot", "A REPEATABLE READ transaction reads and updates one snapshot", one_snapshot),
+    Check("rival-seals", "Of two transactions that advance one row, only one succeeds", rival_seals),
+    Check("install-lock", "An exclusive table lock keeps a rival out, who gives up within a second", install_lock),
 ];
 
 fn one_snapshot(lab: &mut Lab<'_>) -> Result<Verdict> {
@@ -43,18 +31,11 @@ fn one_snapshot(lab: &mut Lab<'_>) -> Result<Verdict> {
         let seen = ours.transaction(|ours| {
             let before = ours.row(&count)?.int(0);
             run(app, &table, &[insert])?;
-            Ok([
-                before,
-                ours.row(&count)?.int(0),
-                ours.execute(&scratch::UPDATE_ALL.on(&table))? as i64,
-            ])
+            Ok([before, ours.row(&count)?.int(0), ours.execute(&scratch::UPDATE_ALL.on(&table))? as i64])
         })?;
         holds &= seen == [rows; 3];
     }
-    Ok(Verdict::require(
-        holds,
-        "It saw a row that was committed after its start. Snapshots and seals would be wrong.",
-    ))
+    Ok(Verdict::require(holds, "It saw a row that was committed after its start. Snapshots and seals would be wrong."))
 }
 
 fn rival_seals(lab: &mut Lab<'_>) -> Result<Verdict> {
@@ -67,10 +48,7 @@ fn rival_seals(lab: &mut Lab<'_>) -> Result<Verdict> {
     });
     match outcome {
         Err(error) if error.class == Class::Retry => Ok(Verdict::ok("")),
-        outcome => Ok(Verdict::require(
-            outcome? == 0,
-            "Both did. Two jobs could seal the same epoch.",
-        )),
+        outcome => Ok(Verdict::require(outcome? == 0, "Both did. Two jobs could seal the same epoch.")),
     }
 }
 
@@ -78,12 +56,7 @@ fn install_lock(lab: &mut Lab<'_>) -> Result<Verdict> {
     let table = lab.table(scratch::CREATE)?.name;
     let lock = scratch::LOCK.on(&table);
     let rival = |ours: &mut Session| ours.transaction(|ours| ours.execute(&lock));
-    against(
-        lab,
-        &lock,
-        rival,
-        "Both got it. One job could remove what another is installing.",
-    )
+    against(lab, &lock, rival, "Both got it. One job could remove what another is installing.")
 }
 
 /// Runs `request` while the application's transaction, which began with `opening`, is open. It

@@ -78,31 +78,20 @@ pub struct Subject {
 
 impl<'a> Lab<'a> {
     pub fn new(context: &'a Context<'a>, schema: &'a Schema, writer: Option<Writer>) -> Self {
-        Self {
-            context,
-            schema,
-            ours: context.session(),
-            app: context.session(),
-            writer,
-            tables: 0,
-        }
+        Self { context, schema, ours: context.session(), app: context.session(), writer, tables: 0 }
     }
 
     /// Also after an interruption.
     pub fn clean_up(self) -> Result<()> {
         drop((self.ours, self.app));
-        sweep(
-            &mut self.context.connector.hasty_session(CLEAN_UP_TIMEOUT),
-            self.schema,
-        )
+        sweep(&mut self.context.connector.hasty_session(CLEAN_UP_TIMEOUT), self.schema)
     }
 
     pub fn create(&mut self, statement: impl FnOnce(&Name) -> Sql) -> Result<Table> {
         self.tables += 1;
         let name = Name::new(&self.schema.name, &format!("{PREFIX}{}", self.tables));
         self.app.execute(&statement(&name))?;
-        let described =
-            catalog::describe(&mut self.ours, std::slice::from_ref(&name))?.remove(&name);
+        let described = catalog::describe(&mut self.ours, std::slice::from_ref(&name))?.remove(&name);
         described.ok_or_else(|| Error::stop("SYS.TABLES does not show a new table."))
     }
 
@@ -126,20 +115,12 @@ impl<'a> Lab<'a> {
         let Some(writer) = &self.writer else {
             return Ok(None);
         };
-        self.ours
-            .execute(&sql::install::grant("INSERT", table, &writer.user))?;
+        self.ours.execute(&sql::install::grant("INSERT", table, &writer.user))?;
         Ok(Some(writer.connector.session()))
     }
 
     pub fn blueprint(&mut self, table: &Table, mode: Mode) -> Result<Blueprint> {
-        Planner::new(&mut self.ours, self.schema)?.blueprint(
-            &mut self.ours,
-            mode,
-            &Want {
-                table,
-                columns: None,
-            },
-        )
+        Planner::new(&mut self.ours, self.schema)?.blueprint(&mut self.ours, mode, &Want { table, columns: None })
     }
 
     pub fn install(&mut self, blueprint: &Blueprint) -> Result<Subject> {
@@ -154,13 +135,7 @@ impl<'a> Lab<'a> {
                 Ok((mark.epoch, read(session, &sql::read::chunk(&layout, &[]))?))
             })
         })?;
-        Ok(Subject {
-            name: blueprint.table.name.clone(),
-            capture,
-            layout,
-            epoch,
-            rows,
-        })
+        Ok(Subject { name: blueprint.table.name.clone(), capture, layout, epoch, rows })
     }
 
     pub fn capture(&mut self, table: &Table, mode: Mode) -> Result<Subject> {
@@ -182,9 +157,7 @@ impl<'a> Lab<'a> {
 }
 
 pub fn run(session: &mut Session, table: &Name, steps: &[Step]) -> Result<()> {
-    steps
-        .iter()
-        .try_for_each(|step| session.execute(&step.on(table)).map(drop))
+    steps.iter().try_for_each(|step| session.execute(&step.on(table)).map(drop))
 }
 
 pub fn read(session: &mut Session, query: &Sql) -> Result<Rows> {
@@ -193,25 +166,18 @@ pub fn read(session: &mut Session, query: &Sql) -> Result<Rows> {
 
 impl Subject {
     pub fn record(&self, session: &mut Session) -> Result<Record> {
-        let record = Standing::of(session, &[&self.capture], [None; 2])?
-            .records
-            .pop();
+        let record = Standing::of(session, &[&self.capture], [None; 2])?.records.pop();
         record.ok_or_else(|| Error::stop("The record of a new capture cannot be read."))
     }
 
     pub fn flaw(&self, session: &mut Session) -> Result<Option<Cause>> {
         let record = self.record(session)?;
-        Ok(
-            Survey::take(session, &self.capture.schema, std::slice::from_ref(&record))?
-                .flaw(&record),
-        )
+        Ok(Survey::take(session, &self.capture.schema, std::slice::from_ref(&record))?.flaw(&record))
     }
 
     /// Seals what is visible, and returns the epoch.
     pub fn seal(&self, session: &mut Session) -> Result<i64> {
-        session.retry(|session| {
-            seal::everything(session, &[&self.capture], BUDGET, |_, mark| Ok(mark.epoch))
-        })
+        session.retry(|session| seal::everything(session, &[&self.capture], BUDGET, |_, mark| Ok(mark.epoch)))
     }
 
     /// Op, transaction and epoch of each log row.
@@ -223,28 +189,15 @@ impl Subject {
     /// noted, and the result is the table.
     pub fn follows(&mut self, session: &mut Session) -> Result<bool> {
         let (layout, through) = (&self.layout, self.seal(session)?);
-        let changes = sql::log::changes(
-            layout,
-            &self.capture,
-            &[],
-            &Position::Epoch(self.epoch),
-            through,
-            BUDGET as u64,
-        );
+        let changes =
+            sql::log::changes(layout, &self.capture, &[], &Position::Epoch(self.epoch), through, BUDGET as u64);
         let mut fits = self.record(session)?.gap_epoch == 0;
         for mut image in read(session, &changes)? {
             let own = image.split_off(layout.fetched.len());
-            let same_key = self
-                .rows
-                .iter()
-                .position(|row| layout.key_at.iter().all(|at| row[*at] == image[*at]));
+            let same_key = self.rows.iter().position(|row| layout.key_at.iter().all(|at| row[*at] == image[*at]));
             match (same_key, &own[2]) {
-                (Some(at), Value::Integer(op::BEFORE | op::DELETE)) => {
-                    fits &= self.rows.swap_remove(at) == image
-                }
-                (None, Value::Integer(op::INSERT | op::AFTER | op::ARRIVAL)) => {
-                    self.rows.push(image)
-                }
+                (Some(at), Value::Integer(op::BEFORE | op::DELETE)) => fits &= self.rows.swap_remove(at) == image,
+                (None, Value::Integer(op::INSERT | op::AFTER | op::ARRIVAL)) => self.rows.push(image),
                 _ => fits = false,
             }
         }

@@ -16,32 +16,16 @@ use super::{
 const UNSEEN: &str = "It went unnoticed. Jobs would go on with wrong data.";
 
 pub const CHECKS: &[Check] = &[
-    Check(
-        "truncate",
-        "TRUNCATE is noticed at once, by LAST_TRUNCATION_TIME",
-        |lab| removes_rows(lab, CREATE, TRUNCATE),
-    ),
-    Check(
-        "drop-partition",
-        "A dropped partition is noticed at once, by M_CS_TABLES",
-        |lab| removes_rows(lab, CREATE_PARTITIONED, DROP_PARTITION),
-    ),
-    Check(
-        "add-column",
-        "Adding or widening a column fails no write, and cuts no value",
-        add_column,
-    ),
+    Check("truncate", "TRUNCATE is noticed at once, by LAST_TRUNCATION_TIME", |lab| {
+        removes_rows(lab, CREATE, TRUNCATE)
+    }),
+    Check("drop-partition", "A dropped partition is noticed at once, by M_CS_TABLES", |lab| {
+        removes_rows(lab, CREATE_PARTITIONED, DROP_PARTITION)
+    }),
+    Check("add-column", "Adding or widening a column fails no write, and cuts no value", add_column),
     Check("drop-column", "A dropped column is noticed", drop_column),
-    Check(
-        "trigger-state",
-        "A disabled trigger, and one that was created again, are noticed",
-        trigger_state,
-    ),
-    Check(
-        "recreated-table",
-        "A table that was dropped and created again has another OID",
-        recreated_table,
-    ),
+    Check("trigger-state", "A disabled trigger, and one that was created again, are noticed", trigger_state),
+    Check("recreated-table", "A table that was dropped and created again has another OID", recreated_table),
 ];
 
 fn removes_rows(lab: &mut Lab<'_>, create: Step, removal: Step) -> Result<Verdict> {
@@ -105,28 +89,18 @@ fn trigger_state(lab: &mut Lab<'_>) -> Result<Verdict> {
     let blueprint = lab.blueprint(&table, Mode::Rows)?;
     let subject = lab.install(&blueprint)?;
     let record = subject.record(&mut lab.ours)?;
-    Survey::take(
-        &mut lab.ours,
-        &lab.schema.name,
-        std::slice::from_ref(&record),
-    )?
-    .judge(&mut lab.ours, &record)?;
+    Survey::take(&mut lab.ours, &lab.schema.name, std::slice::from_ref(&record))?.judge(&mut lab.ours, &record)?;
     lab.run(&table.name, &[DISABLE_TRIGGERS])?;
     let disabled = subject.flaw(&mut lab.ours)?;
     lab.run(&table.name, &[ENABLE_TRIGGERS])?;
-    let creations = sql::install::install(&blueprint)
-        .into_iter()
-        .filter(|statement| statement.text.starts_with("CREATE TRIGGER"));
-    for statement in sql::install::drop_triggers(&subject.capture)
-        .into_iter()
-        .chain(creations)
-    {
+    let creations =
+        sql::install::install(&blueprint).into_iter().filter(|statement| statement.text.starts_with("CREATE TRIGGER"));
+    for statement in sql::install::drop_triggers(&subject.capture).into_iter().chain(creations) {
         lab.ours.execute(&statement)?;
     }
     let replaced = subject.flaw(&mut lab.ours)?;
     Ok(Verdict::require(
-        matches!(disabled, Some(Cause::DisabledTrigger(_)))
-            && replaced == Some(Cause::ReplacedTrigger),
+        matches!(disabled, Some(Cause::DisabledTrigger(_))) && replaced == Some(Cause::ReplacedTrigger),
         UNSEEN,
     ))
 }
@@ -136,8 +110,5 @@ fn recreated_table(lab: &mut Lab<'_>) -> Result<Verdict> {
     lab.app.execute(&sql::install::drop_table(&table.name))?;
     lab.run(&table.name, &[CREATE])?;
     let now = catalog::describe(&mut lab.ours, std::slice::from_ref(&table.name))?;
-    Ok(Verdict::require(
-        gap::table_flaw(&table, &[], now.get(&table.name)) == Some(Cause::RecreatedTable),
-        UNSEEN,
-    ))
+    Ok(Verdict::require(gap::table_flaw(&table, &[], now.get(&table.name)) == Some(Cause::RecreatedTable), UNSEEN))
 }

@@ -17,74 +17,27 @@ use super::{
 
 const WRONG_LOG: &str = "The log does not tell what the table shows.";
 
-pub const INSTALL: Check = Check(
-    "install",
-    "HANA takes the log and its triggers, and the catalog shows them as valid",
-    installs,
-);
+pub const INSTALL: Check =
+    Check("install", "HANA takes the log and its triggers, and the catalog shows them as valid", installs);
 
 pub const CHECKS: &[Check] = &[
-    Check(
-        "barrier",
-        "CREATE TRIGGER waits for open writers, and gives up within a second",
-        barrier,
-    ),
-    Check(
-        "row-triggers",
-        "Each insert, update and delete is logged, in column and row tables",
-        row_triggers,
-    ),
+    Check("barrier", "CREATE TRIGGER waits for open writers, and gives up within a second", barrier),
+    Check("row-triggers", "Each insert, update and delete is logged, in column and row tables", row_triggers),
     Check("rollback", "A rollback leaves nothing in the log", rollback),
-    Check(
-        "other-writers",
-        "A writer needs no privilege on the log",
-        other_writers,
-    ),
-    Check(
-        "upsert-merge",
-        "UPSERT and MERGE fire the triggers",
-        upsert_and_merge,
-    ),
-    Check(
-        "cascade",
-        "A foreign key's cascade fires the triggers",
-        cascades,
-    ),
-    Check(
-        "sequence",
-        "One key's changes are numbered in commit order, across connections",
-        sequence,
-    ),
-    Check(
-        "late-commit",
-        "A transaction that commits late joins a later epoch",
-        late_commit,
-    ),
+    Check("other-writers", "A writer needs no privilege on the log", other_writers),
+    Check("upsert-merge", "UPSERT and MERGE fire the triggers", upsert_and_merge),
+    Check("cascade", "A foreign key's cascade fires the triggers", cascades),
+    Check("sequence", "One key's changes are numbered in commit order, across connections", sequence),
+    Check("late-commit", "A transaction that commits late joins a later epoch", late_commit),
     Check(
         "whole-transactions",
         "Each transaction has an id of its own, so a bounded seal keeps it whole",
         whole_transactions,
     ),
-    Check(
-        "key-shifts",
-        "A statement trigger marks each change of keys, so shifted keys keep their order",
-        key_shifts,
-    ),
-    Check(
-        "rewind",
-        "Undoing the log gives the table as of an earlier epoch",
-        rewind,
-    ),
-    Check(
-        "keys-mode",
-        "A log of keys finds each touched row",
-        keys_mode,
-    ),
-    Check(
-        "removal",
-        "A log can be purged, and writes go on after capture is removed",
-        removal,
-    ),
+    Check("key-shifts", "A statement trigger marks each change of keys, so shifted keys keep their order", key_shifts),
+    Check("rewind", "Undoing the log gives the table as of an earlier epoch", rewind),
+    Check("keys-mode", "A log of keys finds each touched row", keys_mode),
+    Check("removal", "A log can be purged, and writes go on after capture is removed", removal),
 ];
 
 fn installs(lab: &mut Lab<'_>) -> Result<Verdict> {
@@ -97,11 +50,7 @@ fn installs(lab: &mut Lab<'_>) -> Result<Verdict> {
 fn barrier(lab: &mut Lab<'_>) -> Result<Verdict> {
     let table = lab.table(CREATE)?;
     let statements = sql::install::install(&lab.blueprint(&table, Mode::Rows)?);
-    let install = |ours: &mut Session| {
-        statements
-            .iter()
-            .try_fold(0, |_, statement| ours.execute(statement))
-    };
+    let install = |ours: &mut Session| statements.iter().try_fold(0, |_, statement| ours.execute(statement));
     isolation::against(
         lab,
         &INSERT.on(&table.name),
@@ -111,17 +60,10 @@ fn barrier(lab: &mut Lab<'_>) -> Result<Verdict> {
 }
 
 fn row_triggers(lab: &mut Lab<'_>) -> Result<Verdict> {
-    for (create, store) in [
-        (CREATE, "column"),
-        (CREATE_IN_ROW_STORE, "row"),
-        (CREATE_PARTITIONED, "partitioned"),
-    ] {
+    for (create, store) in [(CREATE, "column"), (CREATE_IN_ROW_STORE, "row"), (CREATE_PARTITIONED, "partitioned")] {
         let table = lab.filled(create)?;
         let mut subject = lab.capture(&table, Mode::Rows)?;
-        if !lab.logs(
-            &mut subject,
-            &[INSERT, UPDATE_ALL, DELETE_SECOND, UPDATE_FIRST],
-        )? {
+        if !lab.logs(&mut subject, &[INSERT, UPDATE_ALL, DELETE_SECOND, UPDATE_FIRST])? {
             return Ok(Verdict::fail(format!("In a {store} table: {WRONG_LOG}")));
         }
     }
@@ -131,14 +73,8 @@ fn row_triggers(lab: &mut Lab<'_>) -> Result<Verdict> {
 fn rollback(lab: &mut Lab<'_>) -> Result<Verdict> {
     let subject = lab.subject()?;
     // The duplicate key fails the transaction.
-    match lab
-        .app
-        .transaction(|app| run(app, &subject.name, &[UPDATE_ALL, INSERT, INSERT]))
-    {
-        Err(Error {
-            code: Some(code::DUPLICATE_KEY),
-            ..
-        }) => {}
+    match lab.app.transaction(|app| run(app, &subject.name, &[UPDATE_ALL, INSERT, INSERT])) {
+        Err(Error { code: Some(code::DUPLICATE_KEY), .. }) => {}
         other => other?,
     }
     Ok(Verdict::require(
@@ -160,10 +96,7 @@ fn other_writers(lab: &mut Lab<'_>) -> Result<Verdict> {
 }
 
 fn upsert_and_merge(lab: &mut Lab<'_>) -> Result<Verdict> {
-    for (steps, verb) in [
-        (&[UPSERT_OLD, UPSERT_NEW, UPSERT_QUERY][..], "UPSERT"),
-        (&[MERGE], "MERGE"),
-    ] {
+    for (steps, verb) in [(&[UPSERT_OLD, UPSERT_NEW, UPSERT_QUERY][..], "UPSERT"), (&[MERGE], "MERGE")] {
         let mut subject = lab.subject()?;
         if !lab.logs(&mut subject, steps)? {
             return Ok(Verdict::fail(format!("After {verb}: {WRONG_LOG}")));
@@ -177,10 +110,7 @@ fn cascades(lab: &mut Lab<'_>) -> Result<Verdict> {
     lab.app.execute(&cascade(&child.name, &parent.name))?;
     let mut subject = lab.capture(&child, Mode::Rows)?;
     lab.run(&parent.name, &[DELETE_SECOND])?;
-    Ok(Verdict::require(
-        subject.follows(&mut lab.ours)? && subject.rows.len() == 5,
-        WRONG_LOG,
-    ))
+    Ok(Verdict::require(subject.follows(&mut lab.ours)? && subject.rows.len() == 5, WRONG_LOG))
 }
 
 fn sequence(lab: &mut Lab<'_>) -> Result<Verdict> {
@@ -219,14 +149,8 @@ fn whole_transactions(lab: &mut Lab<'_>) -> Result<Verdict> {
     for steps in [[INSERT, INSERT_ANOTHER], [DELETE_SECOND, UPSERT_NEW]] {
         lab.app.transaction(|app| run(app, &subject.name, &steps))?;
     }
-    let was_all = lab
-        .ours
-        .retry(|ours| seal::step(ours, &[&subject.capture], 1))?;
-    let sealed: Vec<_> = subject
-        .log(&mut lab.ours)?
-        .iter()
-        .map(|row| row.number(2).is_some())
-        .collect();
+    let was_all = lab.ours.retry(|ours| seal::step(ours, &[&subject.capture], 1))?;
+    let sealed: Vec<_> = subject.log(&mut lab.ours)?.iter().map(|row| row.number(2).is_some()).collect();
     Ok(Verdict::require(
         !was_all && sealed == [true, true, false, false],
         "CURRENT_UPDATE_TRANSACTION() does not tell them apart. A seal could tear a transaction, or grow without bound.",
@@ -235,28 +159,16 @@ fn whole_transactions(lab: &mut Lab<'_>) -> Result<Verdict> {
 
 fn key_shifts(lab: &mut Lab<'_>) -> Result<Verdict> {
     let mut subject = lab.subject()?;
-    let shift = |app: &mut Session| {
-        run(
-            app,
-            &subject.name,
-            &[SHIFT_UP, UPDATE_ALL, SHIFT_DOWN, SHIFT_UP],
-        )
-    };
+    let shift = |app: &mut Session| run(app, &subject.name, &[SHIFT_UP, UPDATE_ALL, SHIFT_DOWN, SHIFT_UP]);
     match lab.app.transaction(shift) {
-        Err(Error {
-            code: Some(code::DUPLICATE_KEY),
-            ..
-        }) => {
+        Err(Error { code: Some(code::DUPLICATE_KEY), .. }) => {
             return Ok(Verdict::note(
                 "HANA refuses to move a key onto one that the same statement vacates, so no order is needed.",
             ));
         }
         shifted => shifted?,
     }
-    let marks_first = subject
-        .log(&mut lab.ours)?
-        .first()
-        .is_some_and(|row| row.int(0) == op::MARKER);
+    let marks_first = subject.log(&mut lab.ours)?.first().is_some_and(|row| row.int(0) == op::MARKER);
     Ok(match (subject.follows(&mut lab.ours)?, marks_first) {
         (false, _) => Verdict::fail(
             "The changes of `SET ID = ID + 1` do not fit together. A job could stop or emit wrong rows there.",
@@ -273,25 +185,10 @@ fn rewind(lab: &mut Lab<'_>) -> Result<Verdict> {
     lab.run(&subject.name, &[UPDATE_ALL, INSERT_ANOTHER])?;
     let middle = Some(vec![3.into()]);
     let mut rows = Vec::new();
-    for cut in [
-        Cut::Key {
-            after: None,
-            through: middle.clone(),
-        },
-        Cut::Key {
-            after: middle,
-            through: None,
-        },
-    ] {
-        rows.extend(read(
-            &mut lab.ours,
-            &sql::log::rewound(&subject.layout, &subject.capture, &[cut], subject.epoch),
-        )?);
+    for cut in [Cut::Key { after: None, through: middle.clone() }, Cut::Key { after: middle, through: None }] {
+        rows.extend(read(&mut lab.ours, &sql::log::rewound(&subject.layout, &subject.capture, &[cut], subject.epoch))?);
     }
-    Ok(Verdict::require(
-        rows == subject.rows,
-        "It gives other rows. Snapshots would be wrong.",
-    ))
+    Ok(Verdict::require(rows == subject.rows, "It gives other rows. Snapshots would be wrong."))
 }
 
 fn keys_mode(lab: &mut Lab<'_>) -> Result<Verdict> {
@@ -299,19 +196,10 @@ fn keys_mode(lab: &mut Lab<'_>) -> Result<Verdict> {
     let subject = lab.capture(&table, Mode::Keys)?;
     lab.run(&table.name, &[UPDATE_FIRST, DELETE_SECOND, INSERT])?;
     let epochs = (subject.epoch, subject.seal(&mut lab.ours)?);
-    let touched = lab.ours.rows(&sql::log::touched_rows(
-        &subject.layout,
-        &subject.capture,
-        &[],
-        epochs,
-        None,
-        BUDGET as u64,
-    ))?;
+    let touched =
+        lab.ours.rows(&sql::log::touched_rows(&subject.layout, &subject.capture, &[], epochs, None, BUDGET as u64))?;
     let keys_and_gone: Vec<_> = touched.iter().map(|row| (row.int(0), row.int(3))).collect();
-    Ok(Verdict::require(
-        keys_and_gone == [(1, 0), (2, 1), (20, 0)],
-        WRONG_LOG,
-    ))
+    Ok(Verdict::require(keys_and_gone == [(1, 0), (2, 1), (20, 0)], WRONG_LOG))
 }
 
 fn removal(lab: &mut Lab<'_>) -> Result<Verdict> {
@@ -319,9 +207,7 @@ fn removal(lab: &mut Lab<'_>) -> Result<Verdict> {
     lab.run(&subject.name, &[UPDATE_ALL])?;
     let ours = &mut lab.ours;
     let epoch = subject.seal(ours)?;
-    let last = ours
-        .row(&sql::log::purge_step(&subject.capture, epoch, BUDGET))?
-        .int(0);
+    let last = ours.row(&sql::log::purge_step(&subject.capture, epoch, BUDGET))?.int(0);
     ours.execute(&sql::log::purge(&subject.capture, epoch, last))?;
     let is_empty = subject.log(ours)?.is_empty();
     let record = subject.record(ours)?;

@@ -15,55 +15,27 @@ use super::{
 };
 
 pub const CHECKS: &[Check] = &[
-    Check(
-        "types",
-        "The catalog describes each plain type, and its extremes reach the log unchanged",
-        types,
-    ),
-    Check(
-        "key-order",
-        "Ranges of odd keys hold each row once, in the table as in its log",
-        key_order,
-    ),
-    Check(
-        "lobs",
-        "A trigger copies a LOB, spatial, array or vector value whole, or refuses it",
-        lobs,
-    ),
+    Check("types", "The catalog describes each plain type, and its extremes reach the log unchanged", types),
+    Check("key-order", "Ranges of odd keys hold each row once, in the table as in its log", key_order),
+    Check("lobs", "A trigger copies a LOB, spatial, array or vector value whole, or refuses it", lobs),
 ];
 
 fn types(lab: &mut Lab<'_>) -> Result<Verdict> {
     let table = lab.table(CREATE_TYPED)?;
     let family = |name| table.column(name).map(|column| column.hana_type.family());
     let is_described = table.key == [1, 0]
-        && table
-            .columns
-            .iter()
-            .all(|column| column.hana_type.is_plain())
+        && table.columns.iter().all(|column| column.hana_type.is_plain())
         && family("FD") == Some(Family::FloatingDecimal)
-        && family("DE")
-            == Some(Family::Decimal {
-                precision: 38,
-                scale: 10,
-            });
+        && family("DE") == Some(Family::Decimal { precision: 38, scale: 10 });
     if !is_described {
-        return Ok(Verdict::fail(
-            "TABLE_COLUMNS or CONSTRAINTS tell another order or type than was created.",
-        ));
+        return Ok(Verdict::fail("TABLE_COLUMNS or CONSTRAINTS tell another order or type than was created."));
     }
     let mut subject = lab.capture(&table, Mode::Rows)?;
     let inserted = lab.logs(&mut subject, &FILL_TYPED)?;
     for (column, expected) in TYPED_VALUES {
         let at = table.find(column)?;
-        if subject
-            .rows
-            .iter()
-            .all(|row| row[at].to_string() != expected)
-        {
-            return Ok(Verdict::fail(format!(
-                "The largest {} is read as another value.",
-                table.columns[at].hana_type
-            )));
+        if subject.rows.iter().all(|row| row[at].to_string() != expected) {
+            return Ok(Verdict::fail(format!("The largest {} is read as another value.", table.columns[at].hana_type)));
         }
     }
     Ok(Verdict::require(
@@ -83,43 +55,28 @@ fn key_order(lab: &mut Lab<'_>) -> Result<Verdict> {
     }
     let subject = lab.capture(&table, Mode::Rows)?;
     let (layout, ours) = (&subject.layout, &mut lab.ours);
-    let ends = partition::boundaries(ours, layout, &[], 1, 100)?
-        .into_iter()
-        .map(Some);
+    let ends = partition::boundaries(ours, layout, &[], 1, 100)?.into_iter().map(Some);
     let range = |(after, through)| [Cut::Key { after, through }];
-    let ranges: Vec<_> = [None]
-        .into_iter()
-        .chain(ends.clone())
-        .zip(ends.chain([None]))
-        .map(range)
-        .collect();
+    let ranges: Vec<_> = [None].into_iter().chain(ends.clone()).zip(ends.chain([None])).map(range).collect();
     let (mut in_table, mut in_log) = (Vec::new(), Vec::new());
     for cuts in &ranges {
         in_table.extend(read(ours, &sql::read::chunk(layout, cuts))?);
     }
     ours.execute(&DELETE_ALL.on(&table.name))?;
     for cuts in &ranges {
-        in_log.extend(read(
-            ours,
-            &sql::log::rewound(layout, &subject.capture, cuts, subject.epoch),
-        )?);
+        in_log.extend(read(ours, &sql::log::rewound(layout, &subject.capture, cuts, subject.epoch))?);
     }
-    Ok(
-        match subject.rows.len() > 1 && in_table == subject.rows && in_log == subject.rows {
-            true => Verdict::ok(format!(
-                "{} keys that differ in blanks, letter case, surrogates or an empty date.",
-                in_log.len()
-            )),
-            false => {
-                Verdict::fail("A row was lost or repeated. Lanes would be wrong for such keys.")
-            }
-        },
-    )
+    Ok(match subject.rows.len() > 1 && in_table == subject.rows && in_log == subject.rows {
+        true => Verdict::ok(format!(
+            "{} keys that differ in blanks, letter case, surrogates or an empty date.",
+            in_log.len()
+        )),
+        false => Verdict::fail("A row was lost or repeated. Lanes would be wrong for such keys."),
+    })
 }
 
 fn lobs(lab: &mut Lab<'_>) -> Result<Verdict> {
-    let (mut whole, mut refused, mut absent, mut wrong) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut whole, mut refused, mut absent, mut wrong) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for bulky in BULKY {
         let table = match lab.create(|name| bulky.create(name)) {
             Err(error) if error.code.is_some() => {
@@ -143,21 +100,15 @@ fn lobs(lab: &mut Lab<'_>) -> Result<Verdict> {
         match copies() {
             Ok(true) => whole.push(bulky.name.to_owned()),
             Ok(false) => wrong.push(bulky.name.to_owned()),
-            Err(error) => wrong.push(format!(
-                "{} (error {})",
-                bulky.name,
-                error.code.ok_or(error.clone())?
-            )),
+            Err(error) => wrong.push(format!("{} (error {})", bulky.name, error.code.ok_or(error.clone())?)),
         }
     }
     let line = |label: &str, types: &[String]| match types {
         [] => String::new(),
         types => format!("{label}: {}.\n", types.join(", ")),
     };
-    let detail = line(
-        "Taken but not copied whole, so leave these out or use 'capture.mode' = 'keys'",
-        &wrong,
-    ) + &line("Refused, so these need 'capture.mode' = 'keys'", &refused)
+    let detail = line("Taken but not copied whole, so leave these out or use 'capture.mode' = 'keys'", &wrong)
+        + &line("Refused, so these need 'capture.mode' = 'keys'", &refused)
         + &line("Copied whole", &whole)
         + &line("Not on this server", &absent);
     Ok(match (wrong.is_empty(), refused.is_empty()) {

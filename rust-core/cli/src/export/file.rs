@@ -43,14 +43,8 @@ type Io<T> = std::result::Result<T, Box<dyn Error>>;
 
 impl File {
     pub fn create(path: PathBuf, format: Format, schema: SchemaRef) -> Result<Self> {
-        let writer =
-            Writer::create(&path, format, &schema).map_err(|error| cannot_write(&path, error))?;
-        Ok(Self {
-            path,
-            schema,
-            writer,
-            rows: 0,
-        })
+        let writer = Writer::create(&path, format, &schema).map_err(|error| cannot_write(&path, error))?;
+        Ok(Self { path, schema, writer, rows: 0 })
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -59,17 +53,12 @@ impl File {
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows() as u64;
-        self.writer
-            .write(batch)
-            .map_err(|error| cannot_write(&self.path, error))
+        self.writer.write(batch).map_err(|error| cannot_write(&self.path, error))
     }
 
     /// Returns its rows and bytes, once they are on disk.
     pub fn finish(self) -> Result<(u64, u64)> {
-        let bytes = self
-            .writer
-            .finish()
-            .map_err(|error| cannot_write(&self.path, error))?;
+        let bytes = self.writer.finish().map_err(|error| cannot_write(&self.path, error))?;
         Ok((self.rows, bytes))
     }
 }
@@ -80,9 +69,7 @@ impl Writer {
         Ok(match format {
             Format::Arrow => Self::Arrow(FileWriter::try_new_buffered(file, schema)?.into()),
             Format::Parquet => {
-                let properties = WriterProperties::builder()
-                    .set_compression(Compression::SNAPPY)
-                    .build();
+                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
                 Self::Parquet(ArrowWriter::try_new(file, schema.clone(), Some(properties))?.into())
             }
         })

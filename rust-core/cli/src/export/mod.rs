@@ -53,12 +53,8 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
     context.require_tables()?;
     let output = context.value::<PathBuf>("output");
     let output = std::path::absolute(&output).map_err(|error| cannot_write(&output, error))?;
-    if output.exists() && fs::read_dir(&output).map_or(true, |mut entries| entries.next().is_some())
-    {
-        refuse!(
-            "{} exists and is no empty directory. Remove it, or give another --output.",
-            output.display()
-        );
+    if output.exists() && fs::read_dir(&output).map_or(true, |mut entries| entries.next().is_some()) {
+        refuse!("{} exists and is no empty directory. Remove it, or give another --output.", output.display());
     }
     let config = context.scan(None).config()?;
     let (tables, estimates) = context.session().retry(|session| {
@@ -67,72 +63,39 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
         Ok((tables, catalog::row_estimates(session, &names)?))
     })?;
     let spec = spec(context, &tables)?;
-    let types = Types {
-        nanos: context.chose("timestamp-unit", "ns"),
-        as_text: text_columns(context, &tables)?,
-    };
+    let types = Types { nanos: context.chose("timestamp-unit", "ns"), as_text: text_columns(context, &tables)? };
     let parent = output.parent().unwrap_or(&output);
     let mut scratch = fs::create_dir_all(parent)
-        .and_then(|()| {
-            tempfile::Builder::new()
-                .prefix(".hana-cdc-incomplete-")
-                .tempdir_in(parent)
-        })
+        .and_then(|()| tempfile::Builder::new().prefix(".hana-cdc-incomplete-").tempdir_in(parent))
         .map_err(|error| cannot_write(&output, error))?;
-    let format = if context.chose("format", "arrow") {
-        Format::Arrow
-    } else {
-        Format::Parquet
-    };
+    let format = if context.chose("format", "arrow") { Format::Arrow } else { Format::Parquet };
     progress::reading("Exporting", estimates.values().sum());
-    let parts = scan(
-        context,
-        spec,
-        &Target {
-            directory: scratch.path(),
-            format,
-            types,
-        },
-    )?;
+    let parts = scan(context, spec, &Target { directory: scratch.path(), format, types })?;
     fs::rename(scratch.path(), &output).map_err(|error| cannot_write(&output, error))?;
     scratch.disable_cleanup(true);
 
     let (mut text, mut entries) = (String::new(), Vec::new());
     for Table { name, .. } in &tables {
         let parts = || parts.iter().filter(|part| part.table == *name);
-        let (rows, bytes, files): (u64, u64, _) = (
-            parts().map(|part| part.rows).sum(),
-            parts().map(|part| part.bytes).sum(),
-            parts().count(),
-        );
+        let (rows, bytes, files): (u64, u64, _) =
+            (parts().map(|part| part.rows).sum(), parts().map(|part| part.bytes).sum(), parts().count());
         let directory = output.join(directory_name(name)).display().to_string();
-        text += &format!(
-            "{name}: {} rows, {} in {files} file(s) under {directory}\n",
-            HumanCount(rows),
-            HumanBytes(bytes)
-        );
+        text +=
+            &format!("{name}: {} rows, {} in {files} file(s) under {directory}\n", HumanCount(rows), HumanBytes(bytes));
         entries.push(json!({"schema": name.schema, "table": name.table, "directory": directory, "rows": rows, "bytes": bytes, "files": files}));
     }
     Ok(Report::new(text, json!({"tables": entries})))
 }
 
 fn listed<'a>(context: &'a Context<'_>, flag: &str) -> impl Iterator<Item = &'a String> + use<'a> {
-    context
-        .args
-        .get_many::<String>(flag)
-        .into_iter()
-        .flatten()
-        .filter(|name| !name.trim().is_empty())
+    context.args.get_many::<String>(flag).into_iter().flatten().filter(|name| !name.trim().is_empty())
 }
 
 fn spec(context: &Context<'_>, tables: &[Table]) -> Result<Spec> {
     let mut columns = Vec::new();
     for wanted in listed(context, "columns") {
         let [table] = tables else {
-            refuse!(
-                "--columns is for one table, and {} are chosen. Export them one at a time.",
-                tables.len()
-            );
+            refuse!("--columns is for one table, and {} are chosen. Export them one at a time.", tables.len());
         };
         let column = &table.columns[table.find(wanted)?];
         if columns.contains(&column) {
@@ -141,10 +104,7 @@ fn spec(context: &Context<'_>, tables: &[Table]) -> Result<Spec> {
         columns.push(column);
     }
     let parallelism = context.value::<u32>("parallelism") as usize;
-    Ok(Spec {
-        parallelism,
-        ..context.scan(Some(&columns[..]).filter(|columns| !columns.is_empty()))
-    })
+    Ok(Spec { parallelism, ..context.scan(Some(&columns[..]).filter(|columns| !columns.is_empty())) })
 }
 
 /// The columns that `--as-text` means, in each table that has them.
@@ -159,9 +119,7 @@ fn text_columns(context: &Context<'_>, tables: &[Table]) -> Result<Vec<(Name, St
             }
         }
         if found.len() == before {
-            tables[0]
-                .find(wanted)
-                .map_err(|error| error.during("--as-text"))?;
+            tables[0].find(wanted).map_err(|error| error.during("--as-text"))?;
         }
     }
     Ok(found)
@@ -170,26 +128,16 @@ fn text_columns(context: &Context<'_>, tables: &[Table]) -> Result<Vec<(Name, St
 /// Plays Flink's part: this thread passes on the coordinator's orders, and each reader has one that writes.
 fn scan(context: &Context<'_>, spec: Spec, target: &Target<'_>) -> Result<Vec<Part>> {
     let coordinator = Coordinator::open(spec.clone(), &[])?;
-    let readers = (0..spec.parallelism)
-        .map(|_| Reader::open(spec.clone()))
-        .collect::<Result<Vec<_>>>()?;
+    let readers = (0..spec.parallelism).map(|_| Reader::open(spec.clone())).collect::<Result<Vec<_>>>()?;
     (0..readers.len()).for_each(|subtask| coordinator.reader_joined(subtask));
     let failed = AtomicBool::new(false);
-    let guard = |work: &mut dyn FnMut() -> Result<Vec<Part>>| {
-        catch_panic(work).inspect_err(|_| failed.store(true, Relaxed))
-    };
+    let guard =
+        |work: &mut dyn FnMut() -> Result<Vec<Part>>| catch_panic(work).inspect_err(|_| failed.store(true, Relaxed));
     thread::scope(|scope| {
         let (guard, coordinator, failed) = (&guard, &coordinator, &failed);
         let start = |(subtask, reader)| {
             scope.spawn(move || {
-                guard(&mut || {
-                    drain(
-                        reader,
-                        &|message| coordinator.report(subtask, message),
-                        target,
-                        failed,
-                    )
-                })
+                guard(&mut || drain(reader, &|message| coordinator.report(subtask, message), target, failed))
             })
         };
         let writers: Vec<_> = readers.iter().enumerate().map(start).collect();
@@ -231,19 +179,11 @@ fn drain(
                 progress::advance(block.changes.len());
             }
             Some(Event::Ended { table, lane }) => {
-                let source = table
-                    .and_then(|table| reader.source(table))
-                    .expect("a scan forgets no table");
+                let source = table.and_then(|table| reader.source(table)).expect("a scan forgets no table");
                 // An empty lane has a file too, so that an empty table keeps its columns.
-                let file = open
-                    .remove(&lane)
-                    .map_or_else(|| target.create(&source, lane), Ok)?;
+                let file = open.remove(&lane).map_or_else(|| target.create(&source, lane), Ok)?;
                 let (rows, bytes) = file.finish()?;
-                parts.push(Part {
-                    table: source.state.table.name.clone(),
-                    rows,
-                    bytes,
-                });
+                parts.push(Part { table: source.state.table.name.clone(), rows, bytes });
             }
             Some(Event::Report(message)) => report(&message)?,
             Some(Event::End) => {
@@ -259,20 +199,10 @@ fn drain(
 
 impl Target<'_> {
     fn create(&self, source: &Source, lane: u32) -> Result<File> {
-        let directory = self
-            .directory
-            .join(directory_name(&source.state.table.name));
+        let directory = self.directory.join(directory_name(&source.state.table.name));
         fs::create_dir_all(&directory).map_err(|error| cannot_write(&directory, error))?;
-        let name = format!(
-            "part-{:05}.{}",
-            lane - source.state.lanes.start,
-            self.format.extension()
-        );
-        File::create(
-            directory.join(name),
-            self.format,
-            self.types.schema(&source.layout),
-        )
+        let name = format!("part-{:05}.{}", lane - source.state.lanes.start, self.format.extension());
+        File::create(directory.join(name), self.format, self.types.schema(&source.layout))
     }
 }
 
@@ -280,14 +210,8 @@ impl Target<'_> {
 fn directory_name(name: &Name) -> String {
     let escape = |text: &str| -> String {
         let spell = |character: char| match character {
-            _ if character.is_alphanumeric() || matches!(character, '_' | '-') => {
-                character.to_string()
-            }
-            _ => character
-                .to_string()
-                .bytes()
-                .map(|byte| format!("%{byte:02X}"))
-                .collect(),
+            _ if character.is_alphanumeric() || matches!(character, '_' | '-') => character.to_string(),
+            _ => character.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
         };
         text.chars().map(spell).collect()
     };

@@ -28,11 +28,7 @@ pub struct Types {
 
 pub fn check_printable(table: &Name, column: &Column) -> Result<()> {
     if !Root::STRING.accepts(&column.hana_type) {
-        refuse!(
-            "--as-text: column {} of {table} is {}, which has no text form.",
-            column.name,
-            column.hana_type
-        );
+        refuse!("--as-text: column {} of {table} is {}, which has no text form.", column.name, column.hana_type);
     }
     Ok(())
 }
@@ -43,31 +39,17 @@ impl Types {
             let Output::Column(cell) = output else {
                 return None;
             };
-            let is_text = self.as_text.iter().any(|(table, column)| {
-                *table == layout.table.name && *column == layout.column(cell.at).name
-            });
-            Some(if is_text {
-                Cell {
-                    at: cell.at,
-                    declared: Root::STRING.nullable(),
-                }
-            } else {
-                cell.clone()
-            })
+            let is_text = self
+                .as_text
+                .iter()
+                .any(|(table, column)| *table == layout.table.name && *column == layout.column(cell.at).name);
+            Some(if is_text { Cell { at: cell.at, declared: Root::STRING.nullable() } } else { cell.clone() })
         })
     }
 
     pub fn schema(&self, layout: &Layout) -> SchemaRef {
-        let field = |cell: Cell| {
-            Field::new(
-                &layout.column(cell.at).name,
-                self.data_type(&cell.declared.root),
-                true,
-            )
-        };
-        Arc::new(Schema::new(
-            self.cells(layout).map(field).collect::<Vec<_>>(),
-        ))
+        let field = |cell: Cell| Field::new(&layout.column(cell.at).name, self.data_type(&cell.declared.root), true);
+        Arc::new(Schema::new(self.cells(layout).map(field).collect::<Vec<_>>()))
     }
 
     fn data_type(&self, root: &Root) -> DataType {
@@ -84,9 +66,7 @@ impl Types {
             Root::Date => DataType::Date32,
             // Parquet has no unit as coarse as a second.
             Root::Time => DataType::Time32(TimeUnit::Millisecond),
-            Root::Timestamp { precision: 7.., .. } if self.nanos => {
-                DataType::Timestamp(TimeUnit::Nanosecond, None)
-            }
+            Root::Timestamp { precision: 7.., .. } if self.nanos => DataType::Timestamp(TimeUnit::Nanosecond, None),
             Root::Timestamp { .. } => DataType::Timestamp(TimeUnit::Microsecond, None),
             Root::Array(item) => DataType::new_list(self.data_type(&item.root), true),
         }
@@ -97,27 +77,18 @@ impl Types {
         let column = |(cell, field): (Cell, &Arc<Field>)| {
             let name = field.name();
             let conformed = block.column(&cell).map_err(|error| {
-                Error::stop(
-                    error
-                        .message
-                        .replace("Declare it as STRING", &format!("Give --as-text {name}")),
-                )
+                Error::stop(error.message.replace("Declare it as STRING", &format!("Give --as-text {name}")))
             })?;
             convert(conformed, field.data_type()).map_err(|problem| {
-                Error::stop(format!("A value in column {name} of {} {problem}, or --as-text {name}, which holds every value.", layout.table.name))
+                Error::stop(format!(
+                    "A value in column {name} of {} {problem}, or --as-text {name}, which holds every value.",
+                    layout.table.name
+                ))
             })
         };
-        let columns = self
-            .cells(layout)
-            .zip(schema.fields())
-            .map(column)
-            .collect::<Result<_>>()?;
-        RecordBatch::try_new(schema, columns).map_err(|error| {
-            Error::stop(format!(
-                "The columns of {} have changed: {error}",
-                layout.table.name
-            ))
-        })
+        let columns = self.cells(layout).zip(schema.fields()).map(column).collect::<Result<_>>()?;
+        RecordBatch::try_new(schema, columns)
+            .map_err(|error| Error::stop(format!("The columns of {} have changed: {error}", layout.table.name)))
     }
 }
 
@@ -127,13 +98,25 @@ fn convert(column: ArrayRef, wanted: &DataType) -> std::result::Result<ArrayRef,
     Ok(match wanted {
         DataType::Int16 => Arc::new(integers().unary::<_, Int16Type>(|number| number as i16)),
         DataType::Int32 => Arc::new(integers().unary::<_, Int32Type>(|number| number as i32)),
-        DataType::Decimal128(..) => Arc::new(column.as_primitive::<Decimal128Type>().clone().with_data_type(wanted.clone())),
-        DataType::Time32(_) => Arc::new(column.as_primitive::<Time32SecondType>().unary::<_, Time32MillisecondType>(|second| second.wrapping_mul(1000))),
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => Arc::new(integers().try_unary::<_, TimestampNanosecondType, _>(|ticks| {
-            ticks.checked_mul(100).ok_or("lies outside the years 1677 to 2262 that nanoseconds reach. Give --timestamp-unit us")
-        })?),
+        DataType::Decimal128(..) => {
+            Arc::new(column.as_primitive::<Decimal128Type>().clone().with_data_type(wanted.clone()))
+        }
+        DataType::Time32(_) => Arc::new(
+            column
+                .as_primitive::<Time32SecondType>()
+                .unary::<_, Time32MillisecondType>(|second| second.wrapping_mul(1000)),
+        ),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+            Arc::new(integers().try_unary::<_, TimestampNanosecondType, _>(|ticks| {
+                ticks
+                    .checked_mul(100)
+                    .ok_or("lies outside the years 1677 to 2262 that nanoseconds reach. Give --timestamp-unit us")
+            })?)
+        }
         DataType::Timestamp(..) => Arc::new(integers().try_unary::<_, TimestampMicrosecondType, _>(|ticks| {
-            (ticks % 10 == 0).then_some(ticks / 10).ok_or("has a seventh digit, which microseconds would lose. Give --timestamp-unit ns")
+            (ticks % 10 == 0)
+                .then_some(ticks / 10)
+                .ok_or("has a seventh digit, which microseconds would lose. Give --timestamp-unit ns")
         })?),
         DataType::List(item) => {
             let (_, offsets, items, nulls) = column.as_list::<i32>().clone().into_parts();

@@ -64,31 +64,18 @@ impl File {
                 path.display()
             ),
         };
-        let next = NamedTempFile::new_in(path.parent().unwrap_or(&path))
-            .map_err(|error| cannot_write(&path, &error))?;
+        let next =
+            NamedTempFile::new_in(path.parent().unwrap_or(&path)).map_err(|error| cannot_write(&path, &error))?;
         Ok(Self { path, next, tables })
     }
 
     /// Replaces the file in one step.
     pub fn save(self) -> Result<()> {
-        let Self {
-            path,
-            mut next,
-            tables,
-        } = self;
-        let content = Content {
-            format: FORMAT,
-            digest: digest(&tables),
-            tables,
-        };
+        let Self { path, mut next, tables } = self;
+        let content = Content { format: FORMAT, digest: digest(&tables), tables };
         let text = serde_json::to_string_pretty(&content).expect("it has only string keys") + "\n";
-        let written = next
-            .write_all(text.as_bytes())
-            .and_then(|()| next.as_file().sync_all());
-        written
-            .and_then(|()| Ok(next.persist(&path)?))
-            .map(drop)
-            .map_err(|error| cannot_write(&path, &error))
+        let written = next.write_all(text.as_bytes()).and_then(|()| next.as_file().sync_all());
+        written.and_then(|()| Ok(next.persist(&path)?)).map(drop).map_err(|error| cannot_write(&path, &error))
     }
 }
 
@@ -99,24 +86,17 @@ fn parse(path: &Path, text: &str) -> Result<Vec<Checksums>> {
             path.display()
         ))
     };
-    let json: serde_json::Value =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|_| damaged())?;
+    let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|_| damaged())?;
     if let Some(newer) = json["format"].as_u64().filter(|format| *format > FORMAT) {
         refuse!(
             "{} has format {newer}, and this release of hana-cdc reads format {FORMAT}. Use the newer release that wrote it.",
             path.display()
         );
     }
-    let content = Content::deserialize(json)
-        .ok()
-        .filter(|content| content.digest == digest(&content.tables));
+    let content = Content::deserialize(json).ok().filter(|content| content.digest == digest(&content.tables));
     Ok(content.ok_or_else(damaged)?.tables)
 }
 
 fn cannot_write(path: &Path, error: &std::io::Error) -> Error {
-    Error::stop(format!(
-        "Cannot write the checksums to {}: {}.",
-        path.display(),
-        error.kind()
-    ))
+    Error::stop(format!("Cannot write the checksums to {}: {}.", path.display(), error.kind()))
 }

@@ -75,10 +75,7 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
     let mut verdicts = Vec::new();
     for table in tables {
         let name = table.name.clone();
-        let old = file
-            .tables
-            .iter()
-            .find(|old| old.table == name && !context.args.get_flag("reset"));
+        let old = file.tables.iter().find(|old| old.table == name && !context.args.get_flag("reset"));
         let Some(schema) = &schema else {
             return Err(no_capture(&name));
         };
@@ -89,9 +86,7 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
                 file.tables.push(new);
                 verdict
             }
-            Err(error) if error.class == Class::Gap => Verdict::Unknown {
-                reason: error.message,
-            },
+            Err(error) if error.class == Class::Gap => Verdict::Unknown { reason: error.message },
             Err(error) => return Err(error),
         };
         verdicts.push((name, verdict));
@@ -107,15 +102,8 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
         (entry["schema"], entry["table"]) = (json!(name.schema), json!(name.table));
         entry
     };
-    let text = verdicts
-        .iter()
-        .map(|(name, verdict)| verdict.text(name))
-        .collect();
-    Ok(Report::new(
-        text,
-        json!({"tables": verdicts.iter().map(entry).collect::<Vec<_>>()}),
-    )
-    .exit(exit))
+    let text = verdicts.iter().map(|(name, verdict)| verdict.text(name)).collect();
+    Ok(Report::new(text, json!({"tables": verdicts.iter().map(entry).collect::<Vec<_>>()})).exit(exit))
 }
 
 fn no_capture(table: &Name) -> Error {
@@ -135,9 +123,7 @@ fn verify(
     table: Table,
     old: Option<&Checksums>,
 ) -> Result<(Verdict, Checksums)> {
-    let Standing {
-        head, mut records, ..
-    } = session.retry(|session| captures::standing(session, schema))?;
+    let Standing { head, mut records, .. } = session.retry(|session| captures::standing(session, schema))?;
     records.retain(|record| record.table == table.name && record.capture.mode == Mode::Rows);
     let survey = session.retry(|session| Survey::take(session, &schema.name, &records))?;
     let record = match old {
@@ -146,35 +132,21 @@ fn verify(
             .find(|record| record.capture.id == old.capture)
             .ok_or_else(|| cannot_tell("its capture was removed, and the log with it"))?,
         None => {
-            let sound = records
-                .iter()
-                .filter(|record| captures::is_sound(record, &survey));
-            sound
-                .max_by_key(|record| survey.logged(record).count())
-                .ok_or_else(|| no_capture(&table.name))?
+            let sound = records.iter().filter(|record| captures::is_sound(record, &survey));
+            sound.max_by_key(|record| survey.logged(record).count()).ok_or_else(|| no_capture(&table.name))?
         }
     };
     if let Some(cause) = survey.flaw(record) {
         return Err(cannot_tell(format!("its capture is broken: {cause}")));
     }
-    let logged: Vec<_> = survey
-        .logged(record)
-        .filter_map(|logged| table.column(&logged.name))
-        .collect();
+    let logged: Vec<_> = survey.logged(record).filter_map(|logged| table.column(&logged.name)).collect();
     let spec = context.scan(Some(&logged));
     let layout = Layout::new(table.clone(), &spec, &spec.config()?)?;
-    let reading = Reading {
-        layout,
-        record,
-        since: old.map_or(head, |old| old.mark),
-        until: head,
-    };
-    reading
-        .compare(context, session, old)
-        .map_err(|error| match error.class {
-            Class::Gap => error,
-            _ => reading.layout.explain(error, &context.config),
-        })
+    let reading = Reading { layout, record, since: old.map_or(head, |old| old.mark), until: head };
+    reading.compare(context, session, old).map_err(|error| match error.class {
+        Class::Gap => error,
+        _ => reading.layout.explain(error, &context.config),
+    })
 }
 
 /// One table and its log between two epochs.
@@ -193,63 +165,38 @@ impl Reading<'_> {
         old: Option<&Checksums>,
     ) -> Result<(Verdict, Checksums)> {
         let table = &self.layout.table;
-        let total = session
-            .retry(|session| session.row(&sql::read::count(table, &[])))?
-            .int(0);
+        let total = session.retry(|session| session.row(&sql::read::count(table, &[])))?.int(0);
         progress::reading(format!("Verifying {}", table.name), total);
         let wanted = context.value::<u32>("ranges");
-        let step = (total as u64)
-            .div_ceil(wanted.into())
-            .min(context.config.chunk_rows as u64);
+        let step = (total as u64).div_ceil(wanted.into()).min(context.config.chunk_rows as u64);
         let step = step.max(total as u64 / MOST_RANGES as u64 + 1) as i64;
         let whole = [Range::default()];
         let earlier = old.map_or(&whole[..], |old| &old.ranges);
         let (mut ranges, mut differences, mut after) = (Vec::<Range>::new(), Vec::new(), None);
         for (index, range) in earlier.iter().enumerate() {
             let cut = |after: &Option<Key>, through: &Option<Key>| {
-                [Cut::Key {
-                    after: after.clone(),
-                    through: through.clone(),
-                }]
+                [Cut::Key { after: after.clone(), through: through.clone() }]
             };
             let start = after.clone();
             // A range that has grown is cut again, so that no snapshot is held for long.
-            let size = if old.is_none() {
-                total
-            } else {
-                range.sum.rows / 2
-            };
+            let size = if old.is_none() { total } else { range.sum.rows / 2 };
             let room = MOST_RANGES.saturating_sub(ranges.len() + earlier.len() - index) as u64;
             let mut ends = Vec::new();
             if size > step && room > 0 {
                 let keys = session.retry(|session| {
-                    partition::boundaries(
-                        session,
-                        &self.layout,
-                        &cut(&start, &range.through),
-                        step,
-                        room,
-                    )
+                    partition::boundaries(session, &self.layout, &cut(&start, &range.through), step, room)
                 })?;
-                ends.extend(
-                    keys.into_iter()
-                        .map(Some)
-                        .filter(|end| *end != range.through),
-                );
+                ends.extend(keys.into_iter().map(Some).filter(|end| *end != range.through));
             }
             let (mut found, mut expected) = (Sum::default(), range.sum);
             for through in ends.into_iter().chain([range.through.clone()]) {
-                let (sum, changes) = session.retry(|session| {
-                    session.transaction(|session| self.sums(session, &cut(&after, &through)))
-                })?;
+                let (sum, changes) = session
+                    .retry(|session| session.transaction(|session| self.sums(session, &cut(&after, &through))))?;
                 (found, expected, after) = (found + sum, expected + changes, through.clone());
                 ranges.push(Range { through, sum });
             }
             if found != expected {
-                let spell = |key: &Option<Key>| {
-                    key.as_ref()
-                        .map(|key| key.iter().map(Value::to_string).collect())
-                };
+                let spell = |key: &Option<Key>| key.as_ref().map(|key| key.iter().map(Value::to_string).collect());
                 differences.push(Difference {
                     after: spell(&start),
                     through: spell(&range.through),
@@ -262,32 +209,19 @@ impl Reading<'_> {
             None => Verdict::Started { rows: total },
             Some(_) if differences.is_empty() => Verdict::Equal { rows: total },
             Some(_) => Verdict::Differs {
-                key: table
-                    .key_columns()
-                    .map(|column| column.name.clone())
-                    .collect(),
+                key: table.key_columns().map(|column| column.name.clone()).collect(),
                 ranges: differences,
             },
         };
         Ok((
             verdict,
-            Checksums {
-                table: table.name.clone(),
-                capture: self.record.capture.id.clone(),
-                mark: self.until,
-                ranges,
-            },
+            Checksums { table: table.name.clone(), capture: self.record.capture.id.clone(), mark: self.until, ranges },
         ))
     }
 
     /// The range as of the later epoch, and what its log adds between the two. Needs one snapshot.
     fn sums(&self, session: &mut Session, cuts: &[Cut]) -> Result<(Sum, Sum)> {
-        let Self {
-            layout,
-            since,
-            until,
-            ..
-        } = self;
+        let Self { layout, since, until, .. } = self;
         self.check_log(session)?;
         let columns = layout.fetched.len();
         let (mut sum, mut changes) = (Sum::default(), Sum::default());
@@ -301,10 +235,7 @@ impl Reading<'_> {
             layout.fetch,
             |batch| {
                 for (row, image) in sum::of_rows(&batch.rows, columns).enumerate() {
-                    let retracts = matches!(
-                        value(&batch.rows, columns, row),
-                        Value::Integer(op::BEFORE | op::DELETE)
-                    );
+                    let retracts = matches!(value(&batch.rows, columns, row), Value::Integer(op::BEFORE | op::DELETE));
                     let image = if retracts { -image } else { image };
                     match value(&batch.rows, columns + 1, row) {
                         Value::Integer(epoch) if epoch <= until.epoch => changes = changes + image,
@@ -321,10 +252,9 @@ impl Reading<'_> {
         let Record { capture, table, .. } = self.record;
         let standing = Standing::of(session, &[capture], [Some(self.since), Some(self.until)])?;
         match standing.record(capture) {
-            Some(record) if record.phase == Phase::Broken => Err(cannot_tell(format!(
-                "its capture is broken: {}",
-                record.gap_cause
-            ))),
+            Some(record) if record.phase == Phase::Broken => {
+                Err(cannot_tell(format!("its capture is broken: {}", record.gap_cause)))
+            }
             Some(record) if record.phase == Phase::Active && record.horizon > self.since.epoch => {
                 Err(cannot_tell(format!(
                     "the log since the last checksums is already purged (they are of epoch {}, and it begins after {}). Verify more often than 'capture.retention'",
@@ -363,19 +293,11 @@ impl Verdict {
                     ranges.len(),
                     key.join(", ")
                 );
-                for Difference {
-                    after,
-                    through,
-                    rows,
-                    expected_rows,
-                } in ranges
-                {
-                    let after = after.as_ref().map_or("from the start".to_owned(), |key| {
-                        format!("after ({})", key.join(", "))
-                    });
-                    let through = through.as_ref().map_or("to the end".to_owned(), |key| {
-                        format!("through ({})", key.join(", "))
-                    });
+                for Difference { after, through, rows, expected_rows } in ranges {
+                    let after =
+                        after.as_ref().map_or("from the start".to_owned(), |key| format!("after ({})", key.join(", ")));
+                    let through =
+                        through.as_ref().map_or("to the end".to_owned(), |key| format!("through ({})", key.join(", ")));
                     let what = if rows == expected_rows {
                         "values differ".to_owned()
                     } else {

@@ -24,10 +24,7 @@ impl Add for Sum {
 
     fn add(self, other: Self) -> Self {
         let hash = u128::from_be_bytes(self.hash).wrapping_add(u128::from_be_bytes(other.hash));
-        Self {
-            rows: self.rows + other.rows,
-            hash: hash.to_be_bytes(),
-        }
+        Self { rows: self.rows + other.rows, hash: hash.to_be_bytes() }
     }
 }
 
@@ -35,19 +32,13 @@ impl Neg for Sum {
     type Output = Self;
 
     fn neg(self) -> Self {
-        Self {
-            rows: -self.rows,
-            hash: u128::from_be_bytes(self.hash).wrapping_neg().to_be_bytes(),
-        }
+        Self { rows: -self.rows, hash: u128::from_be_bytes(self.hash).wrapping_neg().to_be_bytes() }
     }
 }
 
 /// Each row's own sum, over the batch's first `columns`.
 pub fn of_rows(batch: &RecordBatch, columns: usize) -> impl Iterator<Item = Sum> {
-    let kinds: Vec<_> = batch.schema_ref().fields()[..columns]
-        .iter()
-        .map(|field| Kind::of(field))
-        .collect();
+    let kinds: Vec<_> = batch.schema_ref().fields()[..columns].iter().map(|field| Kind::of(field)).collect();
     let mut bytes = Bytes(Vec::new());
     (0..batch.num_rows()).map(move |row| {
         bytes.0.clear();
@@ -55,10 +46,7 @@ pub fn of_rows(batch: &RecordBatch, columns: usize) -> impl Iterator<Item = Sum>
             bytes.put(&Value::at(column, kind, row));
         }
         let digest = Sha256::digest(&bytes.0);
-        Sum {
-            rows: 1,
-            hash: std::array::from_fn(|at| digest[at]),
-        }
+        Sum { rows: 1, hash: std::array::from_fn(|at| digest[at]) }
     })
 }
 
@@ -71,9 +59,7 @@ impl Bytes {
         match value {
             Value::Null | Value::Empty => return self.0.push(0),
             Value::Boolean(flag) => self.0.push((*flag).into()),
-            Value::Integer(number) | Value::Timestamp(number) => {
-                self.0.extend(number.to_le_bytes())
-            }
+            Value::Integer(number) | Value::Timestamp(number) => self.0.extend(number.to_le_bytes()),
             Value::Date(number) | Value::Time(number) => self.0.extend(number.to_le_bytes()),
             Value::Real(number) => self.0.extend(f64::from(*number).to_le_bytes()),
             Value::Double(number) => self.0.extend(number.to_le_bytes()),
@@ -104,17 +90,10 @@ mod tests {
 
     #[test]
     fn rows_that_differ_only_in_where_a_value_stands_have_other_sums() {
-        let column =
-            |values: [Option<&str>; 5]| Arc::new(StringArray::from(values.to_vec())) as ArrayRef;
+        let column = |values: [Option<&str>; 5]| Arc::new(StringArray::from(values.to_vec())) as ArrayRef;
         let batch = RecordBatch::try_from_iter([
-            (
-                "A",
-                column([Some("ab"), Some("a"), None, Some(""), Some("ab")]),
-            ),
-            (
-                "B",
-                column([Some(""), Some("b"), Some("ab"), Some("ab"), None]),
-            ),
+            ("A", column([Some("ab"), Some("a"), None, Some(""), Some("ab")])),
+            ("B", column([Some(""), Some("b"), Some("ab"), Some("ab"), None])),
         ]);
         let sums: Vec<_> = of_rows(&batch.unwrap(), 2).collect();
         for (at, sum) in sums.iter().enumerate() {

@@ -7,8 +7,8 @@ use arrow_array::{
     RecordBatch,
     cast::AsArray,
     types::{
-        Date32Type, Decimal128Type, Float32Type, Int16Type, Int32Type, Int64Type,
-        Time32MillisecondType, TimestampMicrosecondType, TimestampNanosecondType,
+        Date32Type, Decimal128Type, Float32Type, Int16Type, Int32Type, Int64Type, Time32MillisecondType,
+        TimestampMicrosecondType, TimestampNanosecondType,
     },
 };
 use hana_rig::{Options, Sandbox, wait_until};
@@ -30,46 +30,27 @@ pub fn create_typed(sandbox: &mut Sandbox) {
 fn export(options: &Options, flags: &[&str]) -> (Run, TempDir) {
     let parent = TempDir::new().unwrap();
     let output = parent.path().join("out");
-    (
-        cli(
-            options,
-            &[&["export", "--output", output.to_str().unwrap()], flags].concat(),
-        ),
-        parent,
-    )
+    (cli(options, &[&["export", "--output", output.to_str().unwrap()], flags].concat()), parent)
 }
 
 fn entries(directory: &Path) -> Vec<String> {
-    let mut names: Vec<_> = fs::read_dir(directory)
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .collect();
+    let mut names: Vec<_> =
+        fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }
 
 /// A table's batches, in the order of its files.
 fn read(parent: &TempDir, sandbox: &Sandbox, table: &str) -> Vec<RecordBatch> {
-    let directory = parent
-        .path()
-        .join(format!("out/{}.{table}", sandbox.schema));
+    let directory = parent.path().join(format!("out/{}.{table}", sandbox.schema));
     let batches = |name: String| {
         let file = File::open(directory.join(&name)).unwrap();
         match name.ends_with(".arrow") {
             true => Vec::from_iter(arrow_ipc::reader::FileReader::try_new(file, None).unwrap()),
-            false => Vec::from_iter(
-                ParquetRecordBatchReaderBuilder::try_new(file)
-                    .unwrap()
-                    .build()
-                    .unwrap(),
-            ),
+            false => Vec::from_iter(ParquetRecordBatchReaderBuilder::try_new(file).unwrap().build().unwrap()),
         }
     };
-    entries(&directory)
-        .into_iter()
-        .flat_map(batches)
-        .map(Result::unwrap)
-        .collect()
+    entries(&directory).into_iter().flat_map(batches).map(Result::unwrap).collect()
 }
 
 #[test]
@@ -82,38 +63,18 @@ fn each_type_arrives_exactly_in_both_formats() {
         let rows = &read(&parent, &sandbox, "T")[0];
         assert_eq!(rows["TI"].as_primitive::<Int16Type>().value(0), 255);
         assert_eq!(rows["BI"].as_primitive::<Int64Type>().value(0), -i64::MAX);
-        assert_eq!(
-            rows["DE"]
-                .as_primitive::<Decimal128Type>()
-                .value_as_string(0),
-            "-12.30"
-        );
+        assert_eq!(rows["DE"].as_primitive::<Decimal128Type>().value_as_string(0), "-12.30");
         assert_eq!(rows["RE"].as_primitive::<Float32Type>().value(0), 0.1);
         assert!(rows["BO"].as_boolean().value(0));
-        assert_eq!(
-            ["FD", "V", "DOC"].map(|name| rows[name].as_string::<i32>().value(0)),
-            ["1.25", "ä😀", "doc"]
-        );
+        assert_eq!(["FD", "V", "DOC"].map(|name| rows[name].as_string::<i32>().value(0)), ["1.25", "ä😀", "doc"]);
         assert_eq!(rows["VB"].as_binary::<i32>().value(0), [0, 255]);
         assert_eq!(rows["DA"].as_primitive::<Date32Type>().value(0), 1);
+        assert_eq!(rows["TM"].as_primitive::<Time32MillisecondType>().value(0), 2000);
         assert_eq!(
-            rows["TM"].as_primitive::<Time32MillisecondType>().value(0),
-            2000
-        );
-        assert_eq!(
-            ["SE", "TS"].map(|name| rows[name]
-                .as_primitive::<TimestampMicrosecondType>()
-                .value(0)),
+            ["SE", "TS"].map(|name| rows[name].as_primitive::<TimestampMicrosecondType>().value(0)),
             [253_402_300_799_000_000, -1]
         );
-        assert_eq!(
-            rows["AR"]
-                .as_list::<i32>()
-                .value(0)
-                .as_primitive::<Int32Type>()
-                .values()[..],
-            [7, 8]
-        );
+        assert_eq!(rows["AR"].as_list::<i32>().value(0).as_primitive::<Int32Type>().values()[..], [7, 8]);
         assert!(rows.columns()[1..].iter().all(|column| column.is_null(1)));
     }
 }
@@ -126,37 +87,13 @@ fn every_row_of_several_tables_arrives_once_in_spite_of_a_lost_connection() {
     let fault = sandbox.fault("FETCH", "cut-before", 3, 1);
     let (run, parent) = export(
         &sandbox.options,
-        &[
-            "BIG",
-            "/BIC/../EMPTY",
-            "--json",
-            "--parallelism",
-            "3",
-            "--split.size",
-            "3000",
-            "--fetch.size",
-            "500",
-        ],
+        &["BIG", "/BIC/../EMPTY", "--json", "--parallelism", "3", "--split.size", "3000", "--fetch.size", "500"],
     );
     let tables = &run.exits(0).json()["tables"];
-    assert_eq!(
-        [
-            &tables[0]["rows"],
-            &tables[0]["files"],
-            &tables[1]["rows"],
-            &tables[1]["files"]
-        ],
-        [20_000, 7, 0, 1]
-    );
+    assert_eq!([&tables[0]["rows"], &tables[0]["files"], &tables[1]["rows"], &tables[1]["files"]], [20_000, 7, 0, 1]);
     assert!(sandbox.has_fired(&fault));
     let batches = read(&parent, &sandbox, "BIG");
-    assert!(
-        batches
-            .iter()
-            .flat_map(|rows| rows["ID"].as_primitive::<Int32Type>().values())
-            .copied()
-            .eq(1..=20_000)
-    );
+    assert!(batches.iter().flat_map(|rows| rows["ID"].as_primitive::<Int32Type>().values()).copied().eq(1..=20_000));
     assert!(read(&parent, &sandbox, "%2FBIC%2F%2E%2E%2FEMPTY").is_empty());
     assert_eq!(entries(parent.path()), ["out"]);
     assert_eq!(sandbox.trigger_count(), 0);
@@ -169,10 +106,7 @@ fn a_time_is_never_rounded() {
     let options = sandbox.table("T");
     let refusals: [(&[&str], &[&str]); 4] = [
         (&[], &["column FINE", "--timestamp-unit ns"]),
-        (
-            &["--timestamp-unit", "ns"],
-            &["column FAR", "--as-text FAR"],
-        ),
+        (&["--timestamp-unit", "ns"], &["column FAR", "--as-text FAR"]),
         (&["--columns", "tm"], &["column TM", "--as-text TM"]),
         (&["--as-text", "FRA"], &["no column FRA"]),
     ];
@@ -181,18 +115,10 @@ fn a_time_is_never_rounded() {
         run.exits(2).says(words);
         assert!(entries(parent.path()).is_empty());
     }
-    let (run, parent) = export(
-        &options,
-        &["--timestamp-unit", "ns", "--as-text", "far, tm"],
-    );
+    let (run, parent) = export(&options, &["--timestamp-unit", "ns", "--as-text", "far, tm"]);
     run.exits(0);
     let rows = &read(&parent, &sandbox, "T")[0];
-    assert_eq!(
-        rows["FINE"]
-            .as_primitive::<TimestampNanosecondType>()
-            .value(0),
-        100
-    );
+    assert_eq!(rows["FINE"].as_primitive::<TimestampNanosecondType>().value(0), 100);
     assert_eq!(
         ["FAR", "TM"].map(|name| rows[name].as_string::<i32>().value(0)),
         ["9999-12-31 23:59:59.9999999", "24:00:00"]
@@ -202,9 +128,7 @@ fn a_time_is_never_rounded() {
 #[test]
 fn the_output_is_complete_or_absent() {
     let mut sandbox = Sandbox::simulated();
-    let options = sandbox
-        .simple_table("T", 3000)
-        .with(&[("scan.partition.num", "6"), ("fetch.size", "100")]);
+    let options = sandbox.simple_table("T", 3000).with(&[("scan.partition.num", "6"), ("fetch.size", "100")]);
     sandbox.fault("FETCH", "error 258", 12, 1);
     let (run, parent) = export(&options, &[]);
     run.exits(2).says(&["GRANT SELECT"]);

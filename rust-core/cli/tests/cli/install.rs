@@ -6,27 +6,15 @@ use crate::support::{cli, command, finish, interrupt, run_script};
 
 /// Runs `setup`'s script for a new user and capture schema, and returns their options.
 fn set_up(sandbox: &mut Sandbox, flags: &[&str]) -> Options {
-    let (user, schema) = (
-        format!("{}2", sandbox.user),
-        format!("{}2", sandbox.capture_schema),
-    );
-    let options = sandbox.table("T").with(&[
-        ("username", &user),
-        ("capture.schema", &schema),
-        ("password", "Chosen123"),
-    ]);
+    let (user, schema) = (format!("{}2", sandbox.user), format!("{}2", sandbox.capture_schema));
+    let options =
+        sandbox.table("T").with(&[("username", &user), ("capture.schema", &schema), ("password", "Chosen123")]);
     let script = cli(&options, &[&["setup"], flags].concat()).exits(0).out;
     assert!(
-        sandbox
-            .db
-            .try_run(script.lines().nth(1).unwrap().trim_end_matches(';'))
-            .is_err(),
+        sandbox.db.try_run(script.lines().nth(1).unwrap().trim_end_matches(';')).is_err(),
         "the placeholder is no password"
     );
-    run_script(
-        &mut sandbox.db,
-        &script.replace("PASSWORD <password>", "PASSWORD \"Chosen123\""),
-    );
+    run_script(&mut sandbox.db, &script.replace("PASSWORD <password>", "PASSWORD \"Chosen123\""));
     options
 }
 
@@ -55,28 +43,16 @@ fn the_user_of_setup_can_run_a_job() {
 #[test]
 fn a_job_without_ddl_rights_runs_on_a_printed_installation() {
     let mut sandbox = Sandbox::simulated();
-    sandbox
-        .db
-        .run("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, V NVARCHAR(20), DOC NCLOB)");
+    sandbox.db.run("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, V NVARCHAR(20), DOC NCLOB)");
     sandbox.fill("T", 1, 5);
     let options = set_up(&mut sandbox, &["--run-only"]);
-    cli(&options, &["install"])
-        .exits(2)
-        .says(&["lacks a privilege"]);
-    cli(&options, &["install", "--dry-run"])
-        .exits(0)
-        .says(&["-- Not logged: DOC."]);
-    let script = cli(&options, &["install", "--print", "--lobs", "copy"])
-        .exits(0)
-        .out;
+    cli(&options, &["install"]).exits(2).says(&["lacks a privilege"]);
+    cli(&options, &["install", "--dry-run"]).exits(0).says(&["-- Not logged: DOC."]);
+    let script = cli(&options, &["install", "--print", "--lobs", "copy"]).exits(0).out;
     assert_eq!(sandbox.trigger_count(), 0);
     run_script(&mut Hana::simulated().db(), &script);
-    cli(&options, &["install", "--print"])
-        .says(&["already has capture"])
-        .hides(&["CREATE"]);
-    cli(&options, &["doctor"])
-        .exits(0)
-        .says(&["not install them"]);
+    cli(&options, &["install", "--print"]).says(&["already has capture"]).hides(&["CREATE"]);
+    cli(&options, &["doctor"]).exits(0).says(&["not install them"]);
     follows_changes(&mut sandbox, &options);
     assert_eq!(sandbox.trigger_count(), 4);
 
@@ -94,19 +70,12 @@ fn installing_and_removing_under_writers_is_safe_to_repeat() {
     let writers = Writers::start(&sandbox, 1, false);
     wait_until("they write", || writers.transactions() > 10);
     for new in [true, false] {
-        assert_eq!(
-            cli(&options, &["install", "--json"]).exits(0).json()["tables"][0]["new"],
-            new
-        );
+        assert_eq!(cli(&options, &["install", "--json"]).exits(0).json()["tables"][0]["new"], new);
     }
     assert_eq!(sandbox.trigger_count(), 4);
     cli(&sandbox.options, &["maintain"]).exits(0);
-    cli(&options.with(&[("table-name", "w")]), &["uninstall"])
-        .exits(0)
-        .says(&["Removed capture"]);
-    cli(&options, &["uninstall"])
-        .exits(0)
-        .says(&["nothing was removed"]);
+    cli(&options.with(&[("table-name", "w")]), &["uninstall"]).exits(0).says(&["Removed capture"]);
+    cli(&options, &["uninstall"]).exits(0).says(&["nothing was removed"]);
     let written = writers.transactions();
     wait_until("they write on", || writers.transactions() > written + 10);
     assert_eq!((sandbox.trigger_count(), objects(&mut sandbox)), (0, 6));
@@ -141,21 +110,12 @@ fn an_interrupted_or_killed_installation_is_cleared_up() {
 fn uninstall_spares_a_running_job_unless_forced() {
     let mut sandbox = Sandbox::simulated();
     let options = sandbox.simple_table("T", 5);
-    let mut job = Job::start(
-        &options.with(&[("slot.name", "ledger"), ("heartbeat.interval", "100 ms")]),
-        1,
-    );
+    let mut job = Job::start(&options.with(&[("slot.name", "ledger"), ("heartbeat.interval", "100 ms")]), 1);
     job.stream();
-    cli(&sandbox.options, &["uninstall"])
-        .exits(2)
-        .says(&["--all"]);
-    cli(&options, &["uninstall"])
-        .exits(2)
-        .says(&["ledger", "--force"]);
+    cli(&sandbox.options, &["uninstall"]).exits(2).says(&["--all"]);
+    cli(&options, &["uninstall"]).exits(2).says(&["ledger", "--force"]);
     assert_eq!(sandbox.trigger_count(), 4);
-    cli(&sandbox.options, &["uninstall", "--all", "--force"])
-        .exits(0)
-        .says(&["ledger needs a new snapshot"]);
+    cli(&sandbox.options, &["uninstall", "--all", "--force"]).exits(0).says(&["ledger needs a new snapshot"]);
     assert_says(&job.failure(), &["capture was removed"]);
 }
 
@@ -164,24 +124,12 @@ fn uninstall_takes_one_capture_or_a_table_that_is_gone() {
     let mut sandbox = Sandbox::simulated();
     let options = sandbox.simple_table("T", 5);
     cli(&options, &["install"]).exits(0);
-    let keys = cli(&options, &["install", "--capture.mode", "keys", "--json"])
-        .exits(0)
-        .json();
+    let keys = cli(&options, &["install", "--capture.mode", "keys", "--json"]).exits(0).json();
     assert_eq!(sandbox.trigger_count(), 7);
-    cli(
-        &sandbox.options,
-        &[
-            "uninstall",
-            "--capture",
-            keys["tables"][0]["capture"].as_str().unwrap(),
-        ],
-    )
-    .exits(0);
+    cli(&sandbox.options, &["uninstall", "--capture", keys["tables"][0]["capture"].as_str().unwrap()]).exits(0);
     assert_eq!(sandbox.trigger_count(), 4);
     sandbox.db.run("DROP TABLE T");
-    cli(&sandbox.options, &["uninstall", "t"])
-        .exits(0)
-        .says(&["Removed capture"]);
+    cli(&sandbox.options, &["uninstall", "t"]).exits(0).says(&["Removed capture"]);
     assert_eq!(objects(&mut sandbox), 6);
 }
 
@@ -189,28 +137,13 @@ fn uninstall_takes_one_capture_or_a_table_that_is_gone() {
 fn what_cannot_be_captured_is_refused_before_anything_is_installed() {
     let mut sandbox = Sandbox::simulated();
     sandbox.simple_table("T", 1);
-    sandbox
-        .db
-        .run("CREATE COLUMN TABLE HEAP (V INTEGER); CREATE VIEW V AS SELECT * FROM T");
-    cli(&sandbox.options, &["install", "T", "HEAP"])
+    sandbox.db.run("CREATE COLUMN TABLE HEAP (V INTEGER); CREATE VIEW V AS SELECT * FROM T");
+    cli(&sandbox.options, &["install", "T", "HEAP"]).exits(2).says(&["HEAP has no primary key"]);
+    cli(&sandbox.options, &["install", "T", "V"]).exits(2).says(&["takes no trigger"]);
+    cli(&sandbox.options.with(&[("capture.schema", "ABSENT")]), &["install", "T"])
         .exits(2)
-        .says(&["HEAP has no primary key"]);
-    cli(&sandbox.options, &["install", "T", "V"])
-        .exits(2)
-        .says(&["takes no trigger"]);
-    cli(
-        &sandbox.options.with(&[("capture.schema", "ABSENT")]),
-        &["install", "T"],
-    )
-    .exits(2)
-    .says(&["CREATE SCHEMA \"ABSENT\""]);
+        .says(&["CREATE SCHEMA \"ABSENT\""]);
     assert_eq!(sandbox.trigger_count(), 0);
     let mut own = Db::new(&sandbox.options, None);
-    assert_eq!(
-        own.number(&format!(
-            "SELECT COUNT(*) FROM {}.CAPTURES",
-            sandbox.capture_schema
-        )),
-        0
-    );
+    assert_eq!(own.number(&format!("SELECT COUNT(*) FROM {}.CAPTURES", sandbox.capture_schema)), 0);
 }

@@ -13,30 +13,17 @@ fn the_password_comes_from_a_variable_or_a_file_and_never_an_argument() {
     let bare = sandbox.options.without(&["password"]);
     cli(&bare, &["status"]).exits(2).says(&["HANA_PASSWORD"]);
     for typed in [password.clone(), format!("-{password}")] {
-        cli(&bare, &["status", "--password", &typed])
-            .exits(2)
-            .says(&["process list"])
-            .hides(&[&password]);
+        cli(&bare, &["status", "--password", &typed]).exits(2).says(&["process list"]).hides(&[&password]);
     }
-    cli(&bare, &["status", "--password.env", &password])
-        .exits(2)
-        .hides(&[&password]);
+    cli(&bare, &["status", "--password.env", &password]).exits(2).hides(&[&password]);
     run(command(&bare, &["status", "--password.env", "MINE"]).env("MINE", &password)).exits(0);
     let file = tempfile::NamedTempFile::new().unwrap();
-    for text in [
-        password.clone(),
-        format!("{password}\n"),
-        format!("\u{feff}{password}\r\n"),
-    ] {
+    for text in [password.clone(), format!("{password}\n"), format!("\u{feff}{password}\r\n")] {
         fs::write(&file, text).unwrap();
         // A flag goes before the variable.
-        let options = sandbox.options.with(&[
-            ("password", "Wrong123"),
-            ("password.file", file.path().to_str().unwrap()),
-        ]);
-        cli(&options, &["status"])
-            .exits(0)
-            .says(&["No table has capture"]);
+        let options =
+            sandbox.options.with(&[("password", "Wrong123"), ("password.file", file.path().to_str().unwrap())]);
+        cli(&options, &["status"]).exits(0).says(&["No table has capture"]);
     }
 }
 
@@ -45,55 +32,31 @@ fn the_environment_gives_defaults_that_flags_override() {
     let sandbox = Sandbox::simulated();
     let url = format!("jdbc:sap://127.0.0.1:{}", sandbox.options.options["port"]);
     let bare = sandbox.options.without(&["hostname", "port", "username"]);
-    run(command(&bare, &["--database", "hxe", "status"])
-        .envs([("HANA_URL", &url), ("HANA_USER", &sandbox.user)]))
-    .exits(0);
-    run(command(&sandbox.options, &["status"])
-        .envs([("HANA_URL", "nonsense"), ("HANA_USER", "NOBODY")]))
-    .exits(0);
+    run(command(&bare, &["--database", "hxe", "status"]).envs([("HANA_URL", &url), ("HANA_USER", &sandbox.user)]))
+        .exits(0);
+    run(command(&sandbox.options, &["status"]).envs([("HANA_URL", "nonsense"), ("HANA_USER", "NOBODY")])).exits(0);
 }
 
 #[test]
 fn each_kind_of_failure_has_its_exit_code() {
     let mut sandbox = Sandbox::simulated();
     let options = sandbox.simple_table("ORDERS", 1);
-    cli(&options, &["ddl", "--capture.mod", "rows"])
-        .exits(2)
-        .says(&["--capture.mode"]);
-    cli(&sandbox.options, &["ddl"])
-        .exits(2)
-        .says(&["Name the tables"]);
-    cli(&sandbox.options, &["ddl", "ORDRES"])
-        .exits(2)
-        .says(&["Did you mean 'ORDERS'"]);
-    let refused = cli(
-        &options.with(&[("password", "Wrong123")]),
-        &["ddl", "--json"],
-    )
-    .exits(3)
-    .hides(&["Wrong123"]);
+    cli(&options, &["ddl", "--capture.mod", "rows"]).exits(2).says(&["--capture.mode"]);
+    cli(&sandbox.options, &["ddl"]).exits(2).says(&["Name the tables"]);
+    cli(&sandbox.options, &["ddl", "ORDRES"]).exits(2).says(&["Did you mean 'ORDERS'"]);
+    let refused = cli(&options.with(&[("password", "Wrong123")]), &["ddl", "--json"]).exits(3).hides(&["Wrong123"]);
     assert_eq!(refused.json()["error"]["hanaCode"], 10);
     assert_eq!(sandbox.counter("FAILED_LOGINS"), 1);
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = silent.local_addr().unwrap().port().to_string();
-    cli(
-        &options.with(&[
-            ("port", &port),
-            ("connect.timeout", "100 ms"),
-            ("connect.max-retries", "0"),
-        ]),
-        &["ddl"],
-    )
-    .exits(4);
+    cli(&options.with(&[("port", &port), ("connect.timeout", "100 ms"), ("connect.max-retries", "0")]), &["ddl"])
+        .exits(4);
 }
 
 #[test]
 fn setup_grants_what_the_mode_needs_and_prints_no_password() {
     let setup = |arguments: &[&str]| {
-        cli(
-            &Options::default().with(&[("password", "Secret123")]),
-            &[&["setup"], arguments].concat(),
-        )
+        cli(&Options::default().with(&[("password", "Secret123")]), &[&["setup"], arguments].concat())
     };
     setup(&["--schema-name", "saphana", "vbak", "other.\"a.b\""])
         .exits(0)
@@ -107,14 +70,14 @@ fn setup_grants_what_the_mode_needs_and_prints_no_password() {
     setup(&["s.*", "--capture.mode", "timestamp"])
         .says(&[r#"GRANT SELECT ON SCHEMA "S""#, "CATALOG READ"])
         .hides(&["TRIGGER", "CREATE SCHEMA"]);
-    setup(&["s.t", "--scan.startup.mode", "snapshot"])
-        .says(&[r#"GRANT SELECT ON "S"."T""#])
-        .hides(&["TRIGGER", "CATALOG", "CREATE SCHEMA"]);
+    setup(&["s.t", "--scan.startup.mode", "snapshot"]).says(&[r#"GRANT SELECT ON "S"."T""#]).hides(&[
+        "TRIGGER",
+        "CATALOG",
+        "CREATE SCHEMA",
+    ]);
     setup(&["s.t", "--username", "x\"; drop"]).says(&[r#"TO "X""; DROP";"#]);
     setup(&[]).exits(2).says(&["--schema-name"]);
-    setup(&["s.order_\\.*"])
-        .exits(2)
-        .says(&["does not connect"]);
+    setup(&["s.order_\\.*"]).exits(2).says(&["does not connect"]);
 }
 
 #[test]
@@ -124,9 +87,7 @@ fn ddl_prints_a_table_with_the_options_that_reached_it() {
         "CREATE COLUMN TABLE T (ID INTEGER, MANDT NVARCHAR(3), \"a`b\" DECIMAL(10,2) COMMENT 'it''s', AT SECONDDATE, PRIMARY KEY (MANDT, ID)); \
          CREATE COLUMN TABLE HEAP (V TINYINT)",
     );
-    let options = sandbox
-        .options
-        .without(&["poll.interval", "capture.schema"]);
+    let options = sandbox.options.without(&["poll.interval", "capture.schema"]);
     let expected = format!(
         "CREATE TABLE `T` (
   `ID` INT NOT NULL,

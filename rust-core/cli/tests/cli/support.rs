@@ -12,11 +12,7 @@ pub struct Run {
 /// The command with the options as flags, and their password in the environment.
 pub fn command(options: &Options, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hana-cdc"));
-    command
-        .args(arguments)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     for variable in ["HANA_URL", "HANA_USER", "HANA_PASSWORD"] {
         command.env_remove(variable);
     }
@@ -38,11 +34,7 @@ pub fn run(command: &mut Command) -> Run {
 }
 
 pub fn finish(child: Child) -> Run {
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = child.wait_with_output().unwrap();
+    let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
     Run {
         code: status.code().unwrap_or(-1),
         out: String::from_utf8(stdout).unwrap(),
@@ -51,9 +43,7 @@ pub fn finish(child: Child) -> Run {
 }
 
 pub fn interrupt(child: Child) -> Run {
-    let sent = Command::new("sh")
-        .args(["-c", &format!("kill -INT {}", child.id())])
-        .status();
+    let sent = Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status();
     assert!(sent.unwrap().success());
     finish(child)
 }
@@ -64,8 +54,7 @@ pub fn run_script(db: &mut Db, script: &str) {
     for line in script.lines().filter(|line| !line.starts_with("--")) {
         statement += line;
         if line.ends_with(';') && !line.starts_with(' ') {
-            db.try_run(statement.trim().trim_end_matches(';'))
-                .unwrap_or_else(|error| panic!("{statement}: {error}"));
+            db.try_run(statement.trim().trim_end_matches(';')).unwrap_or_else(|error| panic!("{statement}: {error}"));
             statement.clear();
         }
         statement.push('\n');

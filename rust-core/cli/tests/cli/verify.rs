@@ -15,31 +15,17 @@ impl Verifier {
     /// Installs capture, and takes the first checksums.
     fn start(options: Options) -> Self {
         cli(&options, &["install"]).exits(0);
-        let verifier = Self {
-            options,
-            directory: TempDir::new().unwrap(),
-        };
+        let verifier = Self { options, directory: TempDir::new().unwrap() };
         verifier.run(&[]).exits(0).says(&["took checksums"]);
         verifier
     }
 
     fn path(&self) -> String {
-        self.directory
-            .path()
-            .join("sums.json")
-            .display()
-            .to_string()
+        self.directory.path().join("sums.json").display().to_string()
     }
 
     fn run(&self, flags: &[&str]) -> Run {
-        cli(
-            &self.options,
-            &[
-                &["verify", "--ranges", "10", "--checksums", &self.path()],
-                flags,
-            ]
-            .concat(),
-        )
+        cli(&self.options, &[&["verify", "--ranges", "10", "--checksums", &self.path()], flags].concat())
     }
 
     fn ranges(&self) -> usize {
@@ -49,28 +35,21 @@ impl Verifier {
 }
 
 fn unlogged(sandbox: &mut Sandbox, statement: &str) {
-    sandbox.db.run(&format!(
-        "ALTER TABLE T DISABLE TRIGGER; {statement}; ALTER TABLE T ENABLE TRIGGER"
-    ));
+    sandbox.db.run(&format!("ALTER TABLE T DISABLE TRIGGER; {statement}; ALTER TABLE T ENABLE TRIGGER"));
 }
 
 #[test]
 fn it_names_the_ranges_of_writes_under_disabled_triggers() {
     let mut sandbox = Sandbox::simulated();
     let verifier = Verifier::start(sandbox.simple_table("T", 1000));
-    sandbox
-        .db
-        .run("UPDATE T SET V = 'logged' WHERE MOD(ID, 7) = 0");
+    sandbox.db.run("UPDATE T SET V = 'logged' WHERE MOD(ID, 7) = 0");
     unlogged(&mut sandbox, "UPDATE T SET V = 'secret' WHERE ID = 250");
     // Neither the row count nor the catalog shows it.
     cli(&sandbox.options, &["maintain"]).exits(0);
     verifier
         .run(&[])
         .exits(1)
-        .says(&[
-            "1 range(s) of (ID)",
-            "after (200) through (300): values differ",
-        ])
+        .says(&["1 range(s) of (ID)", "after (200) through (300): values differ"])
         .hides(&["secret"]);
 
     // A logged update on top hides nothing, and the checksums have not moved on.
@@ -80,10 +59,7 @@ fn it_names_the_ranges_of_writes_under_disabled_triggers() {
         {"after": ["200"], "through": ["300"], "rows": 100, "expectedRows": 100},
         {"after": ["900"], "through": ["1000"], "rows": 99, "expectedRows": 100},
     ]);
-    assert_eq!(
-        verifier.run(&["--json"]).exits(1).json()["tables"][0]["ranges"],
-        expected
-    );
+    assert_eq!(verifier.run(&["--json"]).exits(1).json()["tables"][0]["ranges"], expected);
     verifier.run(&["--reset"]).exits(0);
     verifier.run(&[]).exits(0).says(&["999 rows equal"]);
 }
@@ -113,14 +89,9 @@ fn every_type_sums_alike_in_the_table_and_its_log() {
     let verifier = Verifier::start(sandbox.table("T"));
     sandbox.db.run("UPDATE T SET ID = ID + 10");
     cli(&sandbox.options, &["maintain"]).exits(0);
-    sandbox
-        .db
-        .run("UPDATE T SET ID = ID - 5; ALTER TABLE T ADD (LATER INTEGER)");
+    sandbox.db.run("UPDATE T SET ID = ID - 5; ALTER TABLE T ADD (LATER INTEGER)");
     verifier.run(&[]).exits(0).says(&["equal"]);
-    unlogged(
-        &mut sandbox,
-        "UPDATE T SET DOC = 'other' WHERE DOC IS NOT NULL",
-    );
+    unlogged(&mut sandbox, "UPDATE T SET DOC = 'other' WHERE DOC IS NOT NULL");
     verifier.run(&[]).exits(1);
 }
 
@@ -142,19 +113,13 @@ fn it_says_when_the_log_no_longer_tells() {
     let verifier = Verifier::start(sandbox.simple_table("T", 10));
     sandbox.db.run("UPDATE T SET V = 'x'");
     cli(&sandbox.options, &["maintain", "--capture.retention", "0"]).exits(0);
-    verifier
-        .run(&[])
-        .exits(5)
-        .says(&["already purged", "--reset"]);
+    verifier.run(&[]).exits(5).says(&["already purged", "--reset"]);
     verifier.run(&["--reset"]).exits(0);
     sandbox.db.run("ALTER TABLE T DISABLE TRIGGER");
     verifier.run(&[]).exits(5).says(&["disabled trigger"]);
     cli(&verifier.options, &["uninstall"]).exits(0);
     verifier.run(&[]).exits(5).says(&["capture was removed"]);
-    verifier
-        .run(&["--reset"])
-        .exits(2)
-        .says(&["hana-cdc install"]);
+    verifier.run(&["--reset"]).exits(2).says(&["hana-cdc install"]);
 }
 
 #[test]
@@ -178,19 +143,12 @@ fn a_resaved_file_is_read_and_a_damaged_one_is_refused_and_kept() {
     let mut sandbox = Sandbox::simulated();
     let verifier = Verifier::start(sandbox.simple_table("T", 100));
     let text = fs::read_to_string(verifier.path()).unwrap();
-    fs::write(
-        verifier.path(),
-        format!("\u{feff}{}", text.replace('\n', "\r\n")),
-    )
-    .unwrap();
+    fs::write(verifier.path(), format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
     verifier.run(&[]).exits(0).says(&["equal"]);
     let faults = [
         (text.replace("\"rows\": 10", "\"rows\": 11"), "is damaged"),
         (text[..text.len() / 2].to_owned(), "is damaged"),
-        (
-            text.replace("\"format\": 1", "\"format\": 2"),
-            "has format 2",
-        ),
+        (text.replace("\"format\": 1", "\"format\": 2"), "has format 2"),
     ];
     for (text, cause) in faults {
         fs::write(verifier.path(), &text).unwrap();

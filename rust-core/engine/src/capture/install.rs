@@ -28,11 +28,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(2);
-const ALREADY_GONE: &[i32] = &[
-    code::NO_SUCH_TRIGGER,
-    code::NO_SUCH_TABLE,
-    code::NO_SUCH_SEQUENCE,
-];
+const ALREADY_GONE: &[i32] = &[code::NO_SUCH_TRIGGER, code::NO_SUCH_TABLE, code::NO_SUCH_SEQUENCE];
 
 /// A table, and what its log must hold.
 pub struct Want<'a> {
@@ -42,12 +38,7 @@ pub struct Want<'a> {
 }
 
 /// A sound capture for each table, installing those that are missing.
-pub fn ensure(
-    session: &mut Session,
-    schema: &Schema,
-    mode: Mode,
-    wants: &[Want<'_>],
-) -> Result<Vec<Capture>> {
+pub fn ensure(session: &mut Session, schema: &Schema, mode: Mode, wants: &[Want<'_>]) -> Result<Vec<Capture>> {
     if wants.is_empty() {
         return Ok(Vec::new());
     } else if let Some(found) = find(session, schema, mode, wants)?.into_iter().collect() {
@@ -64,9 +55,7 @@ pub fn ensure(
             if found.is_none() {
                 blueprints.push(planner.blueprint(session, mode, want)?);
             }
-            captures.extend(
-                found.or_else(|| blueprints.last().map(|blueprint| blueprint.capture.clone())),
-            );
+            captures.extend(found.or_else(|| blueprints.last().map(|blueprint| blueprint.capture.clone())));
         }
         for (done, blueprint) in blueprints.iter().enumerate() {
             if let Err(error) = install(session, blueprint) {
@@ -84,19 +73,10 @@ pub fn ensure(
 }
 
 /// The sound capture that already serves each table, if there is one.
-pub fn find(
-    session: &mut Session,
-    schema: &Schema,
-    mode: Mode,
-    wants: &[Want<'_>],
-) -> Result<Vec<Option<Capture>>> {
-    let mut records = Standing::all(session, &schema.name)
-        .map_err(|error| schema.explain(error))?
-        .records;
+pub fn find(session: &mut Session, schema: &Schema, mode: Mode, wants: &[Want<'_>]) -> Result<Vec<Option<Capture>>> {
+    let mut records = Standing::all(session, &schema.name).map_err(|error| schema.explain(error))?.records;
     let is_wanted = |record: &Record| wants.iter().any(|want| want.table.name == record.table);
-    records.retain(|record| {
-        record.phase == Phase::Active && record.capture.mode == mode && is_wanted(record)
-    });
+    records.retain(|record| record.phase == Phase::Active && record.capture.mode == mode && is_wanted(record));
     records.sort_by_key(|record| record.created_at);
     let survey = Survey::take(session, &schema.name, &records)?;
     let mut sound = Vec::new();
@@ -106,35 +86,14 @@ pub fn find(
         }
     }
     let serves = |want: &Want<'_>, record: &Record| {
-        let plain = || {
-            want.table
-                .columns
-                .iter()
-                .filter(|column| is_always_copied(column))
-                .collect()
-        };
-        let is_logged = |column: &&Column| {
-            survey
-                .logged(record)
-                .any(|logged| logged.name == column.name)
-        };
+        let plain = || want.table.columns.iter().filter(|column| is_always_copied(column)).collect();
+        let is_logged = |column: &&Column| survey.logged(record).any(|logged| logged.name == column.name);
         record.table == want.table.name
-            && (mode == Mode::Keys
-                || want
-                    .columns
-                    .clone()
-                    .unwrap_or_else(plain)
-                    .iter()
-                    .all(is_logged))
+            && (mode == Mode::Keys || want.columns.clone().unwrap_or_else(plain).iter().all(is_logged))
     };
     Ok(wants
         .iter()
-        .map(|want| {
-            sound
-                .iter()
-                .find(|record| serves(want, record))
-                .map(|record| record.capture.clone())
-        })
+        .map(|want| sound.iter().find(|record| serves(want, record)).map(|record| record.capture.clone()))
         .collect())
 }
 
@@ -155,20 +114,10 @@ pub struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn new(session: &mut Session, schema: &'a Schema) -> Result<Self> {
         let cached = session.row(&sql::catalog::index_servers())?.int(0) == 1;
-        Ok(Self {
-            schema,
-            cached,
-            copies: BTreeMap::new(),
-            may_try: true,
-        })
+        Ok(Self { schema, cached, copies: BTreeMap::new(), may_try: true })
     }
 
-    pub fn blueprint(
-        &mut self,
-        session: &mut Session,
-        mode: Mode,
-        want: &Want<'_>,
-    ) -> Result<Blueprint> {
+    pub fn blueprint(&mut self, session: &mut Session, mode: Mode, want: &Want<'_>) -> Result<Blueprint> {
         let table = want.table;
         if table.key.is_empty() {
             refuse!(
@@ -179,15 +128,10 @@ impl<'a> Planner<'a> {
         let mut columns = Vec::new();
         for (index, column) in table.columns.iter().enumerate() {
             let is_key = table.key.contains(&index);
-            let needed = is_key
-                || mode == Mode::Rows
-                    && want
-                        .columns
-                        .as_ref()
-                        .is_some_and(|wanted| wanted.contains(&column));
+            let needed =
+                is_key || mode == Mode::Rows && want.columns.as_ref().is_some_and(|wanted| wanted.contains(&column));
             // Copying a LOB costs every write dearly, so it is done only on request.
-            let offered =
-                mode == Mode::Rows && (want.columns.is_none() || is_always_copied(column));
+            let offered = mode == Mode::Rows && (want.columns.is_none() || is_always_copied(column));
             if !needed && !offered {
                 continue;
             }
@@ -205,11 +149,9 @@ impl<'a> Planner<'a> {
                         table.name
                     )
                 }
-                Some(obstacle) => tracing::warn!(
-                    "Column {} of {} is not logged: it {obstacle}",
-                    column.name,
-                    table.name
-                ),
+                Some(obstacle) => {
+                    tracing::warn!("Column {} of {} is not logged: it {obstacle}", column.name, table.name)
+                }
             }
         }
         Ok(Blueprint {
@@ -225,12 +167,8 @@ impl<'a> Planner<'a> {
         Ok(if column.masked {
             Some("is masked, and the log would show it unmasked".to_owned())
         } else if column.name.starts_with(COLUMN_PREFIX) {
-            Some(format!(
-                "starts with {COLUMN_PREFIX}, as the log's own columns do"
-            ))
-        } else if hana.is_plain()
-            || hana.log_type().is_some() && self.may_try && self.copies(session, column)?
-        {
+            Some(format!("starts with {COLUMN_PREFIX}, as the log's own columns do"))
+        } else if hana.is_plain() || hana.log_type().is_some() && self.may_try && self.copies(session, column)? {
             None
         } else {
             Some(format!("is {hana}, which a trigger cannot copy here"))
@@ -244,9 +182,7 @@ impl<'a> Planner<'a> {
         }
         let scratch = ["TRIAL", "TRIAL_LOG"].map(|name| Name::new(&self.schema.name, name));
         let clear = |session: &mut Session| {
-            scratch.iter().try_for_each(|table| {
-                session.execute_unless(ALREADY_GONE, &sql::install::drop_table(table))
-            })
+            scratch.iter().try_for_each(|table| session.execute_unless(ALREADY_GONE, &sql::install::drop_table(table)))
         };
         clear(session)?;
         let (statements, count) = sql::install::trial(&scratch[0], &scratch[1], column);
@@ -257,9 +193,7 @@ impl<'a> Planner<'a> {
         clear(session)?;
         let copies = match outcome {
             Ok(row) => row.int(0) == sql::install::TRIAL_COPIES,
-            Err(error) if error.class == Class::Stop && error.code != Some(code::NO_PRIVILEGE) => {
-                false
-            }
+            Err(error) if error.class == Class::Stop && error.code != Some(code::NO_PRIVILEGE) => false,
             Err(error) => return Err(self.schema.explain(error)),
         };
         self.copies.insert(column.hana_type.name.clone(), copies);
@@ -274,10 +208,7 @@ fn install(session: &mut Session, blueprint: &Blueprint) -> Result<()> {
         changed = patiently(session, name, &statement)?;
     }
     if changed != 1 {
-        return Err(Error::new(
-            Class::BackOff,
-            "Someone removed the capture while it was installed.",
-        ));
+        return Err(Error::new(Class::BackOff, "Someone removed the capture while it was installed."));
     }
     tracing::info!("Installed capture {} on {name}", blueprint.capture.id);
     Ok(())
@@ -289,18 +220,14 @@ fn undo(session: &mut Session, schema: &Schema, blueprints: &[Blueprint]) {
     let mut hasty = session.connector().hasty_session(CLEAN_UP_TIMEOUT);
     let mut remove_all = || {
         let slots = SlotRecord::all(&mut hasty, &schema.name)?;
-        let unused = blueprints
-            .iter()
-            .rev()
-            .filter(|blueprint| !slots.iter().any(|slot| slot.keeps(&blueprint.capture.id)));
+        let unused =
+            blueprints.iter().rev().filter(|blueprint| !slots.iter().any(|slot| slot.keeps(&blueprint.capture.id)));
         unused
             .flat_map(|blueprint| sql::install::uninstall(&blueprint.capture))
             .try_for_each(|statement| hasty.execute_unless(ALREADY_GONE, &statement))
     };
     if let Err(error) = remove_all() {
-        tracing::warn!(
-            "The next installation or `hana-cdc maintain` removes what this one left: {error}"
-        );
+        tracing::warn!("The next installation or `hana-cdc maintain` removes what this one left: {error}");
     }
 }
 
@@ -309,16 +236,10 @@ fn explain(error: Error, schema: &Schema, tables: &[&Table], failed: &Blueprint)
     if error.code != Some(code::NO_PRIVILEGE) {
         return error.during(format!("Installing capture on {name}"));
     }
-    let mut grants: Vec<_> = tables
-        .iter()
-        .map(|table| sql::install::grant("SELECT, TRIGGER", &table.name, &schema.user))
-        .collect();
+    let mut grants: Vec<_> =
+        tables.iter().map(|table| sql::install::grant("SELECT, TRIGGER", &table.name, &schema.user)).collect();
     let first = sql::install::grant("SELECT, TRIGGER", name, &schema.user).printable();
-    grants.push(sql::install::grant_on_schema(
-        INSTALL_PRIVILEGES,
-        &schema.name,
-        &schema.user,
-    ));
+    grants.push(sql::install::grant_on_schema(INSTALL_PRIVILEGES, &schema.name, &schema.user));
     Error::stop(format!(
         "{} lacks a privilege to install capture on {name}. Ask the DBA to run `hana-cdc install`, or: {first};\n\
          All the grants, the last one unless the user owns that schema:\n{}{error}",
@@ -335,9 +256,7 @@ pub fn exclusively<T>(
     work: impl FnOnce(&mut Session) -> Result<T>,
 ) -> Result<T> {
     session.connector().session().transaction(|holder| {
-        holder
-            .execute(&sql::install::lock(&schema.name))
-            .map_err(|error| schema.explain(error))?;
+        holder.execute(&sql::install::lock(&schema.name)).map_err(|error| schema.explain(error))?;
         work(session)
     })
 }
@@ -356,17 +275,11 @@ pub fn sweep(session: &mut Session, schema: &Schema) -> Result<Vec<Record>> {
 pub fn remove(session: &mut Session, record: &Record) -> Result<()> {
     for statement in sql::install::uninstall(&record.capture) {
         match patiently(session, &record.table, &statement) {
-            Err(Error {
-                code: Some(code), ..
-            }) if ALREADY_GONE.contains(&code) => {}
+            Err(Error { code: Some(code), .. }) if ALREADY_GONE.contains(&code) => {}
             result => drop(result?),
         }
     }
-    tracing::info!(
-        "Removed capture {} from {}",
-        record.capture.id,
-        record.table
-    );
+    tracing::info!("Removed capture {} from {}", record.capture.id, record.table);
     Ok(())
 }
 
@@ -385,11 +298,7 @@ fn patiently(session: &mut Session, table: &Name, statement: &Sql) -> Result<u64
             Err(error) if error.class == Class::Retry => {
                 attempt += 1;
                 tracing::warn!("Waiting for the open writers of {table} to end");
-                session.connector().stop().sleep(pause(
-                    Duration::from_millis(500),
-                    attempt,
-                    LONGEST_PAUSE,
-                ))?;
+                session.connector().stop().sleep(pause(Duration::from_millis(500), attempt, LONGEST_PAUSE))?;
             }
             result => return result,
         }

@@ -64,11 +64,7 @@ impl Capture {
         // Never a name that SAP's own tools would take for theirs, such as /1LT/...
         let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
         let stem: String = table.table.chars().map(plain).take(STEM_BYTES).collect();
-        Self {
-            schema: schema.to_owned(),
-            id: format!("{stem}_{:08X}", random::token() as u32),
-            mode,
-        }
+        Self { schema: schema.to_owned(), id: format!("{stem}_{:08X}", random::token() as u32), mode }
     }
 
     pub fn object(&self, suffix: &str) -> Name {
@@ -85,17 +81,8 @@ impl Capture {
 
     /// In the order of creation. Keys mode reads current rows, so it needs no statement order.
     pub fn triggers(&self) -> &'static [Trigger] {
-        let all = &[
-            Trigger::Marker,
-            Trigger::Insert,
-            Trigger::Update,
-            Trigger::Delete,
-        ];
-        if self.mode == Mode::Rows {
-            all
-        } else {
-            &all[1..]
-        }
+        let all = &[Trigger::Marker, Trigger::Insert, Trigger::Update, Trigger::Delete];
+        if self.mode == Mode::Rows { all } else { &all[1..] }
     }
 
     pub fn trigger(&self, kind: Trigger) -> Name {

@@ -35,11 +35,7 @@ pub fn purge(
     let mut purged = Purged::default();
     // Read before the slots, so that a slot claimed in between starts past this head.
     let standing = Standing::all(session, schema)?;
-    let active = standing
-        .records
-        .iter()
-        .filter(|record| record.phase == Phase::Active)
-        .cloned();
+    let active = standing.records.iter().filter(|record| record.phase == Phase::Active).cloned();
     let (mut records, others): (Vec<_>, Vec<_>) = active.partition(chosen);
     let mut slots = Vec::new();
     for slot in SlotRecord::all(session, schema)? {
@@ -53,35 +49,19 @@ pub fn purge(
             slots.push(slot);
         }
     }
-    let sizes = catalog::row_estimates(
-        session,
-        &Vec::from_iter(records.iter().map(|record| record.capture.log())),
-    )?;
+    let sizes = catalog::row_estimates(session, &Vec::from_iter(records.iter().map(|record| record.capture.log())))?;
     purged.log_rows = sizes.values().sum();
     let (mut aged, mut targets) = (BTreeMap::new(), BTreeMap::<i64, Vec<&str>>::new());
     for record in &mut records {
         let keepers = || slots.iter().filter(|slot| slot.keeps(&record.capture.id));
-        let retention = keepers()
-            .map(|slot| slot.retention)
-            .max()
-            .unwrap_or(options.retention);
+        let retention = keepers().map(|slot| slot.retention).max().unwrap_or(options.retention);
         let aged = match aged.entry(retention) {
             Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(
-                session
-                    .row(&sql::records::last_epoch_before(
-                        schema,
-                        standing.now - ticks(retention),
-                    ))?
-                    .int(0),
-            ),
+            Entry::Vacant(new) => *new
+                .insert(session.row(&sql::records::last_epoch_before(schema, standing.now - ticks(retention)))?.int(0)),
         };
-        let mut target = keepers()
-            .map(|slot| slot.epoch)
-            .fold(aged.min(standing.head.epoch), i64::min);
-        let is_full = sizes
-            .get(&record.capture.log())
-            .is_some_and(|rows| *rows > options.max_log_rows);
+        let mut target = keepers().map(|slot| slot.epoch).fold(aged.min(standing.head.epoch), i64::min);
+        let is_full = sizes.get(&record.capture.log()).is_some_and(|rows| *rows > options.max_log_rows);
         if is_full && target <= record.horizon && !has_rows_to_delete(record) {
             // A full log would fail the application's writes. First the retention gives way, and then the slowest slot.
             target = keepers()
@@ -102,29 +82,15 @@ pub fn purge(
         session.execute(&sql::records::advance_horizon(schema, ids, *epoch))?;
     }
     if !targets.is_empty() {
-        let oldest = records
-            .iter()
-            .chain(&others)
-            .map(|record| record.horizon)
-            .min();
+        let oldest = records.iter().chain(&others).map(|record| record.horizon).min();
         session.execute(&sql::records::forget_epochs(schema, oldest.unwrap_or(0)))?;
     }
     for record in records.iter().filter(|record| has_rows_to_delete(record)) {
-        while let Some(seq) = session
-            .row(&sql::log::purge_step(
-                &record.capture,
-                record.horizon,
-                STEP_ROWS,
-            ))?
-            .number(0)
+        while let Some(seq) = session.row(&sql::log::purge_step(&record.capture, record.horizon, STEP_ROWS))?.number(0)
         {
-            purged.rows +=
-                session.execute(&sql::log::purge(&record.capture, record.horizon, seq))?;
+            purged.rows += session.execute(&sql::log::purge(&record.capture, record.horizon, seq))?;
             if deadline.is_some_and(|deadline| Instant::now() > deadline) {
-                return Ok(Purged {
-                    unfinished: true,
-                    ..purged
-                });
+                return Ok(Purged { unfinished: true, ..purged });
             }
         }
         session.execute(&sql::records::note_purged(&record.capture, record.horizon))?;

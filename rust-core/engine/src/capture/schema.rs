@@ -35,27 +35,15 @@ impl Schema {
             );
         };
         let present = directory.list(&name)?;
-        let absent = SHARED_TABLES
-            .into_iter()
-            .filter(|table| present.iter().all(|(name, _)| name != table.0));
-        let mut schema = Self {
-            missing: absent
-                .map(|table| sql::install::create_shared(&name, table))
-                .collect(),
-            name,
-            user,
-        };
+        let absent = SHARED_TABLES.into_iter().filter(|table| present.iter().all(|(name, _)| name != table.0));
+        let mut schema =
+            Self { missing: absent.map(|table| sql::install::create_shared(&name, table)).collect(), name, user };
         let format = match present.iter().any(|(name, _)| name == "HEAD") {
-            true => session
-                .row(&sql::records::format(&schema.name))
-                .map_err(|error| schema.explain(error))?
-                .number(0),
+            true => session.row(&sql::records::format(&schema.name)).map_err(|error| schema.explain(error))?.number(0),
             false => None,
         };
         match format {
-            None => schema
-                .missing
-                .extend(sql::install::first_epoch(&schema.name)),
+            None => schema.missing.extend(sql::install::first_epoch(&schema.name)),
             Some(FORMAT) => {}
             Some(newer) => refuse!(
                 "The capture schema {} has format {newer}, and this release of hana-cdc reads format {FORMAT}. Use the newer release that wrote it.",
@@ -81,8 +69,7 @@ impl Schema {
         if error.code != Some(code::NO_PRIVILEGE) {
             return error;
         }
-        let grant =
-            sql::install::grant_on_schema(INSTALL_PRIVILEGES, &self.name, &self.user).printable();
+        let grant = sql::install::grant_on_schema(INSTALL_PRIVILEGES, &self.name, &self.user).printable();
         Error::stop(format!(
             "{} lacks a privilege on the capture schema {}. Ask the DBA to run: {grant};\n{error}",
             self.user, self.name

@@ -15,21 +15,13 @@ use crate::{Class, Error, Result, config::Mode, lane::Mark, random, session::Ses
 const POLLED_AT_ONCE: usize = 250;
 
 /// The head, and those of the captures that have unsealed rows. It writes nothing.
-pub fn poll<'a>(
-    session: &mut Session,
-    captures: &'a [Capture],
-) -> Result<(Option<Mark>, Vec<&'a Capture>)> {
+pub fn poll<'a>(session: &mut Session, captures: &'a [Capture]) -> Result<(Option<Mark>, Vec<&'a Capture>)> {
     let (mut head, mut pending) = (None, Vec::new());
     for captures in captures.chunks(POLLED_AT_ONCE) {
         for row in session.rows(&sql::log::poll(&captures[0].schema, captures))? {
             match usize::try_from(row.int(0)) {
                 Ok(index) => pending.extend(captures.get(index)),
-                Err(_) => {
-                    head = Some(Mark {
-                        epoch: row.int(1),
-                        token: row.int(2),
-                    })
-                }
+                Err(_) => head = Some(Mark { epoch: row.int(1), token: row.int(2) }),
             }
         }
     }
@@ -51,9 +43,7 @@ pub fn everything<T>(
 ) -> Result<T> {
     loop {
         let done = session.transaction(|session| match seal(session, captures, budget)? {
-            (mark, true) => recount(session, captures, mark)
-                .and_then(|()| then(session, mark))
-                .map(Some),
+            (mark, true) => recount(session, captures, mark).and_then(|()| then(session, mark)).map(Some),
             (_, false) => Ok(None),
         })?;
         if let Some(value) = done {
@@ -64,10 +54,7 @@ pub fn everything<T>(
 
 fn seal(session: &mut Session, captures: &[&Capture], budget: i64) -> Result<(Mark, bool)> {
     let schema = captures.first().map_or("", |capture| &capture.schema);
-    let mark = Mark {
-        epoch: session.row(&sql::records::head(schema))?.int(0) + 1,
-        token: random::token(),
-    };
+    let mark = Mark { epoch: session.row(&sql::records::head(schema))?.int(0) + 1, token: random::token() };
     if session.execute(&sql::records::advance_head(schema, mark))? != 1 {
         return Err(Error::new(Class::Retry, "Another job sealed first."));
     }
@@ -94,15 +81,9 @@ fn seal(session: &mut Session, captures: &[&Capture], budget: i64) -> Result<(Ma
         }
         if moves > 0 && capture.mode == Mode::Rows {
             session.execute(&sql::log::order_arrivals(capture, mark.epoch))?;
-            let unmarked = !session
-                .rows(&sql::log::unmarked_moves(capture, mark.epoch))?
-                .is_empty();
+            let unmarked = !session.rows(&sql::log::unmarked_moves(capture, mark.epoch))?.is_empty();
             if unmarked && session.rows(&sql::log::early_markers(capture))?.is_empty() {
-                session.execute(&sql::records::note_gap(
-                    capture,
-                    mark.epoch,
-                    &Cause::UnmarkedMoves.to_string(),
-                ))?;
+                session.execute(&sql::records::note_gap(capture, mark.epoch, &Cause::UnmarkedMoves.to_string()))?;
             }
         }
     }
@@ -117,11 +98,7 @@ fn recount(session: &mut Session, captures: &[&Capture], mark: Mark) -> Result<(
         let now = storage.get(&record.table).copied();
         if let Some(expected) = record.table_rows.filter(|expected| *expected != rows) {
             let cause = gap::count_cause(record.storage, now, rows - expected);
-            session.execute(&sql::records::note_gap(
-                &record.capture,
-                mark.epoch,
-                &cause.to_string(),
-            ))?;
+            session.execute(&sql::records::note_gap(&record.capture, mark.epoch, &cause.to_string()))?;
         }
         if record.table_rows != Some(rows) {
             session.execute(&sql::records::note_count(&record.capture, rows))?;

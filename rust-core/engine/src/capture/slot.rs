@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use super::ticks;
-use crate::{
-    Class, Error, Result, config::CaptureOptions, lane::Mark, random, refuse, session::Session, sql,
-};
+use crate::{Class, Error, Result, config::CaptureOptions, lane::Mark, random, refuse, session::Session, sql};
 
 /// How long the slot of a closed source without a checkpoint waits for Flink to restart it.
 const UNCHECKPOINTED_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -49,40 +47,27 @@ pub struct Link {
 impl SlotRecord {
     pub fn all(session: &mut Session, schema: &str) -> Result<Vec<Self>> {
         let rows = session.rows(&sql::records::slots(schema))?;
-        let slots = rows
-            .chunk_by(|one, other| one.text(1) == other.text(1))
-            .map(|rows| {
-                let row = &rows[0];
-                let millis = |at| Duration::from_millis(row.int(at).max(0) as u64);
-                let silence = Duration::from_micros(((row.int(0) - row.int(5)) / 10).max(0) as u64);
-                let links = rows.iter().filter_map(|row| {
-                    let start = row.optional(10).map(|run| {
-                        (
-                            run,
-                            Mark {
-                                epoch: row.int(11),
-                                token: row.int(12),
-                            },
-                        )
-                    });
-                    Some(Link {
-                        capture: row.optional(9)?,
-                        start,
-                    })
-                });
-                Self {
-                    id: row.text(1),
-                    name: row.optional(2),
-                    job: row.text(3),
-                    epoch: row.int(4),
-                    heartbeat_at: row.int(5),
-                    silence,
-                    in_use: silence < millis(6),
-                    expired: silence > millis(8),
-                    retention: millis(7),
-                    links: links.collect(),
-                }
+        let slots = rows.chunk_by(|one, other| one.text(1) == other.text(1)).map(|rows| {
+            let row = &rows[0];
+            let millis = |at| Duration::from_millis(row.int(at).max(0) as u64);
+            let silence = Duration::from_micros(((row.int(0) - row.int(5)) / 10).max(0) as u64);
+            let links = rows.iter().filter_map(|row| {
+                let start = row.optional(10).map(|run| (run, Mark { epoch: row.int(11), token: row.int(12) }));
+                Some(Link { capture: row.optional(9)?, start })
             });
+            Self {
+                id: row.text(1),
+                name: row.optional(2),
+                job: row.text(3),
+                epoch: row.int(4),
+                heartbeat_at: row.int(5),
+                silence,
+                in_use: silence < millis(6),
+                expired: silence > millis(8),
+                retention: millis(7),
+                links: links.collect(),
+            }
+        });
         Ok(slots.collect())
     }
 
@@ -93,11 +78,7 @@ impl SlotRecord {
     /// Returns false if the slot has beaten since it was read.
     pub fn remove(&self, session: &mut Session, schema: &str) -> Result<bool> {
         session.transaction(|session| {
-            let removed = session.execute(&sql::records::expire_slot(
-                schema,
-                &self.id,
-                self.heartbeat_at,
-            ))? > 0;
+            let removed = session.execute(&sql::records::expire_slot(schema, &self.id, self.heartbeat_at))? > 0;
             if removed {
                 session.execute(&sql::records::unlink_all(schema, &self.id))?;
             }
@@ -115,8 +96,7 @@ impl Slot {
             job: spec.job_id.chars().take(127).collect(),
             owner: random::token(),
             // A short interval alone must not free the name of a job that is merely slow.
-            in_use_for: (config.heartbeat_interval * MISSED_HEARTBEATS)
-                .max(Duration::from_secs(10)),
+            in_use_for: (config.heartbeat_interval * MISSED_HEARTBEATS).max(Duration::from_secs(10)),
             options: config.capture.clone(),
         }
     }
@@ -126,9 +106,7 @@ impl Slot {
         let Some(name) = &self.options.slot_name else {
             return Ok(());
         };
-        let is_rival = |slot: &&SlotRecord| {
-            slot.name.as_ref() == Some(name) && slot.in_use && slot.job != self.job
-        };
+        let is_rival = |slot: &&SlotRecord| slot.name.as_ref() == Some(name) && slot.in_use && slot.job != self.job;
         match slots.iter().find(is_rival) {
             Some(rival) if slots.iter().all(|slot| slot.id != self.id) => {
                 refuse!(
@@ -142,15 +120,9 @@ impl Slot {
 
     /// The links that this run made before a restart, each with its start.
     pub fn starts<'a>(&'a self, slots: &'a [SlotRecord]) -> impl Iterator<Item = (&'a str, Mark)> {
-        let links = slots
-            .iter()
-            .filter(|slot| slot.id == self.id)
-            .flat_map(|slot| &slot.links);
+        let links = slots.iter().filter(|slot| slot.id == self.id).flat_map(|slot| &slot.links);
         links.filter_map(|link| {
-            link.start
-                .as_ref()
-                .filter(|(run, _)| *run == self.run)
-                .map(|(_, mark)| (link.capture.as_str(), *mark))
+            link.start.as_ref().filter(|(run, _)| *run == self.run).map(|(_, mark)| (link.capture.as_str(), *mark))
         })
     }
 
@@ -164,16 +136,13 @@ impl Slot {
     ) -> Result<()> {
         session.execute(&sql::records::claim_slot(self, epoch))?;
         let own = slots.iter().find(|slot| slot.id == self.id);
-        for link in own
-            .iter()
-            .flat_map(|slot| &slot.links)
-            .filter(|link| captures.iter().all(|(id, _)| *id != link.capture))
+        for link in
+            own.iter().flat_map(|slot| &slot.links).filter(|link| captures.iter().all(|(id, _)| *id != link.capture))
         {
             session.execute(&sql::records::unlink(&self.schema, &self.id, &link.capture))?;
         }
-        for (capture, start) in captures
-            .iter()
-            .filter(|(id, start)| start.is_some() || !own.is_some_and(|slot| slot.keeps(id)))
+        for (capture, start) in
+            captures.iter().filter(|(id, start)| start.is_some() || !own.is_some_and(|slot| slot.keeps(id)))
         {
             session.execute(&sql::records::link(self, capture, *start))?;
         }
@@ -185,10 +154,7 @@ impl Slot {
             return Ok(());
         }
         let name = self.options.slot_name.as_ref().unwrap_or(&self.id);
-        match SlotRecord::all(session, &self.schema)?
-            .iter()
-            .find(|slot| slot.id == self.id)
-        {
+        match SlotRecord::all(session, &self.schema)?.iter().find(|slot| slot.id == self.id) {
             Some(slot) => refuse!(
                 "This job is fenced: job {} was restored from its state and took over slot '{name}'. Run only one job from one state.",
                 slot.job
@@ -202,13 +168,7 @@ impl Slot {
 
     /// Frees the name. Without a checkpoint, nothing but a restart can want the log.
     pub fn release(&self, session: &mut Session, epoch: i64, checkpointed: bool) -> Result<()> {
-        let timeout = self.options.slot_timeout.min(if checkpointed {
-            Duration::MAX
-        } else {
-            UNCHECKPOINTED_TIMEOUT
-        });
-        session
-            .execute(&sql::records::release(self, epoch, ticks(timeout) / 10_000))
-            .map(drop)
+        let timeout = self.options.slot_timeout.min(if checkpointed { Duration::MAX } else { UNCHECKPOINTED_TIMEOUT });
+        session.execute(&sql::records::release(self, epoch, ticks(timeout) / 10_000)).map(drop)
     }
 }

@@ -65,44 +65,22 @@ pub struct Standing {
 
 impl Standing {
     /// The records of `captures`, and the check of up to two marks.
-    pub fn of(
-        session: &mut Session,
-        captures: &[&Capture],
-        marks: [Option<Mark>; 2],
-    ) -> Result<Self> {
+    pub fn of(session: &mut Session, captures: &[&Capture], marks: [Option<Mark>; 2]) -> Result<Self> {
         let ids: Vec<_> = captures.iter().map(|capture| capture.id.as_str()).collect();
-        Self::read(
-            session,
-            captures.first().map_or("", |capture| &capture.schema),
-            Some(&ids),
-            marks,
-        )
+        Self::read(session, captures.first().map_or("", |capture| &capture.schema), Some(&ids), marks)
     }
 
     pub fn all(session: &mut Session, schema: &str) -> Result<Self> {
         Self::read(session, schema, None, [None; 2])
     }
 
-    fn read(
-        session: &mut Session,
-        schema: &str,
-        ids: Option<&[&str]>,
-        marks: [Option<Mark>; 2],
-    ) -> Result<Self> {
-        let rows = session.rows(&sql::records::standing(
-            schema,
-            ids,
-            marks.map(|mark| mark.map_or(0, |mark| mark.epoch)),
-        ))?;
+    fn read(session: &mut Session, schema: &str, ids: Option<&[&str]>, marks: [Option<Mark>; 2]) -> Result<Self> {
+        let rows =
+            session.rows(&sql::records::standing(schema, ids, marks.map(|mark| mark.map_or(0, |mark| mark.epoch))))?;
         let first = rows.first().cloned().unwrap_or_default();
-        let is_unknown = |(mark, at): (Option<Mark>, usize)| {
-            mark.filter(|mark| first.number(at) != Some(mark.token))
-        };
+        let is_unknown = |(mark, at): (Option<Mark>, usize)| mark.filter(|mark| first.number(at) != Some(mark.token));
         Ok(Self {
-            head: Mark {
-                epoch: first.int(0),
-                token: first.int(1),
-            },
+            head: Mark { epoch: first.int(0), token: first.int(1) },
             now: first.int(2),
             records: rows.iter().filter_map(|row| record(schema, row)).collect(),
             unknown: marks.into_iter().zip(3..).find_map(is_unknown),
@@ -110,65 +88,32 @@ impl Standing {
     }
 
     pub fn record(&self, capture: &Capture) -> Option<&Record> {
-        self.records
-            .iter()
-            .find(|record| record.capture.id == capture.id)
+        self.records.iter().find(|record| record.capture.id == capture.id)
     }
 
     /// The record, if its log is whole for a source that began after the epoch `since` and has
     /// `passed` another. Otherwise the gap.
-    pub fn verify(
-        &self,
-        table: &Name,
-        capture: &Capture,
-        since: i64,
-        passed: i64,
-    ) -> Result<&Record> {
+    pub fn verify(&self, table: &Name, capture: &Capture, since: i64, passed: i64) -> Result<&Record> {
         let fail = |cause: Cause| Err(gap::error(table, &cause.to_string()));
         match (self.record(capture), self.unknown) {
-            (_, Some(mark)) if mark.epoch > self.head.epoch => {
-                fail(Cause::RestoredBackup { epoch: mark.epoch })
+            (_, Some(mark)) if mark.epoch > self.head.epoch => fail(Cause::RestoredBackup { epoch: mark.epoch }),
+            (None | Some(Record { phase: Phase::Installing | Phase::Removing, .. }), _) => fail(Cause::Removed),
+            (Some(record), _) if record.phase == Phase::Broken => Err(gap::error(table, &record.gap_cause)),
+            (Some(record), _) if record.horizon > passed => {
+                fail(Cause::Purged { wanted: passed, oldest: record.horizon })
             }
-            (
-                None
-                | Some(Record {
-                    phase: Phase::Installing | Phase::Removing,
-                    ..
-                }),
-                _,
-            ) => fail(Cause::Removed),
-            (Some(record), _) if record.phase == Phase::Broken => {
-                Err(gap::error(table, &record.gap_cause))
-            }
-            (Some(record), _) if record.horizon > passed => fail(Cause::Purged {
-                wanted: passed,
-                oldest: record.horizon,
-            }),
             (_, Some(mark)) => fail(Cause::RestoredBackup { epoch: mark.epoch }),
-            (Some(record), _) if record.gap_epoch > since => {
-                Err(gap::error(table, &record.gap_cause))
-            }
+            (Some(record), _) if record.gap_epoch > since => Err(gap::error(table, &record.gap_cause)),
             (Some(record), _) => Ok(record),
         }
     }
 }
 
 fn record(schema: &str, row: &Row) -> Option<Record> {
-    let mode = if row.text(6) == Mode::Keys.name() {
-        Mode::Keys
-    } else {
-        Mode::Rows
-    };
+    let mode = if row.text(6) == Mode::Keys.name() { Mode::Keys } else { Mode::Rows };
     Some(Record {
-        capture: Capture {
-            schema: schema.to_owned(),
-            id: row.optional(5)?,
-            mode,
-        },
-        table: Name {
-            schema: row.text(7),
-            table: row.text(8),
-        },
+        capture: Capture { schema: schema.to_owned(), id: row.optional(5)?, mode },
+        table: Name { schema: row.text(7), table: row.text(8) },
         table_oid: row.int(9),
         key_digest: row.text(10),
         phase: match row.text(11).as_str() {
@@ -183,10 +128,7 @@ fn record(schema: &str, row: &Row) -> Option<Record> {
         last_epoch: row.int(15),
         sealed_rows: row.int(16),
         table_rows: row.number(17),
-        storage: row.number(18).map(|partitions| Storage {
-            partitions,
-            truncated_at: row.int(19),
-        }),
+        storage: row.number(18).map(|partitions| Storage { partitions, truncated_at: row.int(19) }),
         gap_epoch: row.int(20),
         gap_cause: row.text(21),
         created_at: row.int(22),

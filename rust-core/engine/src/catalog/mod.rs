@@ -28,18 +28,12 @@ pub struct Name {
 
 impl Name {
     pub fn new(schema: &str, table: &str) -> Self {
-        Self {
-            schema: schema.to_owned(),
-            table: table.to_owned(),
-        }
+        Self { schema: schema.to_owned(), table: table.to_owned() }
     }
 
     /// From the first two columns of a row.
     pub fn of(row: &Row) -> Self {
-        Self {
-            schema: row.text(0),
-            table: row.text(1),
-        }
+        Self { schema: row.text(0), table: row.text(1) }
     }
 }
 
@@ -87,26 +81,16 @@ impl Table {
         match names::find(wanted, &numbered, |(_, column)| &column.name)? {
             Some((index, _)) => Ok(*index),
             None => {
-                let hint = names::suggest(
-                    wanted,
-                    self.columns.iter().map(|column| column.name.as_str()),
-                );
-                refuse!(
-                    "Table {} has no column {wanted}.{hint} `hana-cdc ddl` prints its columns.",
-                    self.name
-                )
+                let hint = names::suggest(wanted, self.columns.iter().map(|column| column.name.as_str()));
+                refuse!("Table {} has no column {wanted}.{hint} `hana-cdc ddl` prints its columns.", self.name)
             }
         }
     }
 
     /// The column that an option names, which HANA must be able to compare.
     pub fn find_plain(&self, wanted: &str, option: &str) -> Result<usize> {
-        let index = self
-            .find(wanted)
-            .map_err(|error| error.during(format!("Option '{option}'")))?;
-        let Column {
-            name, hana_type, ..
-        } = &self.columns[index];
+        let index = self.find(wanted).map_err(|error| error.during(format!("Option '{option}'")))?;
+        let Column { name, hana_type, .. } = &self.columns[index];
         if !hana_type.is_plain() {
             refuse!(
                 "Option '{option}': HANA cannot compare column {name} of {}, which is {hana_type}. Choose another.",
@@ -138,22 +122,11 @@ pub fn describe(session: &mut Session, names: &[Name]) -> Result<BTreeMap<Name, 
             let (name, comment) = (Name::of(&row), row.optional(4));
             tables.insert(
                 name.clone(),
-                Table {
-                    name,
-                    oid: row.int(2),
-                    store,
-                    comment,
-                    columns: Vec::new(),
-                    key: Vec::new(),
-                },
+                Table { name, oid: row.int(2), store, comment, columns: Vec::new(), key: Vec::new() },
             );
         }
-        let hana_type = |row: &Row| HanaType {
-            name: row.text(3),
-            length: row.int(4),
-            scale: row.number(5),
-            item: None,
-        };
+        let hana_type =
+            |row: &Row| HanaType { name: row.text(3), length: row.int(4), scale: row.number(5), item: None };
         let mut has_arrays = false;
         for row in session.rows(&sql::catalog::columns(names))? {
             if let Some(table) = tables.get_mut(&Name::of(&row)) {
@@ -166,32 +139,19 @@ pub fn describe(session: &mut Session, names: &[Name]) -> Result<BTreeMap<Name, 
                 });
             }
         }
-        let items = if has_arrays {
-            session.rows(&sql::catalog::array_items(names))?
-        } else {
-            Vec::new()
-        };
+        let items = if has_arrays { session.rows(&sql::catalog::array_items(names))? } else { Vec::new() };
         for row in items {
-            let columns = tables
-                .get_mut(&Name::of(&row))
-                .map(|table| &mut table.columns);
-            if let Some(column) = columns
-                .into_iter()
-                .flatten()
-                .find(|column| column.name == row.text(2))
-            {
+            let columns = tables.get_mut(&Name::of(&row)).map(|table| &mut table.columns);
+            if let Some(column) = columns.into_iter().flatten().find(|column| column.name == row.text(2)) {
                 column.hana_type.item = Some(Box::new(hana_type(&row)));
             }
         }
         for row in session.rows(&sql::catalog::keys(names))? {
             if let Some(table) = tables.get_mut(&Name::of(&row)) {
-                let index = table
-                    .columns
-                    .iter()
-                    .position(|column| column.name == row.text(2));
-                table.key.push(index.ok_or_else(|| {
-                    Error::stop(format!("The key of {} has a hidden column.", table.name))
-                })?);
+                let index = table.columns.iter().position(|column| column.name == row.text(2));
+                table
+                    .key
+                    .push(index.ok_or_else(|| Error::stop(format!("The key of {} has a hidden column.", table.name)))?);
             }
         }
     }
@@ -202,11 +162,7 @@ pub fn describe(session: &mut Session, names: &[Name]) -> Result<BTreeMap<Name, 
 pub fn selected(session: &mut Session, config: &crate::Config) -> Result<Vec<Table>> {
     let names = select(session, config)?;
     let mut tables = describe(session, &names)?;
-    let found = |name| {
-        tables
-            .remove(name)
-            .ok_or_else(|| Error::stop(format!("Table {name} was just dropped.")))
-    };
+    let found = |name| tables.remove(name).ok_or_else(|| Error::stop(format!("Table {name} was just dropped.")));
     names.iter().map(found).collect()
 }
 
@@ -214,12 +170,8 @@ pub fn selected(session: &mut Session, config: &crate::Config) -> Result<Vec<Tab
 pub fn row_estimates(session: &mut Session, names: &[Name]) -> Result<BTreeMap<Name, i64>> {
     let mut estimates = BTreeMap::new();
     for names in names.chunks(NAMES_AT_ONCE) {
-        estimates.extend(
-            session
-                .rows(&sql::catalog::row_estimates(names))?
-                .iter()
-                .map(|row| (Name::of(row), row.int(2))),
-        );
+        estimates
+            .extend(session.rows(&sql::catalog::row_estimates(names))?.iter().map(|row| (Name::of(row), row.int(2))));
     }
     Ok(estimates)
 }

@@ -45,10 +45,9 @@ impl HanaType {
             ("SMALLINT", _) => integer(i16::MIN.into(), i16::MAX.into()),
             ("INTEGER", _) => integer(i32::MIN.into(), i32::MAX.into()),
             ("BIGINT", _) => integer(i64::MIN, i64::MAX),
-            ("DECIMAL", Some(scale @ 0..=38)) => Family::Decimal {
-                precision: self.length.clamp(1, 38) as u8,
-                scale: scale as u8,
-            },
+            ("DECIMAL", Some(scale @ 0..=38)) => {
+                Family::Decimal { precision: self.length.clamp(1, 38) as u8, scale: scale as u8 }
+            }
             ("DECIMAL" | "SMALLDECIMAL", _) => Family::FloatingDecimal,
             ("REAL", _) => Family::Real,
             ("DOUBLE", _) => Family::Double,
@@ -72,17 +71,11 @@ impl HanaType {
     /// Whether HANA compares and sorts it, and every trigger can copy it.
     pub fn is_plain(&self) -> bool {
         use Family::*;
-        !matches!(
-            self.family(),
-            TextLob | BinaryLob | Spatial | Vector | Array | Unknown
-        )
+        !matches!(self.family(), TextLob | BinaryLob | Spatial | Vector | Array | Unknown)
     }
 
     pub fn is_temporal(&self) -> bool {
-        matches!(
-            self.family(),
-            Family::Date | Family::Time | Family::SecondDate | Family::Timestamp
-        )
+        matches!(self.family(), Family::Date | Family::Time | Family::SecondDate | Family::Timestamp)
     }
 
     /// The widest type of the family, so that widening a column breaks no write. Two types with

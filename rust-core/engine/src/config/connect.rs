@@ -41,27 +41,18 @@ pub struct Odbc {
 impl Connect {
     pub(super) fn new(options: &mut Options) -> Result<Self> {
         let hosts = hosts(options)?;
-        let uses_odbc = options
-            .choice("transport", &[("native", false), ("odbc", true)])?
-            .unwrap_or(false);
+        let uses_odbc = options.choice("transport", &[("native", false), ("odbc", true)])?.unwrap_or(false);
         if !uses_odbc {
-            options.forbid(
-                &["odbc.driver", "odbc.dsn", "odbc.user-store-key"],
-                "'transport' = 'odbc'",
-            )?;
+            options.forbid(&["odbc.driver", "odbc.dsn", "odbc.user-store-key"], "'transport' = 'odbc'")?;
         }
         let (user, password) = (options.text("username")?, password(options)?);
         if !options.has("odbc.dsn") && !options.has("odbc.user-store-key") {
             if hosts.is_empty() {
-                refuse!(
-                    "Option 'hostname' is missing. Give it, or a 'url' such as jdbc:sap://host:30015."
-                );
+                refuse!("Option 'hostname' is missing. Give it, or a 'url' such as jdbc:sap://host:30015.");
             } else if user.is_none() {
                 refuse!("Option 'username' is missing.");
             } else if password.is_none() {
-                refuse!(
-                    "Option 'password' is missing. Give it, 'password.env' or 'password.file'."
-                );
+                refuse!("Option 'password' is missing. Give it, 'password.env' or 'password.file'.");
             }
         }
         let (trust, server_name) = (trust(options, &hosts)?, options.text("tls.server-name")?);
@@ -78,20 +69,13 @@ impl Connect {
         let tls = trust.filter(|_| !uses_odbc).map(|trust| Tls::new(trust, server_name)).transpose().map_err(|problem| {
             Error::stop(format!("Option 'tls.ca-file' cannot be used: {problem}. It takes a PEM file that every Flink process can read; export a Java key store with keytool -exportcert -rfc."))
         })?;
-        let socket_timeout = options
-            .duration("socket.timeout")?
-            .unwrap_or(Duration::from_secs(600));
+        let socket_timeout = options.duration("socket.timeout")?.unwrap_or(Duration::from_secs(600));
         let socket_timeout = Some(socket_timeout).filter(|timeout| !timeout.is_zero());
-        let query_timeout = options
-            .duration_in("query.timeout", Duration::from_secs(1))?
-            .filter(|timeout| {
-                !timeout.is_zero()
-                    && (!options.has("socket.timeout")
-                        || socket_timeout.is_none_or(|socket| *timeout <= socket))
-            });
-        let connect_timeout = options
-            .duration("connect.timeout")?
-            .filter(|timeout| !timeout.is_zero());
+        let query_timeout = options.duration_in("query.timeout", Duration::from_secs(1))?.filter(|timeout| {
+            !timeout.is_zero()
+                && (!options.has("socket.timeout") || socket_timeout.is_none_or(|socket| *timeout <= socket))
+        });
+        let connect_timeout = options.duration("connect.timeout")?.filter(|timeout| !timeout.is_zero());
         let settings = Settings {
             addresses: addresses(options, hosts)?,
             database: options.text("database-name")?.map(|name| fold(&name)),
@@ -99,42 +83,26 @@ impl Connect {
             password: Password(password.unwrap_or_default()),
             tls,
             compression: options
-                .choice(
-                    "compression",
-                    &[
-                        ("lz4", true),
-                        ("none", false),
-                        ("true", true),
-                        ("false", false),
-                    ],
-                )?
+                .choice("compression", &[("lz4", true), ("none", false), ("true", true), ("false", false)])?
                 .unwrap_or(false),
             keepalive: options.flag("socket.keepalive")?.unwrap_or(true),
             connect_timeout: connect_timeout.unwrap_or(Duration::from_secs(30)),
             timeout: query_timeout.or(socket_timeout),
-            application: options
-                .text("application-name")?
-                .unwrap_or_else(|| "hana-cdc".to_owned()),
+            application: options.text("application-name")?.unwrap_or_else(|| "hana-cdc".to_owned()),
         };
         Ok(Self {
             settings,
             odbc,
             query_timeout,
-            max_retries: options
-                .number("connect.max-retries", 0..=i32::MAX.into())?
-                .map(|count| count as u32),
-            max_pause: options
-                .interval("connection.max-retry-timeout")?
-                .unwrap_or(Duration::from_secs(60)),
+            max_retries: options.number("connect.max-retries", 0..=i32::MAX.into())?.map(|count| count as u32),
+            max_pause: options.interval("connection.max-retry-timeout")?.unwrap_or(Duration::from_secs(60)),
         })
     }
 }
 
 fn check_odbc(options: &Options, hosts: &[Host]) -> Result<()> {
     if options.has("odbc.dsn") && options.has("odbc.driver") {
-        refuse!(
-            "Give only one of 'odbc.dsn' and 'odbc.driver': a data source names its own driver."
-        );
+        refuse!("Give only one of 'odbc.dsn' and 'odbc.driver': a data source names its own driver.");
     } else if options.has("odbc.user-store-key") && !hosts.is_empty() {
         refuse!("'odbc.user-store-key' names its own hosts. Remove 'hostname' or 'url'.");
     } else if hosts.is_empty() {
@@ -159,9 +127,7 @@ fn hosts(options: &mut Options) -> Result<Vec<Host>> {
     let in_url = options.text("url")?.map(|text| url::apply(&text, options));
     match (listed.transpose()?, in_url.transpose()?) {
         (Some(listed), Some(in_url)) => {
-            let agree = |(one, other): (&Host, &Host)| {
-                one.0 == other.0 && (one.1.is_none() || one.1 == other.1)
-            };
+            let agree = |(one, other): (&Host, &Host)| one.0 == other.0 && (one.1.is_none() || one.1 == other.1);
             if listed.len() != in_url.len() || !listed.iter().zip(&in_url).all(agree) {
                 refuse!("'hostname' and 'url' name different hosts. Keep one of them.");
             }
@@ -173,33 +139,15 @@ fn hosts(options: &mut Options) -> Result<Vec<Host>> {
 
 fn addresses(options: &Options, hosts: Vec<Host>) -> Result<Vec<Address>> {
     let given = options.number("port", 1..=65_535)?.map(|port| port as u16);
-    if given.is_some()
-        && !hosts.is_empty()
-        && hosts
-            .iter()
-            .all(|(_, port)| port.is_some() && *port != given)
-    {
+    if given.is_some() && !hosts.is_empty() && hosts.iter().all(|(_, port)| port.is_some() && *port != given) {
         refuse!("'port' differs from the port in 'url' or 'hostname'. Keep one of them.");
     }
     // An instance's system database listens on 3NN13 and sends us on to the tenant.
-    let base = if options.has("database-name") {
-        30_013
-    } else {
-        30_015
-    };
-    let of_instance = options
-        .number("instance-number", 0..=99)?
-        .map(|number| base + 100 * number as u16);
+    let base = if options.has("database-name") { 30_013 } else { 30_015 };
+    let of_instance = options.number("instance-number", 0..=99)?.map(|number| base + 100 * number as u16);
     let address = |(host, port): Host| {
-        let usual = if host.ends_with(".hanacloud.ondemand.com") {
-            443
-        } else {
-            30_015
-        };
-        Address {
-            port: port.or(given).or(of_instance).unwrap_or(usual),
-            host,
-        }
+        let usual = if host.ends_with(".hanacloud.ondemand.com") { 443 } else { 30_015 };
+        Address { port: port.or(given).or(of_instance).unwrap_or(usual), host }
     };
     Ok(hosts.into_iter().map(address).collect())
 }
@@ -227,54 +175,30 @@ fn password(options: &Options) -> Result<Option<String>> {
     };
     let password = password.trim_end_matches(['\r', '\n']);
     if password.is_empty() || password.contains(['\r', '\n', '\0']) {
-        refuse!(
-            "The password is empty or has several lines. Check 'password', 'password.env' or 'password.file'."
-        );
+        refuse!("The password is empty or has several lines. Check 'password', 'password.env' or 'password.file'.");
     }
     Ok(Some(password.to_owned()))
 }
 
 pub(super) fn all_loopback(hosts: &[Host]) -> bool {
-    hosts.iter().all(|(host, _)| {
-        host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    })
+    hosts.iter().all(|(host, _)| host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()))
 }
 
 fn trust(options: &Options, hosts: &[Host]) -> Result<Option<Trust>> {
     const CHECKS: &[&str] = &["tls.ca-file", "tls.fingerprint"];
-    let fingerprint = options.parse(
-        "tls.fingerprint",
-        "must be a SHA-256 in 64 hex digits",
-        |text| {
-            let digits = text
-                .rsplit('=')
-                .next()?
-                .to_lowercase()
-                .replace("sha256", "")
-                .replace([':', ' '], "");
-            hex::decode(digits).ok()?.try_into().ok()
-        },
-    )?;
-    let asks_for_tls = CHECKS
-        .iter()
-        .chain(&["tls.server-name"])
-        .any(|name| options.has(name));
-    let mode = options.choice(
-        "tls.mode",
-        &[
-            ("verify", Some(Trust::System)),
-            ("require", Some(Trust::Anyone)),
-            ("disable", None),
-        ],
-    )?;
+    let fingerprint = options.parse("tls.fingerprint", "must be a SHA-256 in 64 hex digits", |text| {
+        let digits = text.rsplit('=').next()?.to_lowercase().replace("sha256", "").replace([':', ' '], "");
+        hex::decode(digits).ok()?.try_into().ok()
+    })?;
+    let asks_for_tls = CHECKS.iter().chain(&["tls.server-name"]).any(|name| options.has(name));
+    let mode = options
+        .choice("tls.mode", &[("verify", Some(Trust::System)), ("require", Some(Trust::Anyone)), ("disable", None)])?;
     match mode.unwrap_or((asks_for_tls || !all_loopback(hosts)).then_some(Trust::System)) {
         Some(Trust::System) => Ok(Some(match (fingerprint, options.text("tls.ca-file")?) {
             (Some(_), Some(_)) => refuse!("Give only one of 'tls.ca-file' and 'tls.fingerprint'."),
             (Some(fingerprint), None) => Trust::Fingerprint(fingerprint),
             (None, file) => file.map_or(Trust::System, |path| Trust::File(path.into())),
         })),
-        unchecked => options
-            .forbid(CHECKS, "'tls.mode' = 'verify'")
-            .map(|()| unchecked),
+        unchecked => options.forbid(CHECKS, "'tls.mode' = 'verify'").map(|()| unchecked),
     }
 }

@@ -131,17 +131,10 @@ impl Config {
         let options = &options;
         let startup = startup(options)?;
         let modes = [Mode::Rows, Mode::Keys, Mode::Timestamp].map(|mode| (mode.name(), mode));
-        let capture_mode = options
-            .choice("capture.mode", &modes)?
-            .unwrap_or(Mode::Rows);
+        let capture_mode = options.choice("capture.mode", &modes)?.unwrap_or(Mode::Rows);
         let polling = polling(options, capture_mode)?;
-        let mode = if bounded || startup == Startup::Snapshot {
-            Mode::Scan
-        } else {
-            capture_mode
-        };
-        if mode == Mode::Timestamp && matches!(startup, Startup::Earliest | Startup::AfterEpoch(_))
-        {
+        let mode = if bounded || startup == Startup::Snapshot { Mode::Scan } else { capture_mode };
+        if mode == Mode::Timestamp && matches!(startup, Startup::Earliest | Startup::AfterEpoch(_)) {
             refuse!(
                 "'capture.mode' = 'timestamp' keeps no log, so 'scan.startup.mode' must be initial, latest-offset or timestamp."
             );
@@ -150,11 +143,7 @@ impl Config {
             refuse!("Give only one of 'table-name' and 'tables'.");
         }
         let seconds = Duration::from_secs;
-        let usual_poll = if mode == Mode::Timestamp {
-            seconds(1)
-        } else {
-            Duration::from_millis(200)
-        };
+        let usual_poll = if mode == Mode::Timestamp { seconds(1) } else { Duration::from_millis(200) };
         let most = i64::from(i32::MAX);
         let config = Self {
             connect,
@@ -169,9 +158,7 @@ impl Config {
                 time_zone,
             )?,
             startup,
-            chunk_rows: options
-                .size("scan.incremental.snapshot.chunk.size", 1..=most)?
-                .unwrap_or(1_000_000),
+            chunk_rows: options.size("scan.incremental.snapshot.chunk.size", 1..=most)?.unwrap_or(1_000_000),
             // Zero is Flink JDBC's way to ask for the default.
             fetch_rows: options
                 .size("scan.snapshot.fetch.size", 0..=most)?
@@ -183,43 +170,24 @@ impl Config {
             pool_size: options.size("connection.pool.size", 1..=64)?.unwrap_or(2),
             mode,
             capture: CaptureOptions {
-                schema: options
-                    .text("capture.schema")?
-                    .unwrap_or_else(|| "HANA_CDC".to_owned()),
+                schema: options.text("capture.schema")?.unwrap_or_else(|| "HANA_CDC".to_owned()),
                 slot_name: options.parse("slot.name", "must have 1 to 127 characters", |name| {
-                    (1..=127)
-                        .contains(&name.encode_utf16().count())
-                        .then(|| name.to_owned())
+                    (1..=127).contains(&name.encode_utf16().count()).then(|| name.to_owned())
                 })?,
-                retention: options
-                    .duration("capture.retention")?
-                    .unwrap_or(seconds(86_400)),
-                slot_timeout: options
-                    .interval("capture.slot-timeout")?
-                    .unwrap_or(seconds(7 * 86_400)),
-                count_check_interval: options
-                    .interval("capture.count-check-interval")?
-                    .unwrap_or(seconds(900)),
+                retention: options.duration("capture.retention")?.unwrap_or(seconds(86_400)),
+                slot_timeout: options.interval("capture.slot-timeout")?.unwrap_or(seconds(7 * 86_400)),
+                count_check_interval: options.interval("capture.count-check-interval")?.unwrap_or(seconds(900)),
                 max_log_rows: options.number("capture.max-log-rows", 1..=2_000_000_000)?.unwrap_or(1_000_000_000),
- seal_rows: options
-                    .number("capture.seal-size", 1..=most)?
-                    .unwrap_or(500_000),
+                seal_rows: options.number("capture.seal-size", 1..=most)?.unwrap_or(500_000),
             },
             polling: polling.filter(|_| mode == Mode::Timestamp),
             poll_interval: options.interval("poll.interval")?.unwrap_or(usual_poll),
-            heartbeat_interval: options
-                .interval("heartbeat.interval")?
-                .unwrap_or(seconds(30)),
+            heartbeat_interval: options.interval("heartbeat.interval")?.unwrap_or(seconds(30)),
             idle_options: options.idle.clone(),
         };
         // A running job must beat well within its slot's timeout.
-        let heartbeat_interval = config
-            .heartbeat_interval
-            .min(config.capture.slot_timeout / 3);
-        Ok(Self {
-            heartbeat_interval,
-            ..config
-        })
+        let heartbeat_interval = config.heartbeat_interval.min(config.capture.slot_timeout / 3);
+        Ok(Self { heartbeat_interval, ..config })
     }
 }
 
@@ -235,10 +203,7 @@ fn startup(options: &Options) -> Result<Startup> {
         ("latest-offset", Ok(Startup::Latest)),
         ("earliest-offset", Ok(Startup::Earliest)),
         ("timestamp", millis.map(Startup::Timestamp).ok_or(MILLIS)),
-        (
-            "specific-offset",
-            epoch.map(Startup::AfterEpoch).ok_or(EPOCH),
-        ),
+        ("specific-offset", epoch.map(Startup::AfterEpoch).ok_or(EPOCH)),
     ];
     let startup = match options.choice("scan.startup.mode", &choices)? {
         None => Startup::Initial,
@@ -262,10 +227,7 @@ fn partition(options: &Options, mode: Mode) -> Result<Partition> {
     const ADDITIONAL_NUM: &str = "scan.partition.additional-num";
     let column = options.text("scan.partition.column")?;
     if column.is_none() {
-        options.forbid(
-            &[LOWER, UPPER, VALUES, ADDITIONAL],
-            "'scan.partition.column'",
-        )?;
+        options.forbid(&[LOWER, UPPER, VALUES, ADDITIONAL], "'scan.partition.column'")?;
     } else if mode != Mode::Scan {
         refuse!(
             "Option 'scan.partition.column' is for bounded scans; a changelog is cut by the primary key. Remove it, and set 'scan.partition.num' alone."
@@ -281,9 +243,7 @@ fn partition(options: &Options, mode: Mode) -> Result<Partition> {
     if additional.is_none() {
         options.forbid(&[ADDITIONAL_NUM], "'scan.partition.additional-column'")?;
     }
-    let buckets = options
-        .size(ADDITIONAL_NUM, 1..=MAX_LANES as i64)?
-        .unwrap_or(4);
+    let buckets = options.size(ADDITIONAL_NUM, 1..=MAX_LANES as i64)?.unwrap_or(4);
     let mut lanes = options.size("scan.partition.num", 1..=MAX_LANES as i64)?;
     if options.flag("scan.incremental.snapshot.enabled")? == Some(false) {
         if column.is_some() || lanes > Some(1) {
@@ -304,15 +264,9 @@ fn partition(options: &Options, mode: Mode) -> Result<Partition> {
 
 fn polling(options: &Options, mode: Mode) -> Result<Option<Polling>> {
     const FLAG: [&str; 2] = ["capture.deletes.column", "capture.deletes.value"];
-    let flag = options
-        .text(FLAG[0])?
-        .zip(options.raw(FLAG[1]).map(str::to_owned));
+    let flag = options.text(FLAG[0])?.zip(options.raw(FLAG[1]).map(str::to_owned));
     let flag = flag.map(|(column, value)| Deletes::Flag { column, value });
-    let choices = [
-        ("none", Some(Deletes::None)),
-        ("flag", flag),
-        ("ignore", Some(Deletes::Ignore)),
-    ];
+    let choices = [("none", Some(Deletes::None)), ("flag", flag), ("ignore", Some(Deletes::Ignore))];
     let deletes = options.choice("capture.deletes", &choices)?;
     if matches!(deletes, None | Some(Some(Deletes::None | Deletes::Ignore))) {
         options.forbid(&FLAG, "'capture.deletes' = 'flag'")?;
@@ -325,9 +279,7 @@ fn polling(options: &Options, mode: Mode) -> Result<Option<Polling>> {
             "capture.max-delay",
             "capture.deletes",
         ];
-        return options
-            .forbid(&names, "'capture.mode' = 'timestamp'")
-            .map(|()| None);
+        return options.forbid(&names, "'capture.mode' = 'timestamp'").map(|()| None);
     }
     let Some(column) = options.text("capture.timestamp-column")? else {
         refuse!(
@@ -336,11 +288,7 @@ fn polling(options: &Options, mode: Mode) -> Result<Option<Polling>> {
     };
     let deletes = match deletes {
         Some(Some(deletes)) => deletes,
-        Some(None) => refuse!(
-            "'capture.deletes' = 'flag' needs '{}' and '{}'.",
-            FLAG[0],
-            FLAG[1]
-        ),
+        Some(None) => refuse!("'capture.deletes' = 'flag' needs '{}' and '{}'.", FLAG[0], FLAG[1]),
         None => refuse!(
             "'capture.mode' = 'timestamp' cannot see deleted rows, so it needs 'capture.deletes': 'none' if the table never deletes \
              (the job stops if rows vanish), 'flag' if a column's value marks a deletion (name them in '{}' and '{}'), \
@@ -351,13 +299,8 @@ fn polling(options: &Options, mode: Mode) -> Result<Option<Polling>> {
     };
     Ok(Some(Polling {
         column,
-        local: options.choice(
-            "capture.timestamp-zone",
-            &[("utc", false), ("server", true)],
-        )?,
-        margin: options
-            .duration("capture.timestamp-margin")?
-            .unwrap_or(Duration::from_secs(5)),
+        local: options.choice("capture.timestamp-zone", &[("utc", false), ("server", true)])?,
+        margin: options.duration("capture.timestamp-margin")?.unwrap_or(Duration::from_secs(5)),
         max_delay: options.duration("capture.max-delay")?,
         deletes,
     }))
@@ -374,7 +317,6 @@ fn time_zone(text: &str) -> Option<TimeZone> {
     }
     let (hours, minutes) = offset.split_once(':').unwrap_or((offset, "0"));
     let sign = if offset.starts_with('-') { -1 } else { 1 };
-    let seconds = i32::from(hours.parse::<i8>().ok()?) * 3600
-        + sign * i32::from(minutes.parse::<u8>().ok()?) * 60;
+    let seconds = i32::from(hours.parse::<i8>().ok()?) * 3600 + sign * i32::from(minutes.parse::<u8>().ok()?) * 60;
     Offset::from_seconds(seconds).ok().map(TimeZone::fixed)
 }

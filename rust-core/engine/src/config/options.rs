@@ -126,31 +126,17 @@ impl Options {
         let mut options = Self::default();
         for (key, value) in raw {
             let spelling = key.trim().to_lowercase();
-            if let Some(names) = NAMES
-                .iter()
-                .find(|names| names.contains(&spelling.as_str()))
-            {
+            if let Some(names) = NAMES.iter().find(|names| names.contains(&spelling.as_str())) {
                 options.set(names[0], &spelling, value)?;
             } else if IDLE_NAMES.contains(&spelling.as_str()) {
                 options.idle.push(spelling);
-            } else if FLINK_PREFIXES
-                .iter()
-                .any(|prefix| spelling.starts_with(prefix))
-            {
+            } else if FLINK_PREFIXES.iter().any(|prefix| spelling.starts_with(prefix)) {
                 refuse!(
                     "'{key}' is an option of Flink's, not of the table. Move it to a statement: SET '{key}' = '...';"
                 );
             } else if !PLANNER_NAMES.contains(&spelling.as_str()) {
-                let known = NAMES
-                    .iter()
-                    .copied()
-                    .flatten()
-                    .chain(PLANNER_NAMES)
-                    .copied();
-                refuse!(
-                    "Unknown option '{key}'.{} docs/options.md lists all options.",
-                    names::suggest(key, known)
-                );
+                let known = NAMES.iter().copied().flatten().chain(PLANNER_NAMES).copied();
+                refuse!("Unknown option '{key}'.{} docs/options.md lists all options.", names::suggest(key, known));
             }
         }
         Ok(options)
@@ -158,32 +144,20 @@ impl Options {
 
     /// Gives `name` a value, unless another spelling gave it a different one.
     pub fn set(&mut self, name: &'static str, spelling: &str, value: &str) -> Result<()> {
-        let value = if name == "password" {
-            value
-        } else {
-            value.trim()
-        };
+        let value = if name == "password" { value } else { value.trim() };
         let essence = |value: &str| match name {
             "password" => value.to_owned(),
             "heartbeat.interval" | "connect.timeout" | "socket.timeout" => {
-                parse_duration(value, Duration::from_millis(1))
-                    .map_or(value.to_owned(), |time| format!("{time:?}"))
+                parse_duration(value, Duration::from_millis(1)).map_or(value.to_owned(), |time| format!("{time:?}"))
             }
-            _ => names::unquote(value)
-                .to_lowercase()
-                .replace("initial-snapshot", "initial"),
+            _ => names::unquote(value).to_lowercase().replace("initial-snapshot", "initial"),
         };
         match self.given.get(name) {
             Some((other, earlier)) if essence(earlier) != essence(value) => {
-                refuse!(
-                    "'{other}' and '{spelling}' set the same thing to different values. Keep one of them."
-                )
+                refuse!("'{other}' and '{spelling}' set the same thing to different values. Keep one of them.")
             }
             Some(_) => {}
-            None => drop(
-                self.given
-                    .insert(name, (spelling.to_owned(), value.to_owned())),
-            ),
+            None => drop(self.given.insert(name, (spelling.to_owned(), value.to_owned()))),
         }
         Ok(())
     }
@@ -194,28 +168,17 @@ impl Options {
 
     /// The value, even if it is empty.
     pub fn raw(&self, name: &str) -> Option<&str> {
-        debug_assert!(
-            NAMES.iter().any(|names| names[0] == name),
-            "{name} is not an option"
-        );
+        debug_assert!(NAMES.iter().any(|names| names[0] == name), "{name} is not an option");
         self.given.get(name).map(|(_, value)| value.as_str())
     }
 
     pub fn text(&self, name: &str) -> Result<Option<String>> {
-        self.parse(name, "must not be empty", |value| {
-            (!value.is_empty()).then(|| value.to_owned())
-        })
+        self.parse(name, "must not be empty", |value| (!value.is_empty()).then(|| value.to_owned()))
     }
 
     pub fn number(&self, name: &str, range: RangeInclusive<i64>) -> Result<Option<i64>> {
-        let expected = format!(
-            "must be a whole number from {} to {}",
-            range.start(),
-            range.end()
-        );
-        self.parse(name, &expected, |value| {
-            value.parse().ok().filter(|number| range.contains(number))
-        })
+        let expected = format!("must be a whole number from {} to {}", range.start(), range.end());
+        self.parse(name, &expected, |value| value.parse().ok().filter(|number| range.contains(number)))
     }
 
     pub fn size(&self, name: &str, range: RangeInclusive<i64>) -> Result<Option<usize>> {
@@ -228,23 +191,15 @@ impl Options {
 
     pub fn choice<T: Clone>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-        self.parse(
-            name,
-            &format!("must be one of {}", words.join(", ")),
-            |value| {
-                let word = value.to_lowercase().replace('_', "-");
-                choices
-                    .iter()
-                    .find(|choice| choice.0 == word)
-                    .map(|choice| choice.1.clone())
-            },
-        )
+        self.parse(name, &format!("must be one of {}", words.join(", ")), |value| {
+            let word = value.to_lowercase().replace('_', "-");
+            choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1.clone())
+        })
     }
 
     /// A bare number counts in `unit`.
     pub fn duration_in(&self, name: &str, unit: Duration) -> Result<Option<Duration>> {
-        let expected =
-            "must be a duration of at most ten years, such as 500 ms, 30 s, 15 min, 24 h or 7 d";
+        let expected = "must be a duration of at most ten years, such as 500 ms, 30 s, 15 min, 24 h or 7 d";
         self.parse(name, expected, |value| parse_duration(value, unit))
     }
 
@@ -260,15 +215,8 @@ impl Options {
         }
     }
 
-    pub fn parse<T>(
-        &self,
-        name: &str,
-        expected: &str,
-        parse: impl Fn(&str) -> Option<T>,
-    ) -> Result<Option<T>> {
-        self.raw(name)
-            .map(|value| parse(value).ok_or_else(|| self.wrong(name, expected)))
-            .transpose()
+    pub fn parse<T>(&self, name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+        self.raw(name).map(|value| parse(value).ok_or_else(|| self.wrong(name, expected))).transpose()
     }
 
     /// Refuses each of `names` that is given, because it `needs` something that is not.
@@ -291,10 +239,7 @@ fn parse_duration(value: &str, unit: Duration) -> Option<Duration> {
         Ok(count) => unit.checked_mul(count)?,
         Err(_) => {
             let span: Span = value.to_lowercase().parse().ok()?;
-            span.to_duration(SpanRelativeTo::days_are_24_hours())
-                .ok()?
-                .try_into()
-                .ok()?
+            span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()?
         }
     };
     (duration <= LONGEST_DURATION).then_some(duration)

@@ -15,9 +15,7 @@ type Pairs<'a> = &'a [(&'a str, &'a str)];
 const LOGIN: [(&str, &str); 2] = [("username", "cdc"), ("password", "S3cret")];
 
 fn bare(pairs: Pairs<'_>) -> Result<Config> {
-    let raw = pairs
-        .iter()
-        .map(|(key, value)| (key.to_string(), value.to_string()));
+    let raw = pairs.iter().map(|(key, value)| (key.to_string(), value.to_string()));
     Config::new(&raw.collect(), false)
 }
 
@@ -36,10 +34,7 @@ fn connect(pairs: Pairs<'_>) -> Connect {
 fn assert_refused(outcome: Result<Config>, words: &str) {
     let error = outcome.map(drop).expect_err(words);
     assert_eq!(error.class, Class::Stop);
-    assert!(
-        error.message.contains(words) && !error.message.contains("S3cret"),
-        "{words:?}: {error}"
-    );
+    assert!(error.message.contains(words) && !error.message.contains("S3cret"), "{words:?}: {error}");
 }
 
 /// Hosts, tenant, schema and trust.
@@ -58,66 +53,27 @@ fn urls_as_people_write_them() {
         ("jdbc:sap://db", "db:30015 - - System"),
         ("jdbc:sap://db:39015/", "db:39015 - - System"),
         (" JDBC:SAP://DB:39015 \r\n", "db:39015 - - System"),
-        (
-            "jdbc:sap://db:30015?currentschema=SAPHANA",
-            "db:30015 - SAPHANA System",
-        ),
-        (
-            "jdbc:sap://db:30013/?databaseName=hxe&currentSchema=S&",
-            "db:30013 HXE S System",
-        ),
-        (
-            "jdbc:sap://db:30013/?DATABASENAME = HXE; reconnect=true",
-            "db:30013 HXE - System",
-        ),
+        ("jdbc:sap://db:30015?currentschema=SAPHANA", "db:30015 - SAPHANA System"),
+        ("jdbc:sap://db:30013/?databaseName=hxe&currentSchema=S&", "db:30013 HXE S System"),
+        ("jdbc:sap://db:30013/?DATABASENAME = HXE; reconnect=true", "db:30013 HXE - System"),
         ("jdbc:sap://db:30013/HXE", "db:30013 HXE - System"),
-        (
-            "jdbc:sap://db/?currentschema=%22my%20%2FBIC%22",
-            "db:30015 - \"my /BIC\" System",
-        ),
+        ("jdbc:sap://db/?currentschema=%22my%20%2FBIC%22", "db:30015 - \"my /BIC\" System"),
         ("jdbc:sap://a:1;b:2; c/", "a:1,b:2,c:30015 - - System"),
         ("jdbc:sap://a:1,b:2;", "a:1,b:2 - - System"),
         ("jdbc:sap://db/?instanceNumber=02", "db:30215 - - System"),
-        (
-            "jdbc:sap://db/?instanceNumber=90&databaseName=HXE",
-            "db:39013 HXE - System",
-        ),
-        (
-            "jdbc:sap://[2001:db8::1]:39015",
-            "[2001:db8::1]:39015 - - System",
-        ),
+        ("jdbc:sap://db/?instanceNumber=90&databaseName=HXE", "db:39013 HXE - System"),
+        ("jdbc:sap://[2001:db8::1]:39015", "[2001:db8::1]:39015 - - System"),
         (
             "jdbc:sap://id.hana.eu10.hanacloud.ondemand.com?encrypt=true",
             "id.hana.eu10.hanacloud.ondemand.com:443 - - System",
         ),
-        (
-            "jdbc:sap://db?encrypt=TRUE&validateCertificate=false",
-            "db:30015 - - Anyone",
-        ),
-        (
-            "jdbc:sap://db?validateCertificate=false",
-            "db:30015 - - Anyone",
-        ),
-        (
-            "jdbc:sap://db?encrypt=false&validateCertificate=true",
-            "db:30015 - - -",
-        ),
-        (
-            "jdbc:sap://db?trustStore=/ca.pem",
-            "db:30015 - - File(\"/ca.pem\")",
-        ),
-        (
-            "jdbc:sap://localhost;127.0.0.2;[::1]",
-            "localhost:30015,127.0.0.2:30015,[::1]:30015 - - -",
-        ),
-        (
-            "jdbc:sap://localhost?encrypt=true",
-            "localhost:30015 - - System",
-        ),
-        (
-            "jdbc:sap://localhost;db",
-            "localhost:30015,db:30015 - - System",
-        ),
+        ("jdbc:sap://db?encrypt=TRUE&validateCertificate=false", "db:30015 - - Anyone"),
+        ("jdbc:sap://db?validateCertificate=false", "db:30015 - - Anyone"),
+        ("jdbc:sap://db?encrypt=false&validateCertificate=true", "db:30015 - - -"),
+        ("jdbc:sap://db?trustStore=/ca.pem", "db:30015 - - File(\"/ca.pem\")"),
+        ("jdbc:sap://localhost;127.0.0.2;[::1]", "localhost:30015,127.0.0.2:30015,[::1]:30015 - - -"),
+        ("jdbc:sap://localhost?encrypt=true", "localhost:30015 - - System"),
+        ("jdbc:sap://localhost;db", "localhost:30015,db:30015 - - System"),
     ] {
         assert_eq!(target(&[("url", url)]), expected, "{url}");
     }
@@ -133,32 +89,17 @@ fn a_bad_url_names_the_option_and_never_shows_a_password() {
         ("jdbc:sap://db:0", "'url' has a host or port"),
         ("jdbc:sap://db:65536", "'url' has a host or port"),
         ("jdbc:sap://<host>:<port>", "'url' has a host or port"),
-        (
-            "jdbc:sap://db:1;databaseName=HXE",
-            "'url' has a host or port",
-        ),
-        (
-            "jdbc:sap://db/databaseName=HXE",
-            "'url' needs a question mark",
-        ),
+        ("jdbc:sap://db:1;databaseName=HXE", "'url' has a host or port"),
+        ("jdbc:sap://db/databaseName=HXE", "'url' needs a question mark"),
         ("jdbc:sap://db?encrypt", "'url' has a key without a value"),
         ("jdbc:sap://db?encrypt=yes", "true or false for encrypt"),
         ("jdbc:sap://db?curentschema=S", "currentschema"),
-        (
-            "jdbc:sap://db?instanceNumber=100",
-            "'url: instanceNumber' must be a whole number",
-        ),
-        (
-            "jdbc:sap://db?user=cdc&PASSWORD=S3cret",
-            "'url' holds a password",
-        ),
+        ("jdbc:sap://db?instanceNumber=100", "'url: instanceNumber' must be a whole number"),
+        ("jdbc:sap://db?user=cdc&PASSWORD=S3cret", "'url' holds a password"),
         ("jdbc:sap://db?password = S3cret", "'url' holds a password"),
         ("jdbc:sap://cdc:S3cret@db", "'url' holds a password"),
         ("jdbc:sap://db?trustStore=/no/such.jks", "keytool"),
-        (
-            &format!("jdbc:sap://{}", "a".repeat(9000)),
-            "'url' is longer",
-        ),
+        (&format!("jdbc:sap://{}", "a".repeat(9000)), "'url' is longer"),
     ] {
         assert_refused(config(&[("url", url)]), words);
     }
@@ -166,17 +107,8 @@ fn a_bad_url_names_the_option_and_never_shows_a_password() {
 
 #[test]
 fn options_and_a_url_may_agree_but_not_differ() {
-    let url = (
-        "url",
-        "jdbc:sap://db:39013/?databaseName=HXE&currentschema=S&user=CDC&encrypt=true",
-    );
-    let agreeing = [
-        url,
-        ("hostname", "DB"),
-        ("port", "39013"),
-        ("database", "hxe"),
-        ("tls.mode", "require"),
-    ];
+    let url = ("url", "jdbc:sap://db:39013/?databaseName=HXE&currentschema=S&user=CDC&encrypt=true");
+    let agreeing = [url, ("hostname", "DB"), ("port", "39013"), ("database", "hxe"), ("tls.mode", "require")];
     assert_eq!(target(&agreeing), "db:39013 HXE S Anyone");
     for (option, words) in [
         (("hostname", "other"), "different hosts"),
@@ -204,75 +136,30 @@ fn names_from_published_guides_work_in_any_case() {
         ("driver", "com.sap.db.jdbc.Driver"),
     ])
     .unwrap();
-    assert_eq!(
-        (
-            config.connect.settings.database.as_deref(),
-            config.schema.as_deref()
-        ),
-        (Some("HXE"), Some("S"))
-    );
-    assert_eq!(
-        (config.startup, config.chunk_rows, config.fetch_rows),
-        (Startup::Initial, 8096, 500)
-    );
-    assert_eq!(
-        (
-            config.capture.slot_name.as_deref(),
-            config.heartbeat_interval.as_secs()
-        ),
-        (Some("flink"), 10)
-    );
+    assert_eq!((config.connect.settings.database.as_deref(), config.schema.as_deref()), (Some("HXE"), Some("S")));
+    assert_eq!((config.startup, config.chunk_rows, config.fetch_rows), (Startup::Initial, 8096, 500));
+    assert_eq!((config.capture.slot_name.as_deref(), config.heartbeat_interval.as_secs()), (Some("flink"), 10));
     assert_eq!(config.idle_options, ["driver"]);
 }
 
 #[test]
 fn durations_as_people_write_them() {
-    for text in [
-        "90000",
-        "90000 ms",
-        "90s",
-        "90 S",
-        "90 sec",
-        "90 seconds",
-        "1.5 min",
-        "1m30s",
-        "PT1M30S",
-    ] {
-        assert_eq!(
-            connect(&[("connect.timeout", text)])
-                .settings
-                .connect_timeout,
-            Duration::from_secs(90),
-            "{text}"
-        );
+    for text in ["90000", "90000 ms", "90s", "90 S", "90 sec", "90 seconds", "1.5 min", "1m30s", "PT1M30S"] {
+        assert_eq!(connect(&[("connect.timeout", text)]).settings.connect_timeout, Duration::from_secs(90), "{text}");
     }
     for text in ["", "-1", "-1 s", "soon", "1 month", "99999 d"] {
-        assert_refused(
-            config(&[("connect.timeout", text)]),
-            "'connect.timeout' must be a duration",
-        );
+        assert_refused(config(&[("connect.timeout", text)]), "'connect.timeout' must be a duration");
     }
 }
 
 #[test]
 fn the_shorter_timeout_holds() {
-    let seconds = |pairs| {
-        connect(pairs)
-            .settings
-            .timeout
-            .map(|timeout| timeout.as_secs())
-    };
+    let seconds = |pairs| connect(pairs).settings.timeout.map(|timeout| timeout.as_secs());
     assert_eq!(seconds(&[]), Some(600));
     assert_eq!(seconds(&[("socket.timeout", "0")]), None);
     assert_eq!(seconds(&[("query.timeout", "1800")]), Some(1800));
-    assert_eq!(
-        seconds(&[("query.timeout", "1800"), ("socket.timeout", "60000")]),
-        Some(60)
-    );
-    assert_eq!(
-        seconds(&[("query.timeout", "30"), ("socket.timeout", "60000")]),
-        Some(30)
-    );
+    assert_eq!(seconds(&[("query.timeout", "1800"), ("socket.timeout", "60000")]), Some(60));
+    assert_eq!(seconds(&[("query.timeout", "30"), ("socket.timeout", "60000")]), Some(30));
 }
 
 #[test]
@@ -281,64 +168,28 @@ fn a_bad_option_is_named() {
     let pin = "ab".repeat(32);
     for (pairs, words) in [
         (&[("hostnme", "db")][..], "hostname"),
-        (
-            &[("execution.runtime-mode", "batch")],
-            "SET 'execution.runtime-mode'",
-        ),
-        (
-            &[
-                ("split.size", "1"),
-                ("scan.incremental.snapshot.chunk.size", "2"),
-            ],
-            "different values",
-        ),
+        (&[("execution.runtime-mode", "batch")], "SET 'execution.runtime-mode'"),
+        (&[("split.size", "1"), ("scan.incremental.snapshot.chunk.size", "2")], "different values"),
         (&[("hostname", "jdbc:sap://db")], "goes into 'url'"),
         (&[("port", "3OO15")], "'port' must be a whole number"),
-        (
-            &[("transport", "jdbc")],
-            "'transport' must be one of native, odbc",
-        ),
+        (&[("transport", "jdbc")], "'transport' must be one of native, odbc"),
         (&[("tls.mode", "true")], "'tls.mode' must be one of"),
-        (
-            &[("tls.fingerprint", "ab:cd")],
-            "'tls.fingerprint' must be a SHA-256",
-        ),
-        (
-            &[("tls.fingerprint", &pin), ("tls.mode", "require")],
-            "needs 'tls.mode' = 'verify'",
-        ),
-        (
-            &[("tls.fingerprint", &pin), ("tls.ca-file", "ca.pem")],
-            "only one of",
-        ),
+        (&[("tls.fingerprint", "ab:cd")], "'tls.fingerprint' must be a SHA-256"),
+        (&[("tls.fingerprint", &pin), ("tls.mode", "require")], "needs 'tls.mode' = 'verify'"),
+        (&[("tls.fingerprint", &pin), ("tls.ca-file", "ca.pem")], "only one of"),
         (&[("tls.ca-file", file!())], "'tls.ca-file' cannot be used"),
         (&[("odbc.dsn", "D")], "needs 'transport' = 'odbc'"),
-        (
-            &[ODBC, ("odbc.dsn", "D"), ("odbc.driver", "HDBODBC")],
-            "only one of 'odbc.dsn' and 'odbc.driver'",
-        ),
+        (&[ODBC, ("odbc.dsn", "D"), ("odbc.driver", "HDBODBC")], "only one of 'odbc.dsn' and 'odbc.driver'"),
         (&[ODBC, ("odbc.user-store-key", "K")], "names its own hosts"),
-        (
-            &[ODBC, ("tls.fingerprint", &pin)],
-            "needs 'transport' = 'native'",
-        ),
+        (&[ODBC, ("tls.fingerprint", &pin)], "needs 'transport' = 'native'"),
         (&[("password.env", "S3cret")], "only one of 'password'"),
     ] {
         assert_refused(config(pairs), words);
     }
     assert_refused(bare(&LOGIN), "'hostname' is missing");
-    assert_refused(
-        bare(&[("hostname", "db"), LOGIN[0]]),
-        "'password' is missing",
-    );
-    assert_refused(
-        bare(&[("hostname", "db"), LOGIN[1]]),
-        "'username' is missing",
-    );
-    assert_refused(
-        bare(&[ODBC, ("odbc.dsn", "D"), ("port", "1")]),
-        "'port' needs 'hostname'",
-    );
+    assert_refused(bare(&[("hostname", "db"), LOGIN[0]]), "'password' is missing");
+    assert_refused(bare(&[("hostname", "db"), LOGIN[1]]), "'username' is missing");
+    assert_refused(bare(&[ODBC, ("odbc.dsn", "D"), ("port", "1")]), "'port' needs 'hostname'");
 }
 
 fn with_password(option: &str, value: &str) -> Result<Config> {
@@ -353,13 +204,7 @@ fn a_password_is_read_as_it_was_saved() {
         with_password("password.file", file.path().to_str().unwrap())
     };
     let password = |config: Result<Config>| config.unwrap().connect.settings.password.0;
-    for text in [
-        "S3cret ü",
-        "S3cret ü\n",
-        "S3cret ü\r\n",
-        "\u{feff}S3cret ü\r",
-        "\n S3cret ü \t\n\n",
-    ] {
+    for text in ["S3cret ü", "S3cret ü\n", "S3cret ü\r\n", "\u{feff}S3cret ü\r", "\n S3cret ü \t\n\n"] {
         assert_eq!(password(saved(text.as_bytes())), "S3cret ü", "{text:?}");
     }
     assert_refused(saved(b"\xff\xfeS\x003\x00"), "as UTF-8 text");
@@ -368,18 +213,9 @@ fn a_password_is_read_as_it_was_saved() {
     assert_refused(saved(b"\n"), "empty");
     assert_refused(saved(b"cdc\nS3cret"), "several lines");
     assert_refused(saved(&[b'x'; 5000]), "4 KiB");
-    assert_refused(
-        with_password("password.file", "S3cret"),
-        "'password.file' cannot be read",
-    );
-    assert_refused(
-        with_password("password.env", "S3cret"),
-        "'password.env' names a variable that is not set",
-    );
-    assert_eq!(
-        password(with_password("password.env", "PATH")),
-        std::env::var("PATH").unwrap()
-    );
+    assert_refused(with_password("password.file", "S3cret"), "'password.file' cannot be read");
+    assert_refused(with_password("password.env", "S3cret"), "'password.env' names a variable that is not set");
+    assert_eq!(password(with_password("password.env", "PATH")), std::env::var("PATH").unwrap());
     assert_eq!(password(with_password("password", " S3cret ")), " S3cret ");
     assert!(!format!("{:?}", config(&[]).unwrap()).contains("S3cret"));
 }

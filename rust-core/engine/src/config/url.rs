@@ -25,14 +25,7 @@ const KEYS: &[(&str, &str)] = &[
 ];
 
 /// Tuning for SAP's driver, which says nothing about the rows or about safety.
-const IDLE_KEYS: &[&str] = &[
-    "reconnect",
-    "autocommit",
-    "distribution",
-    "packetSize",
-    "prefetch",
-    "statementCacheSize",
-];
+const IDLE_KEYS: &[&str] = &["reconnect", "autocommit", "distribution", "packetSize", "prefetch", "statementCacheSize"];
 
 pub type Host = (String, Option<u16>);
 
@@ -54,28 +47,14 @@ pub fn apply(url: &str, options: &mut Options) -> Result<Vec<Host>> {
         );
     }
     let (hosts, path) = location.split_once('/').unwrap_or((location, ""));
-    let hosts =
-        parse_hosts(hosts).ok_or_else(|| malformed("has a host or port that cannot be read"))?;
+    let hosts = parse_hosts(hosts).ok_or_else(|| malformed("has a host or port that cannot be read"))?;
     let (mut encrypt, mut validate) = (None, None);
-    for pair in query
-        .split(['&', ';'])
-        .map(str::trim)
-        .filter(|pair| !pair.is_empty())
-    {
-        let (key, value) = pair
-            .split_once('=')
-            .ok_or_else(|| malformed("has a key without a value"))?;
-        let (key, value) = (
-            key.trim(),
-            percent_decode_str(value.trim()).decode_utf8_lossy(),
-        );
+    for pair in query.split(['&', ';']).map(str::trim).filter(|pair| !pair.is_empty()) {
+        let (key, value) = pair.split_once('=').ok_or_else(|| malformed("has a key without a value"))?;
+        let (key, value) = (key.trim(), percent_decode_str(value.trim()).decode_utf8_lossy());
         let is = |name: &str| key.eq_ignore_ascii_case(name);
-        let flag = || {
-            value
-                .to_lowercase()
-                .parse::<bool>()
-                .map_err(|_| malformed(&format!("needs true or false for {key}")))
-        };
+        let flag =
+            || value.to_lowercase().parse::<bool>().map_err(|_| malformed(&format!("needs true or false for {key}")));
         if let Some((_, name)) = KEYS.iter().find(|(known, _)| is(known)) {
             options.set(name, &format!("url: {key}"), &value)?;
         } else if is("encrypt") {
@@ -85,33 +64,18 @@ pub fn apply(url: &str, options: &mut Options) -> Result<Vec<Host>> {
         } else if IDLE_KEYS.iter().any(|known| is(known)) {
             options.idle.push(format!("url: {key}"));
         } else {
-            let known = KEYS
-                .iter()
-                .map(|(key, _)| *key)
-                .chain(["encrypt", "validateCertificate"]);
+            let known = KEYS.iter().map(|(key, _)| *key).chain(["encrypt", "validateCertificate"]);
             let key: String = key.chars().take(40).collect();
-            refuse!(
-                "Option 'url' has the unknown key '{key}'.{} Remove or correct it.",
-                names::suggest(&key, known)
-            );
+            refuse!("Option 'url' has the unknown key '{key}'.{} Remove or correct it.", names::suggest(&key, known));
         }
     }
     match (encrypt, validate) {
         (Some(false), _) => options.set("tls.mode", "url: encrypt", "disable")?,
-        (Some(true), Some(false)) => {
-            options.set("tls.mode", "url: validateCertificate", "require")?
-        }
-        (Some(true), Some(true)) => {
-            options.set("tls.mode", "url: validateCertificate", "verify")?
-        }
-        (Some(true), None)
-            if options
-                .raw("tls.mode")
-                .is_some_and(|mode| mode.eq_ignore_ascii_case("require")) => {}
+        (Some(true), Some(false)) => options.set("tls.mode", "url: validateCertificate", "require")?,
+        (Some(true), Some(true)) => options.set("tls.mode", "url: validateCertificate", "verify")?,
+        (Some(true), None) if options.raw("tls.mode").is_some_and(|mode| mode.eq_ignore_ascii_case("require")) => {}
         (Some(true), None) => options.set("tls.mode", "url: encrypt", "verify")?,
-        (None, Some(false))
-            if !options.has("tls.mode") && !super::connect::all_loopback(&hosts) =>
-        {
+        (None, Some(false)) if !options.has("tls.mode") && !super::connect::all_loopback(&hosts) => {
             options.set("tls.mode", "url: validateCertificate", "require")?;
         }
         (None, _) => {}
@@ -128,28 +92,18 @@ pub fn apply(url: &str, options: &mut Options) -> Result<Vec<Host>> {
 
 /// `host[:port]`, several of them separated by `;` or `,`.
 pub fn parse_hosts(list: &str) -> Option<Vec<Host>> {
-    let entries = list
-        .split([';', ','])
-        .map(str::trim)
-        .filter(|entry| !entry.is_empty());
+    let entries = list.split([';', ',']).map(str::trim).filter(|entry| !entry.is_empty());
     let hosts = entries.map(|entry| {
         let (host, port) = match entry.rsplit_once(':') {
-            Some((host, port)) if host.ends_with(']') || !host.contains(':') => (
-                host,
-                Some(port.trim().parse().ok().filter(|port| *port > 0)?),
-            ),
+            Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
+                (host, Some(port.trim().parse().ok().filter(|port| *port > 0)?))
+            }
             _ => (entry, None),
         };
         let host = host.trim().trim_start_matches('[').trim_end_matches(']');
-        let plausible = !host.is_empty()
-            && host
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
-        let plausible =
-            plausible && (!host.contains(':') || host.parse::<std::net::Ipv6Addr>().is_ok());
+        let plausible = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
+        let plausible = plausible && (!host.contains(':') || host.parse::<std::net::Ipv6Addr>().is_ok());
         plausible.then(|| (host.to_lowercase(), port))
     });
-    hosts
-        .collect::<Option<Vec<_>>>()
-        .filter(|hosts| !hosts.is_empty())
+    hosts.collect::<Option<Vec<_>>>().filter(|hosts| !hosts.is_empty())
 }

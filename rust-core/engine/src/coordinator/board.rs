@@ -73,27 +73,13 @@ impl Board {
     /// Makes these the source's tables, with the lanes of those that are new.
     pub fn publish(&mut self, tables: Vec<TableState>, new_lanes: Vec<Lane>) {
         let state = &mut self.state;
-        state
-            .unassigned
-            .retain(|lane| tables.iter().any(|table| table.id == lane.table));
+        state.unassigned.retain(|lane| tables.iter().any(|table| table.id == lane.table));
         let lanes = tables.iter().flat_map(|table| table.lanes.clone());
-        self.passed = lanes
-            .filter_map(|lane| Some((lane, state.floor?)))
-            .collect();
-        self.passed.extend(
-            new_lanes
-                .iter()
-                .filter_map(|lane| Some((lane.id, lane.passed()?))),
-        );
+        self.passed = lanes.filter_map(|lane| Some((lane, state.floor?))).collect();
+        self.passed.extend(new_lanes.iter().filter_map(|lane| Some((lane.id, lane.passed()?))));
         state.floor = self.passed.values().copied().min();
-        state.next_table = tables
-            .iter()
-            .map(|table| table.id + 1)
-            .fold(state.next_table, u32::max);
-        state.next_lane = tables
-            .iter()
-            .map(|table| table.lanes.end)
-            .fold(state.next_lane, u32::max);
+        state.next_table = tables.iter().map(|table| table.id + 1).fold(state.next_table, u32::max);
+        state.next_lane = tables.iter().map(|table| table.lanes.end).fold(state.next_lane, u32::max);
         state.unassigned.extend(new_lanes);
         state.tables = tables;
         self.snapshot_times.0 = now_millis();
@@ -114,9 +100,7 @@ impl Board {
     }
 
     pub fn has_gap(&self) -> bool {
-        self.failure
-            .as_ref()
-            .is_some_and(|failure| failure.class == Class::Gap)
+        self.failure.as_ref().is_some_and(|failure| failure.class == Class::Gap)
     }
 
     pub fn join(&mut self, subtask: usize) {
@@ -139,20 +123,10 @@ impl Board {
 
     pub fn hear(&mut self, subtask: usize, report: Report) {
         match report {
-            Report::Hungry => self
-                .seats
-                .get_mut(&subtask)
-                .into_iter()
-                .for_each(|seat| seat.hunger += 1),
+            Report::Hungry => self.seats.get_mut(&subtask).into_iter().for_each(|seat| seat.hunger += 1),
             Report::Passed(lanes) => self.pass(lanes),
             Report::Snapshotted { lane } => {
-                if self.snapshotted.insert(lane)
-                    && self
-                        .state
-                        .tables
-                        .iter()
-                        .all(|table| self.remaining(table) == 0)
-                {
+                if self.snapshotted.insert(lane) && self.state.tables.iter().all(|table| self.remaining(table) == 0) {
                     self.snapshot_times.1 = now_millis();
                 }
             }
@@ -179,27 +153,18 @@ impl Board {
         } else if !self.ready {
             return Ok(None);
         }
-        let SourceState {
-            tables,
-            unassigned,
-            mode,
-            ..
-        } = &mut self.state;
+        let SourceState { tables, unassigned, mode, .. } = &mut self.state;
         for (&subtask, seat) in &mut self.seats {
-            let send = |notice| {
-                Ok(Some(Order::Send {
-                    subtask,
-                    message: state::encode(&notice),
-                }))
-            };
+            let send = |notice| Ok(Some(Order::Send { subtask, message: state::encode(&notice) }));
             if seat.introductions <= tables.len() {
                 seat.introductions += 1;
-                return send(tables.get(seat.introductions - 1).map_or(
-                    Notice::Ready {
-                        checkpointed: self.checkpointed,
-                    },
-                    |table| Notice::Table(Box::new(table.clone())),
-                ));
+                return send(
+                    tables
+                        .get(seat.introductions - 1)
+                        .map_or(Notice::Ready { checkpointed: self.checkpointed }, |table| {
+                            Notice::Table(Box::new(table.clone()))
+                        }),
+                );
             }
             let next = match mode {
                 Mode::Scan if seat.hunger == 0 => None,
@@ -208,22 +173,13 @@ impl Board {
                     return Ok(Some(Order::NoMoreLanes { subtask }));
                 }
                 Mode::Scan => Some(0),
-                _ => unassigned
-                    .iter()
-                    .position(|lane| lane.id as usize % self.parallelism == subtask),
+                _ => unassigned.iter().position(|lane| lane.id as usize % self.parallelism == subtask),
             };
             if let Some(index) = next {
                 seat.hunger = seat.hunger.saturating_sub(1);
-                return Ok(Some(Order::Assign {
-                    subtask,
-                    lane: state::encode(&unassigned.remove(index)),
-                }));
+                return Ok(Some(Order::Assign { subtask, lane: state::encode(&unassigned.remove(index)) }));
             }
-            if let Some(hint) = self
-                .hint
-                .as_ref()
-                .filter(|_| seat.hint_version != self.hint_version)
-            {
+            if let Some(hint) = self.hint.as_ref().filter(|_| seat.hint_version != self.hint_version) {
                 seat.hint_version = self.hint_version;
                 return send(Notice::Hint(hint.clone()));
             }
@@ -237,47 +193,25 @@ impl Board {
 
     pub fn metrics(&self) -> Metrics {
         let tables = &self.state.tables;
-        let lanes = tables
-            .iter()
-            .map(|table| table.lanes.len() as i64)
-            .sum::<i64>();
-        let remaining = tables
-            .iter()
-            .map(|table| self.remaining(table))
-            .sum::<i64>();
-        let tables_done = tables
-            .iter()
-            .filter(|table| self.remaining(table) == 0)
-            .count() as i64;
+        let lanes = tables.iter().map(|table| table.lanes.len() as i64).sum::<i64>();
+        let remaining = tables.iter().map(|table| self.remaining(table)).sum::<i64>();
+        let tables_done = tables.iter().filter(|table| self.remaining(table) == 0).count() as i64;
         let gauges = [
             ("unassignedSplits", self.state.unassigned.len() as i64),
             ("isSnapshotting", (remaining > 0).into()),
-            (
-                "isStreamReading",
-                (self.state.mode != Mode::Scan && remaining < lanes).into(),
-            ),
+            ("isStreamReading", (self.state.mode != Mode::Scan && remaining < lanes).into()),
             ("numTablesSnapshotted", tables_done),
             ("numTablesRemaining", tables.len() as i64 - tables_done),
-            (
-                "numSnapshotSplitsProcessed",
-                lanes - self.state.unassigned.len() as i64,
-            ),
+            ("numSnapshotSplitsProcessed", lanes - self.state.unassigned.len() as i64),
             ("numSnapshotSplitsFinished", lanes - remaining),
             ("numSnapshotSplitsRemaining", remaining),
             ("snapshotStartTime", self.snapshot_times.0),
             ("snapshotEndTime", self.snapshot_times.1),
             ("logRows", self.log_rows),
-            (
-                "pollAge",
-                self.polled_at
-                    .map_or(-1, |at| at.elapsed().as_millis() as i64),
-            ),
+            ("pollAge", self.polled_at.map_or(-1, |at| at.elapsed().as_millis() as i64)),
             ("sealedEpoch", self.state.mark.map_or(-1, |mark| mark.epoch)),
             ("slotEpoch", self.state.floor.unwrap_or(-1)),
         ];
-        Metrics {
-            gauges: gauges.into(),
-            ..Metrics::default()
-        }
+        Metrics { gauges: gauges.into(), ..Metrics::default() }
     }
 }

@@ -40,11 +40,8 @@ pub fn join(
 ) -> Result<Slot> {
     let Shared { spec, config, .. } = shared;
     let schema = Schema::open(session, &config.capture.schema)?;
-    if let Some(other) = saved
-        .tables
-        .iter()
-        .filter_map(|table| table.capture.as_ref())
-        .find(|capture| capture.schema != schema.name)
+    if let Some(other) =
+        saved.tables.iter().filter_map(|table| table.capture.as_ref()).find(|capture| capture.schema != schema.name)
     {
         refuse!(
             "The state belongs to the capture schema {}. Set 'capture.schema' to it, or start the job without state.",
@@ -54,25 +51,15 @@ pub fn join(
     let slot = Slot::new(&schema.name, &saved.slot, spec, config);
     let read_slots = |session: &mut Session| {
         let slots = SlotRecord::all(session, &schema.name)?;
-        if saved.tables.is_empty() {
-            slot.check_name(&slots).map(|()| slots)
-        } else {
-            Ok(slots)
-        }
+        if saved.tables.is_empty() { slot.check_name(&slots).map(|()| slots) } else { Ok(slots) }
     };
     let slots = read_slots(session).map_err(|error| schema.explain(error))?;
     recall(session, &slot, &slots, watched, newcomers)?;
-    let known: Vec<_> = watched
-        .iter()
-        .filter(|table| table.state.capture.is_some())
-        .collect();
+    let known: Vec<_> = watched.iter().filter(|table| table.state.capture.is_some()).collect();
     keeper::inspect(shared, session, &known, saved.mark, true)?;
 
-    let unsealed: Vec<_> = newcomers
-        .iter()
-        .filter(|newcomer| newcomer.mark.is_none())
-        .map(|newcomer| newcomer.index)
-        .collect();
+    let unsealed: Vec<_> =
+        newcomers.iter().filter(|newcomer| newcomer.mark.is_none()).map(|newcomer| newcomer.index).collect();
     let captures = captures(
         session,
         &schema,
@@ -87,13 +74,7 @@ pub fn join(
         for newcomer in newcomers.iter() {
             let state = &mut watched[newcomer.index].state;
             if let Some((capture, mark)) = state.capture.as_ref().zip(newcomer.mark.or(sealed)) {
-                state.start = Some(start_position(
-                    session,
-                    &state.table.name,
-                    capture,
-                    startup,
-                    mark.epoch,
-                )?);
+                state.start = Some(start_position(session, &state.table.name, capture, startup, mark.epoch)?);
             }
         }
         let floor = newcomers
@@ -103,36 +84,21 @@ pub fn join(
             .min()
             .unwrap_or(0);
         let link = |(index, table): (usize, &Watched)| {
-            Some((
-                table.state.capture.as_ref()?.id.clone(),
-                sealed.filter(|_| unsealed.contains(&index)),
-            ))
+            Some((table.state.capture.as_ref()?.id.clone(), sealed.filter(|_| unsealed.contains(&index))))
         };
         let slots = read_slots(session)?;
-        slot.claim(
-            session,
-            &slots,
-            floor,
-            &Vec::from_iter(watched.iter().enumerate().filter_map(link)),
-        )?;
-        captures
-            .iter()
-            .try_for_each(|capture| session.execute(&sql::records::note_use(capture)).map(drop))?;
+        slot.claim(session, &slots, floor, &Vec::from_iter(watched.iter().enumerate().filter_map(link)))?;
+        captures.iter().try_for_each(|capture| session.execute(&sql::records::note_use(capture)).map(drop))?;
         Ok(sealed)
     };
     let sealed = match captures.is_empty() {
         true => session.transaction(|session| claim(session, None)),
-        false => seal::everything(
-            session,
-            &Vec::from_iter(&captures),
-            config.capture.seal_rows,
-            |session, mark| claim(session, Some(mark)),
-        ),
+        false => seal::everything(session, &Vec::from_iter(&captures), config.capture.seal_rows, |session, mark| {
+            claim(session, Some(mark))
+        }),
     };
     let sealed = sealed.map_err(|error| schema.explain(error))?;
-    newcomers
-        .iter_mut()
-        .for_each(|newcomer| newcomer.mark = newcomer.mark.or(sealed));
+    newcomers.iter_mut().for_each(|newcomer| newcomer.mark = newcomer.mark.or(sealed));
     Ok(slot)
 }
 
@@ -148,9 +114,9 @@ fn recall(
     let records = Standing::all(session, &slot.schema)?.records;
     for newcomer in newcomers {
         let state = &mut watched[newcomer.index].state;
-        let earlier = records.iter().find(|record| {
-            record.table == state.table.name && starts.contains_key(record.capture.id.as_str())
-        });
+        let earlier = records
+            .iter()
+            .find(|record| record.table == state.table.name && starts.contains_key(record.capture.id.as_str()));
         newcomer.mark = earlier.map(|record| starts[record.capture.id.as_str()]);
         (state.capture, state.start) = (earlier.map(|record| record.capture.clone()), None);
     }
@@ -167,10 +133,7 @@ fn captures(
 ) -> Result<Vec<Capture>> {
     let wants: Vec<_> = tables
         .iter()
-        .map(|table| Want {
-            table: &table.state.table,
-            columns: Some(table.columns.iter().collect()),
-        })
+        .map(|table| Want { table: &table.state.table, columns: Some(table.columns.iter().collect()) })
         .collect();
     if !matches!(startup, Startup::Timestamp(_) | Startup::AfterEpoch(_)) {
         return install::ensure(session, schema, mode, &wants);
@@ -182,11 +145,7 @@ fn captures(
             want.table.name
         ),
     };
-    install::find(session, schema, mode, &wants)?
-        .into_iter()
-        .zip(&wants)
-        .map(existing)
-        .collect()
+    install::find(session, schema, mode, &wants)?.into_iter().zip(&wants).map(existing).collect()
 }
 
 fn start_position(
@@ -196,10 +155,7 @@ fn start_position(
     startup: Startup,
     sealed: i64,
 ) -> Result<Position> {
-    if matches!(
-        startup,
-        Startup::Initial | Startup::Snapshot | Startup::Latest
-    ) {
+    if matches!(startup, Startup::Initial | Startup::Snapshot | Startup::Latest) {
         return Ok(Position::Epoch(sealed));
     }
     let standing = Standing::of(session, &[capture], [None; 2])?;
@@ -211,37 +167,23 @@ fn start_position(
                 "Option 'scan.startup.specific-offset.epoch' is {epoch}, which is past the newest epoch. `hana-cdc status` shows the epochs."
             )
         }
-        Startup::AfterEpoch(epoch) => standing
-            .verify(table, capture, epoch, epoch)
-            .map(|_| Position::Epoch(epoch)),
+        Startup::AfterEpoch(epoch) => standing.verify(table, capture, epoch, epoch).map(|_| Position::Epoch(epoch)),
         Startup::Timestamp(millis) => {
             let wanted = millis * 10_000;
-            let kept = session
-                .row(&sql::records::sealed_at(&capture.schema, oldest))?
-                .int(0)
-                .max(record.created_at);
+            let kept = session.row(&sql::records::sealed_at(&capture.schema, oldest))?.int(0).max(record.created_at);
             if wanted > standing.now + 60 * TICKS_PER_SECOND {
                 refuse!(
                     "Option 'scan.startup.timestamp-millis' lies in the future of HANA's clock. It counts milliseconds since 1970 in UTC."
                 );
             } else if wanted < kept {
-                let [wanted, oldest] =
-                    [wanted, kept].map(|ticks| Value::Timestamp(ticks).to_string());
-                return Err(gap::error(
-                    table,
-                    &Cause::PurgedTime { wanted, oldest }.to_string(),
-                ));
+                let [wanted, oldest] = [wanted, kept].map(|ticks| Value::Timestamp(ticks).to_string());
+                return Err(gap::error(table, &Cause::PurgedTime { wanted, oldest }.to_string()));
             }
             let first = session.row(&sql::log::first_since(capture, wanted, oldest, sealed))?;
             Ok(match first.number(0) {
                 None => Position::Epoch(sealed),
                 Some(epoch) if capture.mode == Mode::Keys => Position::Epoch(epoch - 1),
-                Some(epoch) => Position::Change {
-                    epoch,
-                    ord: first.int(1),
-                    op: sql::log::op::MARKER,
-                    seq: 0,
-                },
+                Some(epoch) => Position::Change { epoch, ord: first.int(1), op: sql::log::op::MARKER, seq: 0 },
             })
         }
         _ => Ok(Position::Epoch(oldest)),

@@ -30,21 +30,12 @@ const CHUNK_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 pub fn keep(shared: &Shared, watched: &[Watched], slot: Option<&Slot>) -> Result<()> {
     let config = &shared.config;
-    let mut keeper = Keeper {
-        shared,
-        watched,
-        slot,
-        reported: BTreeSet::new(),
-    };
+    let mut keeper = Keeper { shared, watched, slot, reported: BTreeSet::new() };
     let session = &mut shared.connector.session().known_good();
     let start = Instant::now();
     let (mut beat_at, mut inspected_at, mut purging) = (start, start, false);
     // Without a log, the first count is the baseline.
-    let mut count_at = if slot.is_some() {
-        start + config.capture.count_check_interval
-    } else {
-        start
-    };
+    let mut count_at = if slot.is_some() { start + config.capture.count_check_interval } else { start };
     let mut uncounted = watched[..0].iter();
     loop {
         let now = Instant::now();
@@ -52,8 +43,7 @@ pub fn keep(shared: &Shared, watched: &[Watched], slot: Option<&Slot>) -> Result
             (count_at, uncounted) = (now + config.capture.count_check_interval, watched.iter());
         }
         let beats = now >= beat_at;
-        let after_chunk =
-            now >= inspected_at + CHUNK_CHECK_INTERVAL && shared.chunk_read.take(Duration::ZERO);
+        let after_chunk = now >= inspected_at + CHUNK_CHECK_INTERVAL && shared.chunk_read.take(Duration::ZERO);
         let counted = uncounted.next();
         let round = session.retry(|session| {
             if beats || after_chunk {
@@ -74,10 +64,7 @@ pub fn keep(shared: &Shared, watched: &[Watched], slot: Option<&Slot>) -> Result
         if beats || after_chunk {
             inspected_at = now;
         }
-        shared
-            .connector
-            .stop()
-            .sleep(PACE.min(config.heartbeat_interval))?;
+        shared.connector.stop().sleep(PACE.min(config.heartbeat_interval))?;
     }
 }
 
@@ -96,18 +83,8 @@ impl Keeper<'_> {
 
     fn look(&mut self, session: &mut Session) -> Result<()> {
         let watched: Vec<_> = self.watched.iter().collect();
-        for (table, current) in watched.iter().zip(inspect(
-            self.shared,
-            session,
-            &watched,
-            self.known(),
-            false,
-        )?) {
-            for added in current
-                .columns
-                .iter()
-                .filter(|column| table.state.table.column(&column.name).is_none())
-            {
+        for (table, current) in watched.iter().zip(inspect(self.shared, session, &watched, self.known(), false)?) {
+            for added in current.columns.iter().filter(|column| table.state.table.column(&column.name).is_none()) {
                 if self.reported.insert((table.state.id, added.name.clone())) {
                     tracing::warn!(
                         "Column {} was added to {}; this source goes on without it",
@@ -131,21 +108,10 @@ impl Keeper<'_> {
         let Some(slot) = self.slot else {
             return Ok(false);
         };
-        let captures = || {
-            self.watched
-                .iter()
-                .filter_map(|table| table.state.capture.as_ref())
-        };
+        let captures = || self.watched.iter().filter_map(|table| table.state.capture.as_ref());
         let deadline = Instant::now() + self.shared.config.heartbeat_interval / 2;
-        let is_ours =
-            |record: &crate::capture::Record| captures().any(|capture| *capture == record.capture);
-        match purge::purge(
-            session,
-            &slot.schema,
-            is_ours,
-            &slot.options,
-            Some(deadline),
-        ) {
+        let is_ours = |record: &crate::capture::Record| captures().any(|capture| *capture == record.capture);
+        match purge::purge(session, &slot.schema, is_ours, &slot.options, Some(deadline)) {
             // A long seal holds the records, and the heartbeat must not wait for it.
             Err(error) if error.class == Class::Retry => Ok(false),
             purged => purged.map(|purged| {
@@ -160,14 +126,8 @@ impl Keeper<'_> {
         if config.mode.has_log() {
             // A gap that this notes takes a seal, and the sealer's next poll finds it.
             let records = sealer::verify(session, &[table], self.known())?.records;
-            records
-                .iter()
-                .try_for_each(|record| gap::check_count(session, record, config.capture.seal_rows))
-        } else if config
-            .polling
-            .as_ref()
-            .is_some_and(|polling| polling.deletes == Deletes::None)
-        {
+            records.iter().try_for_each(|record| gap::check_count(session, record, config.capture.seal_rows))
+        } else if config.polling.as_ref().is_some_and(|polling| polling.deletes == Deletes::None) {
             self.census(session, table)
         } else {
             Ok(())
@@ -189,44 +149,20 @@ impl Keeper<'_> {
         let census = session.transaction(|session| {
             if let Some((key, before)) = last {
                 let count = before
-                    - session
-                        .row(&sql::read::count(
-                            table,
-                            &[Cut::Key {
-                                after: None,
-                                through: Some(key),
-                            }],
-                        ))?
-                        .int(0);
+                    - session.row(&sql::read::count(table, &[Cut::Key { after: None, through: Some(key) }]))?.int(0);
                 if count > 0 {
-                    return Err(gap::error(
-                        &table.name,
-                        &Cause::VanishedRows { count }.to_string(),
-                    ));
+                    return Err(gap::error(&table.name, &Cause::VanishedRows { count }.to_string()));
                 }
             }
             let mut highest = None;
-            session.stream(
-                &sql::read::highest_key(table),
-                Default::default(),
-                |batch| {
-                    highest = Some(Layout::key(
-                        &batch.rows,
-                        &Vec::from_iter(0..table.key.len()),
-                        0,
-                    ));
-                    Ok(Flow::Continue)
-                },
-            )?;
+            session.stream(&sql::read::highest_key(table), Default::default(), |batch| {
+                highest = Some(Layout::key(&batch.rows, &Vec::from_iter(0..table.key.len()), 0));
+                Ok(Flow::Continue)
+            })?;
             Ok(highest.zip(session.row(&sql::read::count(table, &[]))?.number(0)))
         })?;
         let mut board = self.shared.board.lock();
-        board
-            .state
-            .tables
-            .iter_mut()
-            .filter(|table| table.id == id)
-            .for_each(|table| table.census = census.clone());
+        board.state.tables.iter_mut().filter(|table| table.id == id).for_each(|table| table.census = census.clone());
         Ok(())
     }
 }
@@ -240,14 +176,8 @@ pub fn inspect(
     thorough: bool,
 ) -> Result<Vec<Table>> {
     let config = &shared.config;
-    let names: Vec<_> = watched
-        .iter()
-        .map(|table| table.state.table.name.clone())
-        .collect();
-    let mut tables = if let Some(capture) = watched
-        .first()
-        .and_then(|table| table.state.capture.as_ref())
-    {
+    let names: Vec<_> = watched.iter().map(|table| table.state.table.name.clone()).collect();
+    let mut tables = if let Some(capture) = watched.first().and_then(|table| table.state.capture.as_ref()) {
         let records = sealer::verify(session, watched, known)?.records;
         let survey = Survey::take(session, &capture.schema, &records)?;
         for record in &records {
@@ -256,15 +186,9 @@ pub fn inspect(
                 sealer::verify(session, watched, known)?;
                 return Err(gap::error(&record.table, &cause.to_string()));
             }
-            let used = watched
-                .iter()
-                .filter(|table| table.state.table.name == record.table)
-                .flat_map(|table| &table.columns);
-            let mut unlogged = used.filter(|column| {
-                survey
-                    .logged(record)
-                    .all(|logged| logged.name != column.name)
-            });
+            let used =
+                watched.iter().filter(|table| table.state.table.name == record.table).flat_map(|table| &table.columns);
+            let mut unlogged = used.filter(|column| survey.logged(record).all(|logged| logged.name != column.name));
             if let Some(column) = unlogged.next().filter(|_| config.mode == Mode::Rows) {
                 refuse!(
                     "Column {} of {} is not in the log that this job's state follows. Leave it out, or start the job without state.",
@@ -294,23 +218,12 @@ pub fn inspect(
 }
 
 /// The gap behind a refusal, such as a missing table or slot, if there is one.
-pub fn diagnose(
-    shared: &Shared,
-    session: &mut Session,
-    watched: &[Watched],
-    error: Error,
-) -> Error {
+pub fn diagnose(shared: &Shared, session: &mut Session, watched: &[Watched], error: Error) -> Error {
     if !matches!(error.class, Class::Stop | Class::Restart) {
         return error;
     }
     let known = shared.board.lock().state.mark;
-    match inspect(
-        shared,
-        session,
-        &watched.iter().collect::<Vec<_>>(),
-        known,
-        false,
-    ) {
+    match inspect(shared, session, &watched.iter().collect::<Vec<_>>(), known, false) {
         Err(gap) if gap.class == Class::Gap => gap,
         Err(missing) if gap::is_missing(&missing) => {
             gap::error(&watched[0].state.table.name, &Cause::Removed.to_string())

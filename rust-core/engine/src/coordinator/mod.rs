@@ -47,11 +47,8 @@ impl Coordinator {
     /// `saved` is empty on a fresh start.
     pub fn open(spec: Spec, saved: &[u8]) -> Result<Self> {
         let config = spec.config()?;
-        let state = if saved.is_empty() {
-            SourceState::new(spec.run(), config.mode)
-        } else {
-            SourceState::restore(saved)?
-        };
+        let state =
+            if saved.is_empty() { SourceState::new(spec.run(), config.mode) } else { SourceState::restore(saved)? };
         if state.mode != config.mode {
             let describe = |mode: Mode| match mode {
                 Mode::Scan => "a bounded scan".to_owned(),
@@ -79,9 +76,7 @@ impl Coordinator {
             let mut slot = None;
             own.guard(|| own.run(&mut slot));
             if let Err(error) = catch_panic(|| own.leave(slot)) {
-                tracing::info!(
-                    "The slot's name may stay taken until its heartbeat is overdue: {error}"
-                );
+                tracing::info!("The slot's name may stay taken until its heartbeat is overdue: {error}");
             }
         })?;
         Ok(Self { shared, threads })
@@ -125,9 +120,7 @@ impl Coordinator {
 
     pub fn metrics(&self) -> Metrics {
         let mut metrics = self.shared.board.lock().metrics();
-        metrics
-            .counters
-            .insert("numReconnects", self.shared.connector.reconnects() as i64);
+        metrics.counters.insert("numReconnects", self.shared.connector.reconnects() as i64);
         metrics
     }
 
@@ -179,9 +172,7 @@ impl Shared {
         std::thread::scope(|scope| {
             let keep = || self.guard(|| keeper::keep(self, &started.watched, held.as_ref()));
             let keeper = std::thread::Builder::new().name("hana-cdc-keeper".to_owned());
-            keeper
-                .spawn_scoped(scope, keep)
-                .map_err(crate::stop::cannot_spawn)?;
+            keeper.spawn_scoped(scope, keep).map_err(crate::stop::cannot_spawn)?;
             self.guard(|| match started.window {
                 Some(window) => window.follow(self, &mut session),
                 None => sealer::follow(self, &mut session, &started.watched),
@@ -194,17 +185,10 @@ impl Shared {
     fn leave(&self, slot: Option<Slot>) -> Result<()> {
         let board = self.board.lock();
         let (floor, checkpointed) = (board.state.floor.unwrap_or(0), board.checkpointed);
-        let capture = board
-            .state
-            .tables
-            .iter()
-            .find_map(|table| table.capture.clone())
-            .filter(|_| board.has_gap());
+        let capture = board.state.tables.iter().find_map(|table| table.capture.clone()).filter(|_| board.has_gap());
         drop(board);
         let session = &mut self.connector.hasty_session(LEAVING_TIMEOUT);
         slot.map_or(Ok(()), |slot| slot.release(session, floor, checkpointed))?;
-        capture.map_or(Ok(()), |capture| {
-            gap::disarm_broken(session, &capture.schema)
-        })
+        capture.map_or(Ok(()), |capture| gap::disarm_broken(session, &capture.schema))
     }
 }

@@ -42,24 +42,13 @@ pub fn start(shared: &Shared, session: &mut Session) -> Result<Started> {
     let Shared { spec, config, .. } = shared;
     let saved = shared.board.lock().state.clone();
     // A point in the past was meant for the tables of that day, not for one that joins on a restore.
-    let startup = if saved.tables.is_empty() || config.startup == Startup::Latest {
-        config.startup
-    } else {
-        Startup::Initial
-    };
+    let startup =
+        if saved.tables.is_empty() || config.startup == Startup::Latest { config.startup } else { Startup::Initial };
     let (mut watched, mut newcomers) = survey(shared, session, &saved)?;
     let (mut slot, mut window) = (None, None);
     if config.mode.has_log() {
-        slot = Some(session.retry(|session| {
-            join::join(
-                shared,
-                session,
-                &saved,
-                startup,
-                &mut watched,
-                &mut newcomers,
-            )
-        })?);
+        slot =
+            Some(session.retry(|session| join::join(shared, session, &saved, startup, &mut watched, &mut newcomers))?);
     } else if let Some(polling) = &config.polling {
         let mut opened = session.retry(|session| Window::open(session, polling, saved.settled))?;
         let from = session.retry(|session| opened.start(session, startup, spec.created_at))?;
@@ -70,20 +59,11 @@ pub fn start(shared: &Shared, session: &mut Session) -> Result<Started> {
         window = Some(opened);
     }
     let snapshots = config.mode == Mode::Scan || startup == Startup::Initial;
-    let lanes: Vec<_> = newcomers
-        .iter()
-        .flat_map(|newcomer| newcomer.lanes(&watched[newcomer.index].state, snapshots))
-        .collect();
-    let known = newcomers
-        .iter()
-        .filter_map(|newcomer| newcomer.mark)
-        .chain(saved.mark)
-        .max_by_key(|mark| mark.epoch);
-    let hint = config
-        .mode
-        .has_log()
-        .then(|| session.retry(|session| sealer::hint(session, &watched, known)))
-        .transpose()?;
+    let lanes: Vec<_> =
+        newcomers.iter().flat_map(|newcomer| newcomer.lanes(&watched[newcomer.index].state, snapshots)).collect();
+    let known = newcomers.iter().filter_map(|newcomer| newcomer.mark).chain(saved.mark).max_by_key(|mark| mark.epoch);
+    let hint =
+        config.mode.has_log().then(|| session.retry(|session| sealer::hint(session, &watched, known))).transpose()?;
     let tables: Vec<_> = watched.iter().map(|table| table.state.clone()).collect();
     tracing::info!(
         "Reading {} table(s) in {} lane(s)",
@@ -95,20 +75,12 @@ pub fn start(shared: &Shared, session: &mut Session) -> Result<Started> {
         board.publish(tables, lanes);
         hint.into_iter().for_each(|hint| board.announce(hint));
     });
-    Ok(Started {
-        watched,
-        slot,
-        window,
-    })
+    Ok(Started { watched, slot, window })
 }
 
 impl Newcomer {
     fn lanes(&self, table: &TableState, snapshots: bool) -> Vec<Lane> {
-        let position = table
-            .start
-            .clone()
-            .filter(|_| !snapshots)
-            .unwrap_or(Position::Snapshot(None));
+        let position = table.start.clone().filter(|_| !snapshots).unwrap_or(Position::Snapshot(None));
         let lane = |(id, cuts)| Lane {
             id,
             table: table.id,
@@ -117,94 +89,51 @@ impl Newcomer {
             mark: self.mark,
             pinned: self.plan.pinned.clone(),
         };
-        table
-            .lanes
-            .clone()
-            .zip(self.plan.lanes.clone())
-            .map(lane)
-            .collect()
+        table.lanes.clone().zip(self.plan.lanes.clone()).map(lane).collect()
     }
 }
 
 /// The source's tables. Only a person's restore may change them: across a failover, a pattern
 /// neither takes in a new table nor lets go of one that has vanished.
 fn tables(shared: &Shared, session: &mut Session, saved: &SourceState) -> Result<Vec<Table>> {
-    let names: Vec<_> = saved
-        .tables
-        .iter()
-        .map(|old| old.table.name.clone())
-        .collect();
+    let names: Vec<_> = saved.tables.iter().map(|old| old.table.name.clone()).collect();
     if !names.is_empty() && saved.run == shared.spec.run() {
         let mut found = catalog::describe(session, &names)?;
         return names
             .iter()
-            .map(|name| {
-                found
-                    .remove(name)
-                    .ok_or_else(|| gap::error(name, &Cause::DroppedTable.to_string()))
-            })
+            .map(|name| found.remove(name).ok_or_else(|| gap::error(name, &Cause::DroppedTable.to_string())))
             .collect();
     }
     let tables = catalog::selected(session, &shared.config)?;
-    for name in names
-        .iter()
-        .filter(|name| tables.iter().all(|table| table.name != **name))
-    {
-        tracing::warn!(
-            "{name} is in the state but no longer chosen or visible, so the source forgets it"
-        );
+    for name in names.iter().filter(|name| tables.iter().all(|table| table.name != **name)) {
+        tracing::warn!("{name} is in the state but no longer chosen or visible, so the source forgets it");
     }
     Ok(tables)
 }
 
 /// Matches the tables with the state, and plans those that are new.
-fn survey(
-    shared: &Shared,
-    session: &mut Session,
-    saved: &SourceState,
-) -> Result<(Vec<Watched>, Vec<Newcomer>)> {
+fn survey(shared: &Shared, session: &mut Session, saved: &SourceState) -> Result<(Vec<Watched>, Vec<Newcomer>)> {
     let Shared { spec, config, .. } = shared;
-    let (database, tables) = session
-        .retry(|session| Ok((catalog::database(session)?, tables(shared, session, saved)?)))?;
+    let (database, tables) =
+        session.retry(|session| Ok((catalog::database(session)?, tables(shared, session, saved)?)))?;
     let (mut watched, mut newcomers) = (Vec::new(), Vec::new());
     let mut next_lane = saved.next_lane;
     for current in tables {
-        let (layout, state) = match saved
-            .tables
-            .iter()
-            .find(|old| old.table.name == current.name)
-        {
+        let (layout, state) = match saved.tables.iter().find(|old| old.table.name == current.name) {
             Some(old) => (resume(shared, old, current)?, old.clone()),
             None => {
                 let layout = Layout::new(current.clone(), spec, config)?;
-                let plan = session
-                    .retry(|session| partition::plan(session, &layout, config, spec.parallelism));
+                let plan = session.retry(|session| partition::plan(session, &layout, config, spec.parallelism));
                 let plan = plan.map_err(|error| layout.explain(error, config))?;
-                let mut state = TableState::new(
-                    saved.next_table + newcomers.len() as u32,
-                    database.clone(),
-                    current,
-                );
-                (state.rows, state.lanes) =
-                    (plan.rows, next_lane..next_lane + plan.lanes.len() as u32);
+                let mut state = TableState::new(saved.next_table + newcomers.len() as u32, database.clone(), current);
+                (state.rows, state.lanes) = (plan.rows, next_lane..next_lane + plan.lanes.len() as u32);
                 next_lane = state.lanes.end;
-                newcomers.push(Newcomer {
-                    index: watched.len(),
-                    plan,
-                    mark: None,
-                });
+                newcomers.push(Newcomer { index: watched.len(), plan, mark: None });
                 (layout, state)
             }
         };
-        let state = TableState {
-            terms: Terms::of(&layout),
-            table: layout.table.clone(),
-            ..state
-        };
-        watched.push(Watched {
-            state,
-            columns: layout.columns().cloned().collect(),
-        });
+        let state = TableState { terms: Terms::of(&layout), table: layout.table.clone(), ..state };
+        watched.push(Watched { state, columns: layout.columns().cloned().collect() });
     }
     Ok((watched, newcomers))
 }
@@ -218,11 +147,7 @@ fn resume(shared: &Shared, old: &TableState, current: Table) -> Result<Layout> {
     if let Some(cause) = gap::table_flaw(&old.table, &used, Some(&current)) {
         return Err(gap::error(&current.name, &cause.to_string()));
     }
-    let layout = if spec.fields.is_some() {
-        Layout::new(current, spec, config)
-    } else {
-        before
-    }?;
+    let layout = if spec.fields.is_some() { Layout::new(current, spec, config) } else { before }?;
     match old.terms.broken_by(&Terms::of(&layout)) {
         Some(change) => refuse!(
             "The state of {} was written with {change}, so the sink would not match the table. Go back to that, or start the job without state.",

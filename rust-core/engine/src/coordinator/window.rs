@@ -57,21 +57,13 @@ impl Window {
 
     /// The stamp from which a new table is polled. With no snapshot and nothing stored in HANA, only
     /// the source's own age lets a restart without a checkpoint find the same one.
-    pub fn start(
-        &mut self,
-        session: &mut Session,
-        startup: Startup,
-        created_at: Option<i64>,
-    ) -> Result<i64> {
+    pub fn start(&mut self, session: &mut Session, startup: Startup, created_at: Option<i64>) -> Result<i64> {
         let (settled, _) = self.poll(session)?;
         match (startup, created_at) {
-            (Startup::Latest, Some(millis)) => Ok(settled.min(
-                self.on_column_clock(session, millis * 10_000 - ticks(self.options.margin), 0)?
-                    .0,
-            )),
-            (Startup::Timestamp(millis), _) => {
-                Ok(self.on_column_clock(session, millis * 10_000, 0)?.0)
+            (Startup::Latest, Some(millis)) => {
+                Ok(settled.min(self.on_column_clock(session, millis * 10_000 - ticks(self.options.margin), 0)?.0))
             }
+            (Startup::Timestamp(millis), _) => Ok(self.on_column_clock(session, millis * 10_000, 0)?.0),
             _ => Ok(settled),
         }
     }
@@ -103,24 +95,13 @@ impl Window {
             let rows = session.rows(&sql::poll::clock_and_writers())?;
             let now = rows.first().map_or(self.settled, |row| row.int(0));
             let ahead = match self.last_poll {
-                None => offsets(session, [now, now - TICKS_PER_DAY])?
-                    .into_iter()
-                    .fold(0, i64::max),
+                None => offsets(session, [now, now - TICKS_PER_DAY])?.into_iter().fold(0, i64::max),
                 Some(_) => 0,
             };
-            let bound = |id, began: i64| {
-                self.writers
-                    .get(&id)
-                    .copied()
-                    .or(self.last_poll)
-                    .unwrap_or(began - ahead)
-            };
+            let bound = |id, began: i64| self.writers.get(&id).copied().or(self.last_poll).unwrap_or(began - ahead);
             self.writers = rows
                 .iter()
-                .filter_map(|row| {
-                    row.number(1)
-                        .map(|id| (id, bound(id, row.number(2).unwrap_or(now))))
-                })
+                .filter_map(|row| row.number(1).map(|id| (id, bound(id, row.number(2).unwrap_or(now)))))
                 .collect();
             self.settled = self.writers.values().copied().fold(now, i64::min);
             now
@@ -131,25 +112,17 @@ impl Window {
 
     /// Stamps may be cut to seconds, so the settled one is as well.
     fn on_column_clock(&self, session: &mut Session, settled: i64, now: i64) -> Result<(i64, i64)> {
-        let [then, soon, present] = if self.local {
-            offsets(session, [settled, settled + LONGEST_REPEAT, now])?
-        } else {
-            [0; 3]
-        };
+        let [then, soon, present] =
+            if self.local { offsets(session, [settled, settled + LONGEST_REPEAT, now])? } else { [0; 3] };
         // Ahead of an hour that will repeat, the window already keeps to the later, lower offset.
         let settled = settled + then.min(soon);
-        Ok((
-            settled - settled.rem_euclid(TICKS_PER_SECOND),
-            now + present,
-        ))
+        Ok((settled - settled.rem_euclid(TICKS_PER_SECOND), now + present))
     }
 }
 
 fn check_sight(session: &mut Session, options: &Polling) -> Result<()> {
     let user = session.row(&sql::catalog::user())?.text(0);
-    if options.max_delay.is_none()
-        && session.row(&sql::catalog::sees_everything(&user))?.int(0) == 0
-    {
+    if options.max_delay.is_none() && session.row(&sql::catalog::sees_everything(&user))?.int(0) == 0 {
         refuse!(
             "{user} cannot see other users' open transactions, so rows that commit late would be lost. Ask the DBA to run: {}; \
                  or set 'capture.max-delay' to a time that no transaction outlasts.",

@@ -81,12 +81,7 @@ impl Change {
 
     /// One change for each row.
     pub(super) fn each(rows: &RecordBatch, op: impl Fn(usize) -> Op) -> Vec<Self> {
-        (0..rows.num_rows())
-            .map(|row| Self {
-                op: op(row),
-                row: row as u32,
-            })
-            .collect()
+        (0..rows.num_rows()).map(|row| Self { op: op(row), row: row as u32 }).collect()
     }
 }
 
@@ -112,14 +107,9 @@ impl Block {
         let layout = &self.source.layout;
         let values = layout.conform(&self.rows, cell)?;
         if !cell.declared.nullable && values.null_count() > 0 {
-            let holds_it =
-                |change: &&Change| change.op != Op::DeleteKey || layout.key_at.contains(&cell.at);
-            let mut rows = self
-                .changes
-                .iter()
-                .filter(holds_it)
-                .flat_map(|change| [change.before(), change.after()])
-                .flatten();
+            let holds_it = |change: &&Change| change.op != Op::DeleteKey || layout.key_at.contains(&cell.at);
+            let mut rows =
+                self.changes.iter().filter(holds_it).flat_map(|change| [change.before(), change.after()]).flatten();
             if rows.any(|row| values.is_null(row as usize)) {
                 return Err(layout.misfit(cell, "it is NULL or an empty date"));
             }
@@ -132,8 +122,7 @@ impl Block {
         match self.trail {
             _ if change.op == Op::Read => 0,
             Trail::Log | Trail::Keys { .. } => {
-                number(&self.rows, self.rows.num_columns() - 1, change.row as usize)
-                    .div_euclid(10_000)
+                number(&self.rows, self.rows.num_columns() - 1, change.row as usize).div_euclid(10_000)
             }
             _ => self.read_at,
         }
@@ -142,8 +131,7 @@ impl Block {
     /// The lane's position once the first `count` changes are emitted, if they move it.
     pub(super) fn position_after(&self, count: usize) -> Option<Position> {
         let last = self.changes[..count.min(self.changes.len())].last()?;
-        self.trail
-            .after(&self.source.layout, &self.rows, last.row as usize)
+        self.trail.after(&self.source.layout, &self.rows, last.row as usize)
     }
 }
 
@@ -154,28 +142,13 @@ impl Trail {
             Self::Key => Position::Snapshot(Some(key())),
             Self::Unordered => Position::Midway,
             Self::Log => {
-                let [epoch, ord, op, seq] =
-                    std::array::from_fn(|at| number(rows, layout.fetched.len() + at, row));
-                Position::Change {
-                    epoch,
-                    ord,
-                    op,
-                    seq,
-                }
+                let [epoch, ord, op, seq] = std::array::from_fn(|at| number(rows, layout.fetched.len() + at, row));
+                Position::Change { epoch, ord, op, seq }
             }
-            Self::Keys { after, through } => Position::Keys {
-                after,
-                through,
-                key: key(),
-            },
+            Self::Keys { after, through } => Position::Keys { after, through, key: key() },
             Self::Stamp { from } => Position::Stamp {
                 from,
-                after: Some(
-                    [value(rows, layout.stamp_at?, row)]
-                        .into_iter()
-                        .chain(key())
-                        .collect(),
-                ),
+                after: Some([value(rows, layout.stamp_at?, row)].into_iter().chain(key()).collect()),
             },
             Self::Ahead => return None,
         })
@@ -191,11 +164,8 @@ fn number(rows: &RecordBatch, at: usize, row: usize) -> i64 {
 }
 
 pub(crate) fn concat(first: &RecordBatch, more: &[RecordBatch]) -> Result<RecordBatch> {
-    let joined =
-        arrow_select::concat::concat_batches(first.schema_ref(), [first].into_iter().chain(more));
+    let joined = arrow_select::concat::concat_batches(first.schema_ref(), [first].into_iter().chain(more));
     joined.map_err(|_| {
-        Error::stop(
-            "Rows that belong together hold more than 2 GiB in one column. Leave that column out.",
-        )
+        Error::stop("Rows that belong together hold more than 2 GiB in one column. Leave that column out.")
     })
 }

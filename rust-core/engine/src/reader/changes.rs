@@ -40,10 +40,7 @@ pub(super) fn read(
     let (Some(capture), Some(passed)) = (&table.capture, lane.position.passed()) else {
         return Err(state::corrupt());
     };
-    let known = lane
-        .mark
-        .filter(|known| known.epoch > mark.epoch)
-        .unwrap_or(mark);
+    let known = lane.mark.filter(|known| known.epoch > mark.epoch).unwrap_or(mark);
     let mut reached = known.epoch;
     if !work.verified || last_epoch > passed {
         if let Position::Keys { through, .. } = lane.position {
@@ -59,14 +56,7 @@ pub(super) fn read(
             lane.mark = Some(known);
             output.announce(lane);
             match config.mode {
-                Mode::Keys => touched_rows(
-                    session,
-                    lane,
-                    output,
-                    capture,
-                    (passed, reached),
-                    turn_rows(config),
-                ),
+                Mode::Keys => touched_rows(session, lane, output, capture, (passed, reached), turn_rows(config)),
                 _ => images(session, lane, output, capture, reached, turn_rows(config)),
             }
         })?;
@@ -77,11 +67,7 @@ pub(super) fn read(
     }
     lane.mark = Some(known);
     lane.position = Position::Epoch(reached);
-    Ok(if reached < known.epoch {
-        Outcome::More
-    } else {
-        Outcome::CaughtUp
-    })
+    Ok(if reached < known.epoch { Outcome::More } else { Outcome::CaughtUp })
 }
 
 /// Returns whether it reached the end of `through`.
@@ -94,22 +80,8 @@ fn images(
     limit: usize,
 ) -> Result<bool> {
     let layout = &output.source.layout;
-    let statement = sql::log::changes(
-        layout,
-        capture,
-        &lane.cuts,
-        &lane.position,
-        through,
-        limit as u64,
-    );
-    let mut emit = |batch: Batch| {
-        output.emit(
-            lane,
-            &batch,
-            &pair(&batch, layout.fetched.len()),
-            Trail::Log,
-        )
-    };
+    let statement = sql::log::changes(layout, capture, &lane.cuts, &lane.position, through, limit as u64);
+    let mut emit = |batch: Batch| output.emit(lane, &batch, &pair(&batch, layout.fetched.len()), Trail::Log);
     let mut read = 0;
     // An old image that ends a batch waits for its new one, so that no checkpoint can part them.
     let mut waiting: Option<Batch> = None;
@@ -129,17 +101,10 @@ fn images(
         }
         if end < ops.len() {
             layout.check_keys(&batch)?;
-            waiting = Some(Batch {
-                rows: batch.rows.slice(end, 1),
-                replaced: Vec::new(),
-            });
+            waiting = Some(Batch { rows: batch.rows.slice(end, 1), replaced: Vec::new() });
         }
         batch.rows = batch.rows.slice(start, end - start);
-        if start < end {
-            emit(batch)
-        } else {
-            Ok(Flow::Continue)
-        }
+        if start < end { emit(batch) } else { Ok(Flow::Continue) }
     })?;
     if let Some(alone) = waiting.filter(|_| flow == Flow::Continue && read < limit) {
         flow = emit(alone)?;
@@ -149,13 +114,9 @@ fn images(
 
 /// A pushed filter may pass only one image of an update: the row then leaves or enters the result.
 fn pair(batch: &Batch, first_own: usize) -> Vec<Change> {
-    let (ops, seqs) = (
-        numbers(&batch.rows, first_own + 2),
-        numbers(&batch.rows, first_own + 3),
-    );
-    let is_pair = |old: usize| {
-        ops[old] == op::BEFORE && ops.get(old + 1) == Some(&op::AFTER) && seqs[old] == seqs[old + 1]
-    };
+    let (ops, seqs) = (numbers(&batch.rows, first_own + 2), numbers(&batch.rows, first_own + 3));
+    let is_pair =
+        |old: usize| ops[old] == op::BEFORE && ops.get(old + 1) == Some(&op::AFTER) && seqs[old] == seqs[old + 1];
     let change = |row: usize| {
         let op = match ops[row] {
             op::BEFORE if is_pair(row) => return None,
@@ -163,10 +124,7 @@ fn pair(batch: &Batch, first_own: usize) -> Vec<Change> {
             op::BEFORE | op::DELETE => Op::Delete,
             _ => Op::Insert,
         };
-        Some(Change {
-            op,
-            row: row as u32,
-        })
+        Some(Change { op, row: row as u32 })
     };
     (0..ops.len()).filter_map(change).collect()
 }
@@ -181,32 +139,14 @@ fn touched_rows(
     limit: usize,
 ) -> Result<bool> {
     let layout = &output.source.layout;
-    let past = if let Position::Keys { key, .. } = &lane.position {
-        Some(key)
-    } else {
-        None
-    };
+    let past = if let Position::Keys { key, .. } = &lane.position { Some(key) } else { None };
     let statement = sql::log::touched_rows(layout, capture, &lane.cuts, epochs, past, limit as u64);
     let mut read = 0;
     let flow = session.stream(&statement, layout.fetch, |batch| {
         read += batch.rows.num_rows();
         let gone = numbers(&batch.rows, layout.fetched.len());
-        let changes = Change::each(&batch.rows, |row| {
-            if gone[row] == 1 {
-                Op::DeleteKey
-            } else {
-                Op::Upsert
-            }
-        });
-        output.emit(
-            lane,
-            &batch,
-            &changes,
-            Trail::Keys {
-                after: epochs.0,
-                through: epochs.1,
-            },
-        )
+        let changes = Change::each(&batch.rows, |row| if gone[row] == 1 { Op::DeleteKey } else { Op::Upsert });
+        output.emit(lane, &batch, &changes, Trail::Keys { after: epochs.0, through: epochs.1 })
     })?;
     Ok(flow == Flow::Continue && read < limit)
 }

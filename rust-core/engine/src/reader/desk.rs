@@ -96,16 +96,11 @@ impl Desk {
 
     /// Ends the lanes of tables that the source no longer has.
     pub fn forget_strays(&mut self) {
-        while let Some(index) = self
-            .waiting
-            .iter()
-            .position(|work| self.ready && !self.tables.contains_key(&work.lane.table))
+        while let Some(index) =
+            self.waiting.iter().position(|work| self.ready && !self.tables.contains_key(&work.lane.table))
         {
             if let Some(work) = self.waiting.remove(index) {
-                self.push(Item::Ended {
-                    table: None,
-                    lane: work.lane.id,
-                });
+                self.push(Item::Ended { table: None, lane: work.lane.id });
             }
         }
     }
@@ -120,17 +115,9 @@ impl Desk {
             return Err(failure.clone());
         }
         // Without checkpoints, what is emitted is done with.
-        let checkpointing = self.checkpointing.unwrap_or(
-            self.checkpoint_sign
-                .is_some_and(|at| at.elapsed() < CHECKPOINT_PATIENCE),
-        );
-        if self.ready
-            && !checkpointing
-            && self
-                .reported
-                .1
-                .is_none_or(|at| at.elapsed() > REPORT_INTERVAL)
-        {
+        let checkpointing =
+            self.checkpointing.unwrap_or(self.checkpoint_sign.is_some_and(|at| at.elapsed() < CHECKPOINT_PATIENCE));
+        if self.ready && !checkpointing && self.reported.1.is_none_or(|at| at.elapsed() > REPORT_INTERVAL) {
             self.reported.1 = Some(Instant::now());
             self.report(passed(self.emitted.values()));
         }
@@ -190,10 +177,8 @@ impl Desk {
     fn report(&mut self, passed: Vec<(u32, i64)>) {
         if passed != self.reported.0 {
             self.reported.0 = passed.clone();
-            self.queue
-                .retain(|(item, _)| !matches!(item, Item::Report(Report::Passed(_))));
-            self.queue
-                .push_front((Item::Report(Report::Passed(passed)), 0));
+            self.queue.retain(|(item, _)| !matches!(item, Item::Report(Report::Passed(_))));
+            self.queue.push_front((Item::Report(Report::Passed(passed)), 0));
         }
     }
 
@@ -209,7 +194,5 @@ fn advance(lanes: &mut BTreeMap<u32, Lane>, block: &Block, count: usize) {
 }
 
 fn passed<'a>(lanes: impl Iterator<Item = &'a Lane>) -> Vec<(u32, i64)> {
-    lanes
-        .filter_map(|lane| Some((lane.id, lane.passed()?)))
-        .collect()
+    lanes.filter_map(|lane| Some((lane.id, lane.passed()?))).collect()
 }

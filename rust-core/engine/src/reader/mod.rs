@@ -81,15 +81,10 @@ impl Reader {
             pace: Mutex::new(Instant::now()),
             large_rows: Mutex::new(()),
         });
-        let reader = Self {
-            shared,
-            threads: Threads::default(),
-        };
+        let reader = Self { shared, threads: Threads::default() };
         for _ in 0..reader.shared.config.pool_size {
             let shared = reader.shared.clone();
-            reader
-                .threads
-                .spawn("hana-cdc-reader", move || worker::run(&shared))?;
+            reader.threads.spawn("hana-cdc-reader", move || worker::run(&shared))?;
         }
         Ok(reader)
     }
@@ -108,15 +103,8 @@ impl Reader {
     pub fn deliver(&self, message: &[u8]) -> Result<()> {
         match state::decode(message)? {
             Notice::Table(state) => {
-                let layout =
-                    Layout::new(state.table.clone(), &self.shared.spec, &self.shared.config)?;
-                self.shared.desk.lock().tables.insert(
-                    state.id,
-                    Arc::new(Source {
-                        state: *state,
-                        layout,
-                    }),
-                );
+                let layout = Layout::new(state.table.clone(), &self.shared.spec, &self.shared.config)?;
+                self.shared.desk.lock().tables.insert(state.id, Arc::new(Source { state: *state, layout }));
             }
             Notice::Ready { checkpointed } => self.shared.update(|desk| {
                 desk.ready = true;
@@ -141,30 +129,17 @@ impl Reader {
 
     /// The call also says that all of the last block was emitted.
     pub fn next_event(&self) -> Result<Option<Event>> {
-        let Shared {
-            config,
-            desk,
-            changed,
-            ..
-        } = &*self.shared;
+        let Shared { config, desk, changed, .. } = &*self.shared;
         let mut desk = desk.lock();
         let is_scan = config.mode == Mode::Scan && desk.ready;
-        let limit = desk
-            .tables
-            .values()
-            .next()
-            .and_then(|source| source.layout.limit);
+        let limit = desk.tables.values().next().and_then(|source| source.layout.limit);
         if is_scan && limit.is_some_and(|limit| desk.tally.snapshot_rows as u64 >= limit) {
             return Ok(Some(Event::End));
         }
         if is_scan
             && !desk.no_more_lanes
             && desk.emitted.len() + desk.asked
-                < config.pool_size.min(
-                    self.shared
-                        .lane_count(&desk)
-                        .div_ceil(self.shared.readers()),
-                )
+                < config.pool_size.min(self.shared.lane_count(&desk).div_ceil(self.shared.readers()))
         {
             desk.asked += 1;
             desk.push(Item::Report(Report::Hungry));
@@ -179,11 +154,7 @@ impl Reader {
 
     /// The lanes as far as they are emitted. `emitted` is given the current block, if there is one,
     /// and says how many of its changes are.
-    pub fn checkpoint(
-        &self,
-        id: i64,
-        emitted: impl FnOnce(&Block) -> Result<usize>,
-    ) -> Result<Vec<Vec<u8>>> {
+    pub fn checkpoint(&self, id: i64, emitted: impl FnOnce(&Block) -> Result<usize>) -> Result<Vec<Vec<u8>>> {
         let mut desk = self.shared.desk.lock();
         let count = desk.current().map(emitted).transpose()?;
         Ok(desk.checkpoint(id, count.unwrap_or(0)))
@@ -228,9 +199,6 @@ impl Shared {
 
     /// The whole source's lanes.
     fn lane_count(&self, desk: &Desk) -> usize {
-        desk.tables
-            .values()
-            .map(|source| source.state.lanes.len())
-            .sum()
+        desk.tables.values().map(|source| source.state.lanes.len()).sum()
     }
 }

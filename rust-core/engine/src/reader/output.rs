@@ -34,23 +34,9 @@ pub(super) struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn new(shared: &'a Shared, source: &'a Arc<Source>) -> Self {
-        let busy_readers = || {
-            shared
-                .readers()
-                .min(shared.lane_count(&shared.desk.lock()))
-                .max(1)
-        };
-        let rate = shared
-            .config
-            .rate_limit
-            .map(|rate| rate as f64 / busy_readers() as f64);
-        Self {
-            shared,
-            source,
-            rate,
-            held: Duration::ZERO,
-            queued: 0,
-        }
+        let busy_readers = || shared.readers().min(shared.lane_count(&shared.desk.lock())).max(1);
+        let rate = shared.config.rate_limit.map(|rate| rate as f64 / busy_readers() as f64);
+        Self { shared, source, rate, held: Duration::ZERO, queued: 0 }
     }
 
     pub fn had_rows(&self) -> bool {
@@ -59,10 +45,7 @@ impl<'a> Output<'a> {
 
     /// Lets checkpoints see a change to the lane that the next rows rest on.
     pub fn announce(&self, lane: &Lane) {
-        self.shared.desk.lock().push(Item::Moved {
-            lane: lane.clone(),
-            caught_up: None,
-        });
+        self.shared.desk.lock().push(Item::Moved { lane: lane.clone(), caught_up: None });
     }
 
     pub fn report(&self, report: Report) {
@@ -71,22 +54,14 @@ impl<'a> Output<'a> {
 
     /// Queues the changes, and moves the lane past as many as were queued. [`Flow::Break`] asks to
     /// close the cursor.
-    pub fn emit(
-        &mut self,
-        lane: &mut Lane,
-        batch: &Batch,
-        changes: &[Change],
-        trail: Trail,
-    ) -> Result<Flow> {
+    pub fn emit(&mut self, lane: &mut Lane, batch: &Batch, changes: &[Change], trail: Trail) -> Result<Flow> {
         let (layout, rows) = (&self.source.layout, &batch.rows);
         layout.check_keys(batch)?;
         self.check_pinned(lane, rows)?;
         if !batch.replaced.is_empty() {
             self.note_replaced(batch);
         }
-        let portion = self
-            .rate
-            .map_or(usize::MAX, |rate| (rate / PORTIONS).ceil() as usize);
+        let portion = self.rate.map_or(usize::MAX, |rate| (rate / PORTIONS).ceil() as usize);
         for changes in changes.chunks(portion) {
             if self.held >= LONGEST_HOLD && !matches!(trail, Trail::Unordered) {
                 return Ok(Flow::Break);
@@ -97,13 +72,7 @@ impl<'a> Output<'a> {
                 source: self.source.clone(),
                 lane: lane.id,
                 rows: rows.slice(start as usize, (last.row - start) as usize + 1),
-                changes: changes
-                    .iter()
-                    .map(|change| Change {
-                        op: change.op,
-                        row: change.row - start,
-                    })
-                    .collect(),
+                changes: changes.iter().map(|change| Change { op: change.op, row: change.row - start }).collect(),
                 trail,
                 read_at: now_millis(),
             };
@@ -115,32 +84,17 @@ impl<'a> Output<'a> {
             }
         }
         // Rows at the end that make no change are passed as well.
-        if changes
-            .last()
-            .is_none_or(|last| last.row as usize + 1 < rows.num_rows())
+        if changes.last().is_none_or(|last| last.row as usize + 1 < rows.num_rows())
             && let Some(position) = trail.after(layout, rows, rows.num_rows() - 1)
         {
             lane.position = position;
         }
-        Ok(
-            if self.held >= LONGEST_HOLD && !matches!(trail, Trail::Unordered) {
-                Flow::Break
-            } else {
-                Flow::Continue
-            },
-        )
+        Ok(if self.held >= LONGEST_HOLD && !matches!(trail, Trail::Unordered) { Flow::Break } else { Flow::Continue })
     }
 
     /// Waits for room afterwards, so that a large row is gone before the next is read.
     fn push(&mut self, block: Block, patient: bool) -> Result<()> {
-        let Shared {
-            connector,
-            desk,
-            changed,
-            news,
-            pace,
-            ..
-        } = self.shared;
+        let Shared { connector, desk, changed, news, pace, .. } = self.shared;
         let start = Instant::now();
         if let Some(rate) = self.rate {
             let mut next = pace.lock();
@@ -166,21 +120,12 @@ impl<'a> Output<'a> {
             return Ok(());
         }
         let first = Layout::key(rows, &layout.omitted_at, 0);
-        if lane
-            .pinned
-            .as_ref()
-            .is_none_or(|pinned| pinned.len() != first.len())
-        {
+        if lane.pinned.as_ref().is_none_or(|pinned| pinned.len() != first.len()) {
             lane.pinned = Some(first.clone());
             self.announce(lane);
         }
         let others = rows.num_rows() - 1;
-        for ((at, value), pinned) in layout
-            .omitted_at
-            .iter()
-            .zip(&first)
-            .zip(lane.pinned.iter().flatten())
-        {
+        for ((at, value), pinned) in layout.omitted_at.iter().zip(&first).zip(lane.pinned.iter().flatten()) {
             let column = rows.column(*at);
             if value != pinned || column.slice(0, others) != column.slice(1, others) {
                 return Err(layout.second_value(*at));
@@ -192,10 +137,7 @@ impl<'a> Output<'a> {
     fn note_replaced(&self, batch: &Batch) {
         let tally = &mut self.shared.desk.lock().tally;
         if tally.replaced_values == 0 {
-            let (column, table) = (
-                &self.source.layout.column(batch.replaced[0]).name,
-                &self.source.state.table.name,
-            );
+            let (column, table) = (&self.source.layout.column(batch.replaced[0]).name, &self.source.state.table.name);
             tracing::warn!(
                 "Column {column} of {table} holds text that is not valid Unicode; numReplacedTextValues counts the values that get U+FFFD"
             );

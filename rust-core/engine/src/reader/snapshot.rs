@@ -24,7 +24,8 @@ use crate::{
 
 /// HANA scans the table for each chunk, so a tiny chunk size is raised to stay below this many.
 const MOST_CHUNKS: i64 = 2000;
-const BATCH_MODE: &str = "Run the job in batch mode (SET 'execution.runtime-mode' = 'batch';), where Flink reruns the task";
+const BATCH_MODE: &str =
+    "Run the job in batch mode (SET 'execution.runtime-mode' = 'batch';), where Flink reruns the task";
 
 pub(super) fn read(
     session: &mut Session,
@@ -46,14 +47,7 @@ pub(super) fn read(
         unplanned => {
             let rows = state.rows.unwrap_or(0);
             let step = (config.chunk_rows as i64).max(rows / MOST_CHUNKS);
-            let rest = [
-                cuts.clone(),
-                vec![Cut::Key {
-                    after: after.clone(),
-                    through: None,
-                }],
-            ]
-            .concat();
+            let rest = [cuts.clone(), vec![Cut::Key { after: after.clone(), through: None }]].concat();
             let is_large = rows / state.lanes.len().max(1) as i64 > step;
             unplanned.insert(
                 if is_large {
@@ -66,26 +60,15 @@ pub(super) fn read(
         }
     };
     let through = boundaries.front().cloned();
-    cuts.push(Cut::Key {
-        after,
-        through: through.clone(),
-    });
+    cuts.push(Cut::Key { after, through: through.clone() });
 
-    let trail = if layout.key_at.is_empty() {
-        Trail::Unordered
-    } else {
-        Trail::Key
-    };
+    let trail = if layout.key_at.is_empty() { Trail::Unordered } else { Trail::Key };
     let mark = work.lane.mark;
     let mut read_chunk = |session: &mut Session| {
         let mut statement = sql::read::chunk(layout, &cuts);
         if let (Some(capture), Some(mark), Mode::Rows) = (&state.capture, mark, config.mode) {
-            Standing::of(session, &[capture], [Some(mark), None])?
-                .verify(name, capture, mark.epoch, mark.epoch)?;
-            if !session
-                .rows(&sql::log::any_later(layout, capture, &cuts, mark.epoch))?
-                .is_empty()
-            {
+            Standing::of(session, &[capture], [Some(mark), None])?.verify(name, capture, mark.epoch, mark.epoch)?;
+            if !session.rows(&sql::log::any_later(layout, capture, &cuts, mark.epoch))?.is_empty() {
                 statement = sql::log::rewound(layout, capture, &cuts, mark.epoch);
             }
         }
@@ -98,12 +81,7 @@ pub(super) fn read(
             let before = output.queued;
             let flow = output.emit(&mut work.lane, &batch, &changes, trail)?;
             if let Some(Position::Stamp { from, .. }) = state.start {
-                work.ahead.remember(
-                    layout,
-                    &batch.rows,
-                    &changes[..output.queued - before],
-                    from,
-                );
+                work.ahead.remember(layout, &batch.rows, &changes[..output.queued - before], from);
             }
             Ok(flow)
         })
@@ -114,9 +92,10 @@ pub(super) fn read(
         read_chunk(session)
     };
     let flow = flow.map_err(|error| match error {
-        error if error.is_transient() && work.lane.position == Position::Midway => {
-            Error::new(Class::Restart, format!("{name} has no primary key, so its scan cannot go on after a fault. {BATCH_MODE}. {error}"))
-        }
+        error if error.is_transient() && work.lane.position == Position::Midway => Error::new(
+            Class::Restart,
+            format!("{name} has no primary key, so its scan cannot go on after a fault. {BATCH_MODE}. {error}"),
+        ),
         error => error,
     })?;
     if flow == Flow::Break {
@@ -125,9 +104,7 @@ pub(super) fn read(
     if config.mode != Mode::Scan {
         output.report(Report::ChunkRead);
     }
-    work.boundaries
-        .iter_mut()
-        .for_each(|boundaries| drop(boundaries.pop_front()));
+    work.boundaries.iter_mut().for_each(|boundaries| drop(boundaries.pop_front()));
     work.lane.position = match (through, &state.start) {
         (Some(through), _) => Position::Snapshot(Some(through)),
         (None, Some(start)) => start.clone(),

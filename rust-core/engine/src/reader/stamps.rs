@@ -47,18 +47,14 @@ impl Ahead {
     pub fn remember(&mut self, layout: &Layout, rows: &RecordBatch, emitted: &[Change], from: i64) {
         let from = rank(&stamp(layout, from));
         for row in emitted.iter().map(|change| change.row as usize) {
-            let stamp = layout
-                .stamp_at
-                .and_then(|at| rank(&value(rows, at, row)))
-                .filter(|stamp| Some(*stamp) >= from);
+            let stamp = layout.stamp_at.and_then(|at| rank(&value(rows, at, row))).filter(|stamp| Some(*stamp) >= from);
             if stamp.is_none() && self.rows.is_empty() {
                 continue;
             }
             let key = digest(rows, layout.key_at.iter().copied(), row);
             self.rows.remove(&key);
             if let Some(stamp) = stamp.filter(|_| self.rows.len() < MOST_AHEAD) {
-                self.rows
-                    .insert(key, (digest(rows, 0..layout.fetched.len(), row), stamp));
+                self.rows.insert(key, (digest(rows, 0..layout.fetched.len(), row), stamp));
             }
         }
     }
@@ -72,10 +68,7 @@ impl Ahead {
         changes.retain(|change| {
             let row = change.row as usize;
             match (!self.rows.is_empty())
-                .then(|| {
-                    self.rows
-                        .get(&digest(rows, layout.key_at.iter().copied(), row))
-                })
+                .then(|| self.rows.get(&digest(rows, layout.key_at.iter().copied(), row)))
                 .flatten()
             {
                 Some((last, _)) => *last != digest(rows, 0..layout.fetched.len(), row),
@@ -94,77 +87,49 @@ pub(super) fn read(
     (settled, now): (i64, i64),
 ) -> Result<Outcome> {
     let layout = &output.source.layout;
-    let (Position::Stamp { mut from, after }, Some(stamp_at)) =
-        (work.lane.position.clone(), layout.stamp_at)
-    else {
+    let (Position::Stamp { mut from, after }, Some(stamp_at)) = (work.lane.position.clone(), layout.stamp_at) else {
         return Err(state::corrupt());
     };
-    let mut window = |work: &mut Work,
-                      (start, end): (i64, i64),
-                      after: Option<&[Value]>,
-                      limit: usize,
-                      trail: Trail| {
-        let statement = sql::poll::window(
-            layout,
-            &work.lane,
-            stamp_at,
-            (stamp(layout, start), stamp(layout, end)),
-            after,
-            limit as u64,
-        );
-        let mut read = 0;
-        let flow = session.stream(&statement, layout.fetch, |batch| {
-            read += batch.rows.num_rows();
-            let (room, remembered) = if matches!(trail, Trail::Ahead) {
-                (MOST_AHEAD - work.ahead.rows.len(), start)
-            } else {
-                (usize::MAX, end)
-            };
-            let (changes, before) = (work.ahead.news(layout, &batch.rows, room), output.queued);
-            let flow = output.emit(&mut work.lane, &batch, &changes, trail)?;
-            work.ahead.remember(
+    let mut window =
+        |work: &mut Work, (start, end): (i64, i64), after: Option<&[Value]>, limit: usize, trail: Trail| {
+            let statement = sql::poll::window(
                 layout,
-                &batch.rows,
-                &changes[..output.queued - before],
-                remembered,
+                &work.lane,
+                stamp_at,
+                (stamp(layout, start), stamp(layout, end)),
+                after,
+                limit as u64,
             );
-            Ok(flow)
-        })?;
-        Ok::<_, crate::Error>(flow == Flow::Continue && read < limit)
-    };
+            let mut read = 0;
+            let flow = session.stream(&statement, layout.fetch, |batch| {
+                read += batch.rows.num_rows();
+                let (room, remembered) = if matches!(trail, Trail::Ahead) {
+                    (MOST_AHEAD - work.ahead.rows.len(), start)
+                } else {
+                    (usize::MAX, end)
+                };
+                let (changes, before) = (work.ahead.news(layout, &batch.rows, room), output.queued);
+                let flow = output.emit(&mut work.lane, &batch, &changes, trail)?;
+                work.ahead.remember(layout, &batch.rows, &changes[..output.queued - before], remembered);
+                Ok(flow)
+            })?;
+            Ok::<_, crate::Error>(flow == Flow::Continue && read < limit)
+        };
     // After a restore the window may end before the row that the position names.
-    let covers_position = after
-        .as_ref()
-        .and_then(|after| after.first())
-        .is_none_or(|last| rank(last) < rank(&stamp(layout, settled)));
+    let covers_position =
+        after.as_ref().and_then(|after| after.first()).is_none_or(|last| rank(last) < rank(&stamp(layout, settled)));
     if settled > from && covers_position {
-        if !window(
-            work,
-            (from, settled),
-            after.as_deref(),
-            turn_rows(config),
-            Trail::Stamp { from },
-        )? {
+        if !window(work, (from, settled), after.as_deref(), turn_rows(config), Trail::Stamp { from })? {
             return Ok(Outcome::More);
         }
         from = settled;
         work.lane.position = Position::Stamp { from, after: None };
         let passed = rank(&stamp(layout, from));
-        work.ahead
-            .rows
-            .retain(|_, (_, stamp)| Some(*stamp) >= passed);
+        work.ahead.rows.retain(|_, (_, stamp)| Some(*stamp) >= passed);
     }
     let second = |ticks: i64| ticks - ticks.rem_euclid(TICKS_PER_SECOND);
-    let start = work.ahead.last_now.map_or(from, |last| {
-        from.max(second(last.min(now)) - TICKS_PER_SECOND)
-    });
-    window(
-        work,
-        (start, second(now) + TICKS_PER_SECOND),
-        None,
-        MOST_AHEAD,
-        Trail::Ahead,
-    )?;
+    let start = work.ahead.last_now.map_or(from, |last| from.max(second(last.min(now)) - TICKS_PER_SECOND));
+    window(work, (start, second(now) + TICKS_PER_SECOND), None, MOST_AHEAD, Trail::Ahead)?;
     work.ahead.last_now = Some(now);
     Ok(Outcome::CaughtUp)
 }
@@ -172,41 +137,24 @@ pub(super) fn read(
 /// A time, cut to its second, as a value of the stamp column. ABAP packs it as the number YYYYMMDDhhmmss.
 fn stamp(layout: &Layout, ticks: i64) -> Value {
     let second = ticks.rem_euclid(TICKS_PER_DAY) / TICKS_PER_SECOND;
-    if layout
-        .stamp_at
-        .is_some_and(|at| layout.column(at).hana_type.is_temporal())
-    {
+    if layout.stamp_at.is_some_and(|at| layout.column(at).hana_type.is_temporal()) {
         return Value::Timestamp(ticks - ticks.rem_euclid(TICKS_PER_SECOND));
     }
     let (year, month, day) = calendar::label(ticks.div_euclid(TICKS_PER_DAY) as i32);
-    let parts = [
-        month.into(),
-        day.into(),
-        second / 3600,
-        second / 60 % 60,
-        second % 60,
-    ];
-    Value::Integer(
-        parts
-            .into_iter()
-            .fold(year.into(), |packed, part| packed * 100 + part),
-    )
+    let parts = [month.into(), day.into(), second / 3600, second / 60 % 60, second % 60];
+    Value::Integer(parts.into_iter().fold(year.into(), |packed, part| packed * 100 + part))
 }
 
 /// A number for a stamp's second, in the order of the stamps.
 fn rank(stamp: &Value) -> Option<i64> {
     match stamp {
         Value::Timestamp(ticks) => Some(ticks.div_euclid(TICKS_PER_SECOND)),
-        packed => (packed.decimal()?.at_scale(20)? / 10i128.pow(20))
-            .try_into()
-            .ok(),
+        packed => (packed.decimal()?.at_scale(20)? / 10i128.pow(20)).try_into().ok(),
     }
 }
 
 fn digest(rows: &RecordBatch, columns: impl Iterator<Item = usize>, row: usize) -> u64 {
     let mut hasher = DefaultHasher::new();
-    hasher.write(&state::encode(
-        &columns.map(|at| value(rows, at, row)).collect::<Vec<_>>(),
-    ));
+    hasher.write(&state::encode(&columns.map(|at| value(rows, at, row)).collect::<Vec<_>>()));
     hasher.finish()
 }

@@ -43,12 +43,7 @@ impl Tally {
         }
         // HANA's clock may be ahead of ours.
         let written = block.changes.last().map(|change| block.millis(*change));
-        self.lags = written.map(|written| {
-            (
-                (block.read_at - written).max(0),
-                (now_millis() - written).max(0),
-            )
-        });
+        self.lags = written.map(|written| ((block.read_at - written).max(0), (now_millis() - written).max(0)));
     }
 
     pub fn in_snapshot(&mut self) {
@@ -59,11 +54,7 @@ impl Tally {
     pub fn moved(&mut self, lane: &Lane, caught_up: Option<i64>) {
         let tally = self.lanes.entry(lane.id).or_default();
         if caught_up.is_some() || !tally.in_log && !lane.position.is_snapshot() {
-            *tally = LaneTally {
-                base: caught_up,
-                rows: 0,
-                in_log: true,
-            };
+            *tally = LaneTally { base: caught_up, rows: 0, in_log: true };
         }
     }
 
@@ -79,11 +70,7 @@ fn pending(desk: &Desk, lane: &Lane) -> Option<i64> {
     let total = match lane.position.passed() {
         None => table.rows.filter(|_| lane.position.is_snapshot())?,
         Some(passed) => {
-            let touched = desk
-                .hint
-                .as_ref()?
-                .touched(table.id)
-                .filter(|touched| touched.epoch > passed)?;
+            let touched = desk.hint.as_ref()?.touched(table.id).filter(|touched| touched.epoch > passed)?;
             tally.base.map_or(0, |base| touched.sealed_rows - base)
         }
     };
@@ -120,15 +107,7 @@ pub fn metrics(desk: &Desk, reconnects: u64) -> Metrics {
         ("currentEventTimeLag", emit_lag),
         ("change-event-latency", emit_lag),
         ("snapshotProgress", progress),
-        (
-            "snapshot-read-duration",
-            tally
-                .snapshot_span
-                .map_or(0, |(first, last)| (last - first).as_millis() as i64),
-        ),
+        ("snapshot-read-duration", tally.snapshot_span.map_or(0, |(first, last)| (last - first).as_millis() as i64)),
     ];
-    Metrics {
-        counters: counters.into(),
-        gauges: gauges.into(),
-    }
+    Metrics { counters: counters.into(), gauges: gauges.into() }
 }

@@ -61,15 +61,9 @@ impl Work {
     }
 
     fn is_due(&self, hint: Option<&Arc<Hint>>) -> bool {
-        let is_served = |hint| {
-            self.served
-                .as_ref()
-                .is_some_and(|served| Arc::ptr_eq(served, hint))
-        };
+        let is_served = |hint| self.served.as_ref().is_some_and(|served| Arc::ptr_eq(served, hint));
         self.lane.position.is_snapshot()
-            || hint.is_some_and(|hint| {
-                !is_served(hint) || self.idle_at.is_some_and(|at| at <= Instant::now())
-            })
+            || hint.is_some_and(|hint| !is_served(hint) || self.idle_at.is_some_and(|at| at <= Instant::now()))
     }
 }
 
@@ -93,10 +87,7 @@ fn take(shared: &Shared) -> Result<(Work, Arc<Source>, Option<Arc<Hint>>)> {
     loop {
         shared.connector.stop().check()?;
         if desk.ready && desk.failure.is_none() && desk.has_room() {
-            let due = desk
-                .waiting
-                .iter()
-                .position(|work| work.is_due(desk.hint.as_ref()));
+            let due = desk.waiting.iter().position(|work| work.is_due(desk.hint.as_ref()));
             if let Some(work) = due.and_then(|index| desk.waiting.remove(index)) {
                 if work.lane.position.is_snapshot() {
                     desk.tally.in_snapshot();
@@ -105,9 +96,7 @@ fn take(shared: &Shared) -> Result<(Work, Arc<Source>, Option<Arc<Hint>>)> {
                 return Ok((work, source, desk.hint.clone()));
             }
         }
-        shared
-            .changed
-            .wait_for(&mut desk, Duration::from_millis(250));
+        shared.changed.wait_for(&mut desk, Duration::from_millis(250));
     }
 }
 
@@ -118,17 +107,10 @@ fn serve(
     source: &Arc<Source>,
     hint: Option<Arc<Hint>>,
 ) -> Result<()> {
-    let is_served = work
-        .served
-        .as_ref()
-        .zip(hint.as_ref())
-        .is_some_and(|(served, hint)| Arc::ptr_eq(served, hint));
+    let is_served = work.served.as_ref().zip(hint.as_ref()).is_some_and(|(served, hint)| Arc::ptr_eq(served, hint));
     let mut output = Output::new(shared, source);
-    let outcome = if is_served {
-        Outcome::CaughtUp
-    } else {
-        turn(shared, session, &mut work, &mut output, hint.as_deref())?
-    };
+    let outcome =
+        if is_served { Outcome::CaughtUp } else { turn(shared, session, &mut work, &mut output, hint.as_deref())? };
     let (table, lane) = (work.lane.table, work.lane.id);
     if output.had_rows() {
         work.idle_at = Some(Instant::now() + shared.config.poll_interval * IDLE_POLLS);
@@ -140,21 +122,12 @@ fn serve(
             desk.push(Item::Report(Report::Snapshotted { lane }));
         }
         if outcome == Outcome::Ended {
-            return desk.push(Item::Ended {
-                table: Some(table),
-                lane,
-            });
+            return desk.push(Item::Ended { table: Some(table), lane });
         }
         let caught_up = outcome == Outcome::CaughtUp;
-        let log_size = hint
-            .as_ref()
-            .filter(|_| caught_up)
-            .and_then(|hint| hint.touched(table))
-            .map(|touched| touched.sealed_rows);
-        desk.push(Item::Moved {
-            lane: work.lane.clone(),
-            caught_up: log_size,
-        });
+        let log_size =
+            hint.as_ref().filter(|_| caught_up).and_then(|hint| hint.touched(table)).map(|touched| touched.sealed_rows);
+        desk.push(Item::Moved { lane: work.lane.clone(), caught_up: log_size });
         if caught_up && work.idle_at.take_if(|at| *at <= Instant::now()).is_some() {
             desk.push(Item::Idle { table, lane });
         }
@@ -173,23 +146,15 @@ fn turn(
     hint: Option<&Hint>,
 ) -> Result<Outcome> {
     let source = output.source;
-    let _alone = source
-        .layout
-        .columns()
-        .any(|column| !column.hana_type.is_plain())
-        .then(|| shared.large_rows.lock());
+    let _alone = source.layout.columns().any(|column| !column.hana_type.is_plain()).then(|| shared.large_rows.lock());
     session.retry(|session| {
         let outcome = match hint {
-            _ if work.lane.position.is_snapshot() => {
-                snapshot::read(session, work, output, &shared.config)
-            }
+            _ if work.lane.position.is_snapshot() => snapshot::read(session, work, output, &shared.config),
             Some(Hint::Window { settled, now }) => {
                 stamps::read(session, work, output, &shared.config, (*settled, *now))
             }
             Some(hint @ Hint::Sealed { mark, .. }) => {
-                let last_epoch = hint
-                    .touched(work.lane.table)
-                    .map_or(mark.epoch, |touched| touched.epoch);
+                let last_epoch = hint.touched(work.lane.table).map_or(mark.epoch, |touched| touched.epoch);
                 changes::read(session, work, output, &shared.config, *mark, last_epoch)
             }
             None => Ok(Outcome::More),
@@ -197,10 +162,7 @@ fn turn(
         match outcome {
             // A turn that got somewhere has earned a new count of retries.
             Err(error) if error.is_transient() && output.had_rows() => {
-                tracing::warn!(
-                    "Going on from the last row of {}, after: {error}",
-                    source.state.table.name
-                );
+                tracing::warn!("Going on from the last row of {}, after: {error}", source.state.table.name);
                 Ok(Outcome::More)
             }
             outcome => outcome,
@@ -215,27 +177,18 @@ fn diagnose(shared: &Shared, session: &mut Session, source: &Source, error: Erro
         if let Some(capture) = &state.capture {
             let standing = Standing::of(session, &[capture], [None; 2])?;
             let record = standing.verify(name, capture, state.since(), i64::MAX)?;
-            if let Some(cause) =
-                Survey::take(session, &capture.schema, &standing.records)?.judge(session, record)?
-            {
+            if let Some(cause) = Survey::take(session, &capture.schema, &standing.records)?.judge(session, record)? {
                 return Ok(Some(cause));
             }
         }
         let current = catalog::describe(session, std::slice::from_ref(name))?;
-        Ok(gap::table_flaw(
-            &state.table,
-            &Vec::from_iter(source.layout.columns().cloned()),
-            current.get(name),
-        ))
+        Ok(gap::table_flaw(&state.table, &Vec::from_iter(source.layout.columns().cloned()), current.get(name)))
     };
-    let is_suspect =
-        error.class == Class::Stop && error.code.is_some() && shared.config.mode != Mode::Scan;
+    let is_suspect = error.class == Class::Stop && error.code.is_some() && shared.config.mode != Mode::Scan;
     match is_suspect.then(&mut look) {
         Some(Ok(Some(cause))) => gap::error(name, &cause.to_string()),
         Some(Err(gap)) if gap.class == Class::Gap => gap,
-        Some(Err(missing)) if gap::is_missing(&missing) => {
-            gap::error(name, &Cause::Removed.to_string())
-        }
+        Some(Err(missing)) if gap::is_missing(&missing) => gap::error(name, &Cause::Removed.to_string()),
         _ => source.layout.explain(error, &shared.config),
     }
 }

@@ -37,15 +37,7 @@ fn among(column: &'static str, names: &[Name]) -> Sql {
     };
     let mut names = names.to_vec();
     names.sort();
-    sql!(
-        "({any})",
-        any = join(
-            " OR ",
-            names
-                .chunk_by(|one, other| one.schema == other.schema)
-                .map(of_schema)
-        )
-    )
+    sql!("({any})", any = join(" OR ", names.chunk_by(|one, other| one.schema == other.schema).map(of_schema)))
 }
 
 /// Then OID, store and comment.
@@ -111,17 +103,12 @@ pub fn triggers(schema: &str) -> Sql {
 
 /// Name and cache size, for the sequences in a schema.
 pub fn sequences(schema: &str) -> Sql {
-    sql!(
-        "SELECT SEQUENCE_NAME, CACHE_SIZE FROM SYS.SEQUENCES WHERE SCHEMA_NAME = {schema}",
-        schema
-    )
+    sql!("SELECT SEQUENCE_NAME, CACHE_SIZE FROM SYS.SEQUENCES WHERE SCHEMA_NAME = {schema}", schema)
 }
 
 /// How many index servers there are; none if the user may not see them.
 pub fn index_servers() -> Sql {
-    sql!(
-        "SELECT COUNT(*) FROM SYS.M_SERVICES WHERE SERVICE_NAME = 'indexserver' AND COORDINATOR_TYPE <> 'STANDBY'"
-    )
+    sql!("SELECT COUNT(*) FROM SYS.M_SERVICES WHERE SERVICE_NAME = 'indexserver' AND COORDINATOR_TYPE <> 'STANDBY'")
 }
 
 /// Above zero if the user sees everyone's rows in the monitoring views.

@@ -10,10 +10,7 @@ use crate::{
 /// Name and columns of the tables that all captures share. The head comes last.
 pub const SHARED_TABLES: [(&str, &str); 6] = [
     ("INSTALL_LOCK", "UNUSED INTEGER"),
-    (
-        "EPOCHS",
-        "EPOCH BIGINT NOT NULL PRIMARY KEY, TOKEN BIGINT NOT NULL, SEALED_AT TIMESTAMP NOT NULL",
-    ),
+    ("EPOCHS", "EPOCH BIGINT NOT NULL PRIMARY KEY, TOKEN BIGINT NOT NULL, SEALED_AT TIMESTAMP NOT NULL"),
     (
         "CAPTURES",
         "ID NVARCHAR(127) NOT NULL PRIMARY KEY, CAPTURE_MODE NVARCHAR(16) NOT NULL, SCHEMA_NAME NVARCHAR(127) NOT NULL, \
@@ -42,20 +39,11 @@ const SEQUENCE_CACHE: i64 = 10_000;
 const LOG_COLUMNS: &str = "CDC$SEQ, CDC$OP, CDC$TX, CDC$TIME";
 
 pub fn create_schema(schema: &str, owner: &str) -> Sql {
-    sql!(
-        "CREATE SCHEMA {schema} OWNED BY {owner}",
-        schema = quote(schema),
-        owner = quote(owner)
-    )
+    sql!("CREATE SCHEMA {schema} OWNED BY {owner}", schema = quote(schema), owner = quote(owner))
 }
 
 pub fn grant(privileges: &'static str, table: &Name, user: &str) -> Sql {
-    sql!(
-        "GRANT {privileges} ON {table} TO {user}",
-        privileges = sql!(privileges),
-        table,
-        user = quote(user)
-    )
+    sql!("GRANT {privileges} ON {table} TO {user}", privileges = sql!(privileges), table, user = quote(user))
 }
 
 pub fn grant_on_schema(privileges: &'static str, schema: &str, user: &str) -> Sql {
@@ -72,21 +60,14 @@ pub fn grant_catalog_read(user: &str) -> Sql {
 }
 
 pub fn create_shared(schema: &str, (name, columns): (&str, &'static str)) -> Sql {
-    sql!(
-        "CREATE COLUMN TABLE {table} ({columns})",
-        table = Name::new(schema, name),
-        columns = sql!(columns)
-    )
+    sql!("CREATE COLUMN TABLE {table} ({columns})", table = Name::new(schema, name), columns = sql!(columns))
 }
 
 /// The rows of epoch 0.
 pub fn first_epoch(schema: &str) -> [Sql; 2] {
     let schema = quote(schema);
     [
-        sql!(
-            "INSERT INTO {schema}.EPOCHS (EPOCH, TOKEN, SEALED_AT) VALUES (0, 0, CURRENT_UTCTIMESTAMP)",
-            schema
-        ),
+        sql!("INSERT INTO {schema}.EPOCHS (EPOCH, TOKEN, SEALED_AT) VALUES (0, 0, CURRENT_UTCTIMESTAMP)", schema),
         sql!(
             "INSERT INTO {schema}.HEAD (ID, FORMAT_VERSION, EPOCH, TOKEN) VALUES (1, {format}, 0, 0)",
             schema,
@@ -96,27 +77,15 @@ pub fn first_epoch(schema: &str) -> [Sql; 2] {
 }
 
 pub fn lock(schema: &str) -> Sql {
-    sql!(
-        "LOCK TABLE {schema}.INSTALL_LOCK IN EXCLUSIVE MODE",
-        schema = quote(schema)
-    )
+    sql!("LOCK TABLE {schema}.INSTALL_LOCK IN EXCLUSIVE MODE", schema = quote(schema))
 }
 
 /// Everything that installs one capture, in order. Creating a trigger waits out the table's open
 /// writers, so after the last one every change is logged whole, and what came before is dropped.
 pub fn install(blueprint: &Blueprint) -> Vec<Sql> {
-    let Blueprint {
-        capture,
-        table,
-        columns,
-        ..
-    } = blueprint;
+    let Blueprint { capture, table, columns, .. } = blueprint;
     let (schema, log, id) = (quote(&capture.schema), capture.log(), &capture.id);
-    let cache = if blueprint.cached {
-        sql!("CACHE {size}", size = number(SEQUENCE_CACHE))
-    } else {
-        sql!("NO CACHE")
-    };
+    let cache = if blueprint.cached { sql!("CACHE {size}", size = number(SEQUENCE_CACHE)) } else { sql!("NO CACHE") };
     let head = sql!("(SELECT EPOCH FROM {schema}.HEAD)", schema);
     let mut statements = vec![
         sql!(
@@ -130,28 +99,15 @@ pub fn install(blueprint: &Blueprint) -> Vec<Sql> {
             oid = table.oid,
             key = crate::capture::key_digest(table)
         ),
-        sql!(
-            "CREATE SEQUENCE {sequence} {cache}",
-            sequence = capture.sequence(),
-            cache
-        ),
+        sql!("CREATE SEQUENCE {sequence} {cache}", sequence = capture.sequence(), cache),
         sql!(
             "CREATE COLUMN TABLE {log} (CDC$SEQ BIGINT, CDC$OP TINYINT, CDC$TX BIGINT, CDC$TIME TIMESTAMP, CDC$EPOCH BIGINT, CDC$ORD BIGINT, {columns})",
             log,
             columns = list(columns.iter().map(log_column))
         ),
-        sql!(
-            "CREATE INDEX {index} ON {log} (CDC$EPOCH)",
-            index = capture.object("EPOCH"),
-            log
-        ),
+        sql!("CREATE INDEX {index} ON {log} (CDC$EPOCH)", index = capture.object("EPOCH"), log),
     ];
-    statements.extend(
-        capture
-            .triggers()
-            .iter()
-            .map(|kind| trigger(blueprint, *kind)),
-    );
+    statements.extend(capture.triggers().iter().map(|kind| trigger(blueprint, *kind)));
     statements.push(sql!("DELETE FROM {log}", log));
     statements.push(sql!(
         "UPDATE {schema}.CAPTURES SET STATE = 'ACTIVE', HORIZON = {head}, PURGED = {head}, LAST_EPOCH = {head}, SEALED_ROWS = 0, \
@@ -171,21 +127,13 @@ fn log_column(column: &Column) -> Sql {
 
 /// A column of the old or the new row, as the log stores it.
 fn image(row: &'static str, column: &Column) -> Sql {
-    let template = if column.hana_type.family() == Family::Spatial {
-        ":{row}.{name}.ST_AsWKB()"
-    } else {
-        ":{row}.{name}"
-    };
+    let template =
+        if column.hana_type.family() == Family::Spatial { ":{row}.{name}.ST_AsWKB()" } else { ":{row}.{name}" };
     sql!(template, row = sql!(row), name = quote(&column.name))
 }
 
 fn trigger(blueprint: &Blueprint, kind: Trigger) -> Sql {
-    let Blueprint {
-        capture,
-        table,
-        columns,
-        ..
-    } = blueprint;
+    let Blueprint { capture, table, columns, .. } = blueprint;
     let (log, sequence) = (capture.log(), capture.sequence());
     let insert = |seq: &Sql, op: i64, row| {
         sql!(
@@ -216,13 +164,7 @@ fn trigger(blueprint: &Blueprint, kind: Trigger) -> Sql {
         }
         Trigger::Update => {
             let before = (capture.mode == Mode::Rows).then(|| insert(&shared, op::BEFORE, "O"));
-            let differs = |column| {
-                sql!(
-                    "{old} <> {new}",
-                    old = image("O", column),
-                    new = image("N", column)
-                )
-            };
+            let differs = |column| sql!("{old} <> {new}", old = image("O", column), new = image("N", column));
             sql!(
                 "UPDATE ON {table}\nREFERENCING OLD ROW O, NEW ROW N FOR EACH ROW\nBEGIN\n  DECLARE CDC_SEQ BIGINT;\n  SELECT {next} INTO CDC_SEQ FROM DUMMY;\n  \
                  IF {moved} THEN\n  {departure}\n  {arrival}\n  ELSE\n  {images}\n  END IF;\nEND",
@@ -231,10 +173,7 @@ fn trigger(blueprint: &Blueprint, kind: Trigger) -> Sql {
                 moved = join(" OR ", table.key_columns().map(differs)),
                 departure = insert(&shared, op::DELETE, "O"),
                 arrival = insert(&shared, op::ARRIVAL, "N"),
-                images = join(
-                    "\n  ",
-                    before.into_iter().chain([insert(&shared, op::AFTER, "N")])
-                )
+                images = join("\n  ", before.into_iter().chain([insert(&shared, op::AFTER, "N")]))
             )
         }
         Trigger::Marker => sql!(
@@ -248,42 +187,22 @@ fn trigger(blueprint: &Blueprint, kind: Trigger) -> Sql {
             op = number(op::MARKER)
         ),
     };
-    sql!(
-        "CREATE TRIGGER {name} AFTER {rest}",
-        name = capture.trigger(kind),
-        rest
-    )
+    sql!("CREATE TRIGGER {name} AFTER {rest}", name = capture.trigger(kind), rest)
 }
 
 pub fn drop_triggers(capture: &Capture) -> Vec<Sql> {
-    capture
-        .triggers()
-        .iter()
-        .rev()
-        .map(|kind| sql!("DROP TRIGGER {name}", name = capture.trigger(*kind)))
-        .collect()
+    capture.triggers().iter().rev().map(|kind| sql!("DROP TRIGGER {name}", name = capture.trigger(*kind))).collect()
 }
 
 /// Everything that removes one capture, in order: a trigger that outlived its log would fail every write.
 pub fn uninstall(capture: &Capture) -> Vec<Sql> {
     let (schema, id) = (quote(&capture.schema), &capture.id);
-    let mut statements = vec![sql!(
-        "UPDATE {schema}.CAPTURES SET STATE = 'REMOVING' WHERE ID = {id}",
-        schema,
-        id
-    )];
+    let mut statements = vec![sql!("UPDATE {schema}.CAPTURES SET STATE = 'REMOVING' WHERE ID = {id}", schema, id)];
     statements.extend(drop_triggers(capture));
     statements.extend([
         drop_table(&capture.log()),
-        sql!(
-            "DROP SEQUENCE {sequence} CASCADE",
-            sequence = capture.sequence()
-        ),
-        sql!(
-            "DELETE FROM {schema}.SLOT_CAPTURES WHERE CAPTURE_ID = {id}",
-            schema,
-            id
-        ),
+        sql!("DROP SEQUENCE {sequence} CASCADE", sequence = capture.sequence()),
+        sql!("DELETE FROM {schema}.SLOT_CAPTURES WHERE CAPTURE_ID = {id}", schema, id),
         sql!("DELETE FROM {schema}.CAPTURES WHERE ID = {id}", schema, id),
     ]);
     statements
@@ -299,10 +218,7 @@ pub const TRIAL_COPIES: i64 = 4;
 /// Statements that have triggers copy each image of a NULL and of a value like the column's between
 /// two scratch tables, and the query that then counts the copies.
 pub fn trial(source: &Name, target: &Name, column: &Column) -> (Vec<Sql>, Sql) {
-    let mut column = Column {
-        name: "V".to_owned(),
-        ..column.clone()
-    };
+    let mut column = Column { name: "V".to_owned(), ..column.clone() };
     let (source_type, sample) = match (column.hana_type.family(), column.hana_type.name.as_str()) {
         (Family::Spatial, _) => ("ST_GEOMETRY", "NEW ST_Point(1, 2)"),
         (Family::Vector, _) => ("REAL_VECTOR", "TO_REAL_VECTOR('[1,2]')"),
@@ -318,11 +234,7 @@ pub fn trial(source: &Name, target: &Name, column: &Column) -> (Vec<Sql>, Sql) {
     }
     let copy = |event: &'static str, name, rows: &[&'static str]| {
         let insert = |row: &&'static str| {
-            sql!(
-                "INSERT INTO {target} (V) VALUES ({value});",
-                target,
-                value = image(row, &column)
-            )
+            sql!("INSERT INTO {target} (V) VALUES ({value});", target, value = image(row, &column))
         };
         sql!(
             "CREATE TRIGGER {name} AFTER {event} FOR EACH ROW BEGIN {body} END",
@@ -332,42 +244,15 @@ pub fn trial(source: &Name, target: &Name, column: &Column) -> (Vec<Sql>, Sql) {
         )
     };
     let statements = vec![
-        sql!(
-            "CREATE COLUMN TABLE {source} (ID INTEGER, V {source_type})",
-            source,
-            source_type = sql!(source_type)
-        ),
-        sql!(
-            "CREATE COLUMN TABLE {target} ({column})",
-            target,
-            column = log_column(&column)
-        ),
-        copy(
-            "INSERT ON {source} REFERENCING NEW ROW N",
-            "TRIAL_INSERT",
-            &["N"],
-        ),
-        copy(
-            "UPDATE ON {source} REFERENCING OLD ROW O, NEW ROW N",
-            "TRIAL_UPDATE",
-            &["O", "N"],
-        ),
-        copy(
-            "DELETE ON {source} REFERENCING OLD ROW O",
-            "TRIAL_DELETE",
-            &["O"],
-        ),
-        sql!(
-            "INSERT INTO {source} (ID, V) VALUES (1, {sample})",
-            source,
-            sample = sql!(sample)
-        ),
+        sql!("CREATE COLUMN TABLE {source} (ID INTEGER, V {source_type})", source, source_type = sql!(source_type)),
+        sql!("CREATE COLUMN TABLE {target} ({column})", target, column = log_column(&column)),
+        copy("INSERT ON {source} REFERENCING NEW ROW N", "TRIAL_INSERT", &["N"]),
+        copy("UPDATE ON {source} REFERENCING OLD ROW O, NEW ROW N", "TRIAL_UPDATE", &["O", "N"]),
+        copy("DELETE ON {source} REFERENCING OLD ROW O", "TRIAL_DELETE", &["O"]),
+        sql!("INSERT INTO {source} (ID, V) VALUES (1, {sample})", source, sample = sql!(sample)),
         sql!("INSERT INTO {source} (ID) VALUES (2)", source),
         sql!("UPDATE {source} SET ID = ID + 2", source),
         sql!("DELETE FROM {source}", source),
     ];
-    (
-        statements,
-        sql!("SELECT COUNT(*) FROM {target} WHERE V IS NOT NULL", target),
-    )
+    (statements, sql!("SELECT COUNT(*) FROM {target} WHERE V IS NOT NULL", target))
 }

@@ -55,11 +55,7 @@ pub fn pending_totals(capture: &Capture, cut: Option<i64>) -> Sql {
 }
 
 pub(super) fn pending_net(capture: &Capture) -> Sql {
-    sql!(
-        "SELECT {net} FROM {log} WHERE CDC$EPOCH IS NULL",
-        net = sql!(NET),
-        log = capture.log()
-    )
+    sql!("SELECT {net} FROM {log} WHERE CDC$EPOCH IS NULL", net = sql!(NET), log = capture.log())
 }
 
 /// Where to cut the pending transactions, oldest first, so that they just fill the budget.
@@ -106,10 +102,7 @@ pub fn unmarked_moves(capture: &Capture, epoch: i64) -> Sql {
 
 /// A row if markers come before their transaction's first write, when it has no id yet.
 pub fn early_markers(capture: &Capture) -> Sql {
-    sql!(
-        "SELECT 1 FROM {log} WHERE CDC$OP = 0 AND CDC$TX = 0 LIMIT 1",
-        log = capture.log()
-    )
+    sql!("SELECT 1 FROM {log} WHERE CDC$OP = 0 AND CDC$TX = 0 LIMIT 1", log = capture.log())
 }
 
 fn later(epoch: i64) -> Sql {
@@ -159,22 +152,10 @@ pub fn rewound(layout: &Layout, capture: &Capture, cuts: &[Cut], epoch: i64) -> 
 }
 
 /// The fetched columns, then epoch, ord, op, seq and time, for the images past a position.
-pub fn changes(
-    layout: &Layout,
-    capture: &Capture,
-    cuts: &[Cut],
-    position: &Position,
-    through: i64,
-    limit: u64,
-) -> Sql {
+pub fn changes(layout: &Layout, capture: &Capture, cuts: &[Cut], position: &Position, through: i64, limit: u64) -> Sql {
     let order = ["L.CDC$EPOCH", "L.CDC$ORD", "L.CDC$OP", "L.CDC$SEQ"].map(|column| sql!(column));
     let past = match position {
-        Position::Change {
-            epoch,
-            ord,
-            op,
-            seq,
-        } => above(&order, &[*epoch, *ord, *op, *seq].map(Value::from)),
+        Position::Change { epoch, ord, op, seq } => above(&order, &[*epoch, *ord, *op, *seq].map(Value::from)),
         _ => sql!("L.CDC$EPOCH > {epoch}", epoch = position.passed()),
     };
     let select = sql!(
@@ -200,16 +181,7 @@ pub fn touched_rows(
 ) -> Sql {
     const TOUCHED: Alias = Alias("U");
     let table = &layout.table;
-    let column = |(at, column)| {
-        readable(
-            if layout.key_at.contains(&at) {
-                TOUCHED
-            } else {
-                TABLE
-            },
-            column,
-        )
-    };
+    let column = |(at, column)| readable(if layout.key_at.contains(&at) { TOUCHED } else { TABLE }, column);
     let select = sql!(
         "SELECT {columns}, CASE WHEN {first_key} IS NULL THEN 1 ELSE 0 END AS CDC$GONE, U.CDC$TIME FROM (\
          SELECT {key}, MAX(L.CDC$TIME) AS CDC$TIME FROM {log} L WHERE L.CDC$EPOCH > {after} AND L.CDC$EPOCH <= {through} AND {rows} GROUP BY {key}) U \
@@ -220,9 +192,7 @@ pub fn touched_rows(
         log = capture.log(),
         after,
         through,
-        rows = all([LOG.rows(layout, cuts)]
-            .into_iter()
-            .chain(past.map(|key| above(&LOG.key(table), key)))),
+        rows = all([LOG.rows(layout, cuts)].into_iter().chain(past.map(|key| above(&LOG.key(table), key)))),
         name = table.name,
         same_key = TABLE.same_key(TOUCHED, table)
     );
@@ -261,10 +231,7 @@ pub fn purge(capture: &Capture, horizon: i64, through_seq: i64) -> Sql {
 
 /// The head as -1, epoch and token, and then the number of each capture with unsealed rows.
 pub fn poll(schema: &str, captures: &[Capture]) -> Sql {
-    let head = sql!(
-        "SELECT -1, EPOCH, TOKEN FROM {schema}.HEAD",
-        schema = quote(schema)
-    );
+    let head = sql!("SELECT -1, EPOCH, TOKEN FROM {schema}.HEAD", schema = quote(schema));
     let probe = |(index, capture): (usize, &Capture)| {
         sql!(
             "SELECT {index}, 0, 0 FROM DUMMY WHERE EXISTS (SELECT 1 FROM {log} WHERE CDC$EPOCH IS NULL)",
@@ -272,10 +239,5 @@ pub fn poll(schema: &str, captures: &[Capture]) -> Sql {
             log = capture.log()
         )
     };
-    super::join(
-        " UNION ALL ",
-        [head]
-            .into_iter()
-            .chain(captures.iter().enumerate().map(probe)),
-    )
+    super::join(" UNION ALL ", [head].into_iter().chain(captures.iter().enumerate().map(probe)))
 }

@@ -48,12 +48,7 @@ impl Sql {
         while let Some((before, after)) = rest.split_once('{') {
             let (name, after) = after.split_once('}').expect("a template closes its holes");
             sql.text.push_str(before);
-            pieces
-                .iter()
-                .find(|piece| piece.0 == name)
-                .expect("each hole has a piece")
-                .1
-                .write(&mut sql);
+            pieces.iter().find(|piece| piece.0 == name).expect("each hole has a piece").1.write(&mut sql);
             rest = after;
         }
         sql.text.push_str(rest);
@@ -62,10 +57,7 @@ impl Sql {
 
     /// A statement as a person typed it.
     pub fn verbatim(text: &str) -> Self {
-        Self {
-            text: text.to_owned(),
-            ..Self::default()
-        }
+        Self { text: text.to_owned(), ..Self::default() }
     }
 
     /// The statement with its values as literals, for a person to review and run.
@@ -73,9 +65,7 @@ impl Sql {
         let mut text = self.text.clone();
         for (place, value) in self.places.iter().zip(&self.values).rev() {
             let literal = match value {
-                Value::Null | Value::Integer(_) | Value::Decimal(_) | Value::Boolean(_) => {
-                    value.to_string()
-                }
+                Value::Null | Value::Integer(_) | Value::Decimal(_) | Value::Boolean(_) => value.to_string(),
                 other => format!("'{}'", other.to_string().replace('\'', "''")),
             };
             text.replace_range(*place..=*place, &literal);
@@ -86,10 +76,7 @@ impl Sql {
 
 /// Statements as a script for a person to review and run.
 pub fn script(statements: &[Sql]) -> String {
-    statements
-        .iter()
-        .map(|statement| statement.printable() + ";\n")
-        .collect()
+    statements.iter().map(|statement| statement.printable() + ";\n").collect()
 }
 
 pub fn quote(name: &str) -> Sql {
@@ -117,17 +104,12 @@ fn list(pieces: impl IntoIterator<Item = impl Piece>) -> Sql {
 /// All of the conditions; true if there is none.
 fn all(conditions: impl IntoIterator<Item = Sql>) -> Sql {
     let joined = join(" AND ", conditions);
-    if joined.text.is_empty() {
-        sql!("1 = 1")
-    } else {
-        joined
-    }
+    if joined.text.is_empty() { sql!("1 = 1") } else { joined }
 }
 
 impl Piece for Sql {
     fn write(&self, out: &mut Sql) {
-        out.places
-            .extend(self.places.iter().map(|place| place + out.text.len()));
+        out.places.extend(self.places.iter().map(|place| place + out.text.len()));
         out.text.push_str(&self.text);
         out.values.extend(self.values.iter().cloned());
         out.reads.extend(self.reads.iter().cloned());
@@ -188,19 +170,8 @@ mod tests {
     #[test]
     fn names_and_values_stay_text() {
         let table = Name::new("A\"; DROP {x}", "why?");
-        let sql = sql!(
-            "SELECT 1 FROM {table} WHERE A = {text} AND B = {count}",
-            table,
-            text = "it's ?",
-            count = 2
-        );
-        assert_eq!(
-            sql.text,
-            r#"SELECT 1 FROM "A""; DROP {x}"."why?" WHERE A = ? AND B = ?"#
-        );
-        assert!(
-            sql.printable()
-                .ends_with(r#""why?" WHERE A = 'it''s ?' AND B = 2"#)
-        );
+        let sql = sql!("SELECT 1 FROM {table} WHERE A = {text} AND B = {count}", table, text = "it's ?", count = 2);
+        assert_eq!(sql.text, r#"SELECT 1 FROM "A""; DROP {x}"."why?" WHERE A = ? AND B = ?"#);
+        assert!(sql.printable().ends_with(r#""why?" WHERE A = 'it''s ?' AND B = 2"#));
     }
 }

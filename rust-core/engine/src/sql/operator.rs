@@ -19,10 +19,7 @@ use crate::{
 pub fn create_user(user: &str) -> [Sql; 2] {
     let user = quote(user);
     [
-        sql!(
-            "CREATE USER {user} PASSWORD <password> NO FORCE_FIRST_PASSWORD_CHANGE",
-            user
-        ),
+        sql!("CREATE USER {user} PASSWORD <password> NO FORCE_FIRST_PASSWORD_CHANGE", user),
         sql!("ALTER USER {user} DISABLE PASSWORD LIFETIME", user),
     ]
 }
@@ -48,10 +45,7 @@ pub fn table_privileges(user: &str) -> Sql {
 
 /// Name, rows and bytes of each table in a schema.
 pub fn sizes(schema: &str) -> Sql {
-    sql!(
-        "SELECT TABLE_NAME, RECORD_COUNT, TABLE_SIZE FROM SYS.M_TABLES WHERE SCHEMA_NAME = {schema}",
-        schema
-    )
+    sql!("SELECT TABLE_NAME, RECORD_COUNT, TABLE_SIZE FROM SYS.M_TABLES WHERE SCHEMA_NAME = {schema}", schema)
 }
 
 /// How many changes are unsealed or later than the epoch, and when the oldest was written.

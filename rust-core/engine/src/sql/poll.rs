@@ -24,16 +24,8 @@ pub fn clock() -> Sql {
 
 /// The server's local time at each UTC tick.
 pub fn local_times(utc: &[i64]) -> Sql {
-    let local = |ticks: &i64| {
-        sql!(
-            "UTCTOLOCAL(CAST({time} AS TIMESTAMP))",
-            time = Value::Timestamp(*ticks)
-        )
-    };
-    sql!(
-        "SELECT {times} FROM DUMMY",
-        times = super::list(utc.iter().map(local))
-    )
+    let local = |ticks: &i64| sql!("UTCTOLOCAL(CAST({time} AS TIMESTAMP))", time = Value::Timestamp(*ticks));
+    sql!("SELECT {times} FROM DUMMY", times = super::list(utc.iter().map(local)))
 }
 
 /// The lane's rows stamped in `[from, below)`, by stamp and key, past `after`.
@@ -46,10 +38,7 @@ pub fn window(
     limit: u64,
 ) -> Sql {
     let stamp = TABLE.column(&layout.column(stamp_at).name);
-    let order: Vec<_> = [stamp.clone()]
-        .into_iter()
-        .chain(TABLE.key(&layout.table))
-        .collect();
+    let order: Vec<_> = [stamp.clone()].into_iter().chain(TABLE.key(&layout.table)).collect();
     let select = sql!(
         "SELECT {columns} FROM {table} T WHERE {stamp} >= {from} AND {stamp} < {below} AND {rows}",
         columns = fetched(TABLE, layout),
@@ -57,9 +46,7 @@ pub fn window(
         stamp,
         from,
         below,
-        rows = all([TABLE.rows(layout, &lane.cuts)]
-            .into_iter()
-            .chain(after.map(|after| above(&order, after))))
+        rows = all([TABLE.rows(layout, &lane.cuts)].into_iter().chain(after.map(|after| above(&order, after))))
     );
     finish(select, &order, Some(limit), layout)
 }

@@ -24,30 +24,17 @@ impl Alias {
     }
 
     pub fn key(self, table: &Table) -> Vec<Sql> {
-        table
-            .key_columns()
-            .map(|column| self.column(&column.name))
-            .collect()
+        table.key_columns().map(|column| self.column(&column.name)).collect()
     }
 
     pub fn same_key(self, other: Self, table: &Table) -> Sql {
-        all(self
-            .key(table)
-            .iter()
-            .zip(other.key(table))
-            .map(|(ours, theirs)| sql!("{ours} = {theirs}", ours, theirs)))
+        all(self.key(table).iter().zip(other.key(table)).map(|(ours, theirs)| sql!("{ours} = {theirs}", ours, theirs)))
     }
 
     /// The rows within all the cuts that pass the pushed filter.
     pub fn rows(self, layout: &Layout, cuts: &[Cut]) -> Sql {
-        let filter = layout
-            .filter
-            .iter()
-            .map(|filter| self.filter(&layout.table, filter));
-        all(self
-            .conditions(&layout.table, cuts)
-            .into_iter()
-            .chain(filter))
+        let filter = layout.filter.iter().map(|filter| self.filter(&layout.table, filter));
+        all(self.conditions(&layout.table, cuts).into_iter().chain(filter))
     }
 
     pub fn within(self, table: &Table, cuts: &[Cut]) -> Sql {
@@ -58,32 +45,19 @@ impl Alias {
         let of = |cut: &Cut| match cut {
             Cut::Key { after, through } => {
                 let key = self.key(table);
-                let ends = [
-                    after.as_ref().map(|end| above(&key, end)),
-                    through.as_ref().map(|end| at_most(&key, end)),
-                ];
+                let ends = [after.as_ref().map(|end| above(&key, end)), through.as_ref().map(|end| at_most(&key, end))];
                 ends.into_iter().flatten().collect()
             }
-            Cut::Range {
-                column,
-                from,
-                below,
-            } => range(&self.column(column), from.as_ref(), below.as_ref()),
-            Cut::Hash {
-                column,
-                bucket,
-                buckets,
-            } => {
-                let is_integer = table.column(column).is_some_and(|column| {
-                    matches!(column.hana_type.family(), Family::Integer { .. })
-                });
+            Cut::Range { column, from, below } => range(&self.column(column), from.as_ref(), below.as_ref()),
+            Cut::Hash { column, bucket, buckets } => {
+                let is_integer = table
+                    .column(column)
+                    .is_some_and(|column| matches!(column.hana_type.family(), Family::Integer { .. }));
                 hash(&self.column(column), is_integer, *bucket, *buckets)
             }
-            Cut::Among { column, values } => vec![sql!(
-                "{column} IN ({values})",
-                column = self.column(column),
-                values = list(values)
-            )],
+            Cut::Among { column, values } => {
+                vec![sql!("{column} IN ({values})", column = self.column(column), values = list(values))]
+            }
             Cut::Except { column, values } => {
                 vec![sql!(
                     "({column} NOT IN ({values}) OR {column} IS NULL)",
@@ -97,10 +71,7 @@ impl Alias {
 
     pub fn filter(self, table: &Table, filter: &Filter) -> Sql {
         let group = |word, parts: &[Filter]| {
-            sql!(
-                "({parts})",
-                parts = join(word, parts.iter().map(|part| self.filter(table, part)))
-            )
+            sql!("({parts})", parts = join(word, parts.iter().map(|part| self.filter(table, part))))
         };
         match filter {
             Filter::And(parts) => group(" AND ", parts),
@@ -117,11 +88,7 @@ impl Alias {
                     Op::Null => "{column} IS NULL",
                     Op::NotNull => "{column} IS NOT NULL",
                 };
-                sql!(
-                    template,
-                    column = self.column(&table.columns[*column].name),
-                    values = list(values)
-                )
+                sql!(template, column = self.column(&table.columns[*column].name), values = list(values))
             }
         }
     }
@@ -129,22 +96,12 @@ impl Alias {
 
 /// `(columns) > (values)`.
 pub fn above(columns: &[Sql], values: &[Value]) -> Sql {
-    compare(
-        columns,
-        values,
-        "{column} > {value}",
-        "{column} >= {value} AND ({column} > {value} OR {rest})",
-    )
+    compare(columns, values, "{column} > {value}", "{column} >= {value} AND ({column} > {value} OR {rest})")
 }
 
 /// `(columns) <= (values)`.
 pub fn at_most(columns: &[Sql], values: &[Value]) -> Sql {
-    compare(
-        columns,
-        values,
-        "{column} <= {value}",
-        "{column} <= {value} AND ({column} < {value} OR {rest})",
-    )
+    compare(columns, values, "{column} <= {value}", "{column} <= {value} AND ({column} < {value} OR {rest})")
 }
 
 /// HANA orders no tuples, so the comparison is spelled out, with a plain bound in front that an index can use.
@@ -157,15 +114,9 @@ fn compare(columns: &[Sql], values: &[Value], last: &'static str, other: &'stati
 }
 
 fn range(column: &Sql, from: Option<&Value>, below: Option<&Value>) -> Vec<Sql> {
-    let upper = if from.is_some() {
-        "{column} < {below}"
-    } else {
-        "({column} < {below} OR {column} IS NULL)"
-    };
-    let ends = [
-        from.map(|from| sql!("{column} >= {from}", column, from)),
-        below.map(|below| sql!(upper, column, below)),
-    ];
+    let upper = if from.is_some() { "{column} < {below}" } else { "({column} < {below} OR {column} IS NULL)" };
+    let ends =
+        [from.map(|from| sql!("{column} >= {from}", column, from)), below.map(|below| sql!(upper, column, below))];
     ends.into_iter().flatten().collect()
 }
 
@@ -176,17 +127,11 @@ fn hash(column: &Sql, is_integer: bool, bucket: u32, buckets: u32) -> Vec<Sql> {
             0 => "(ABS(MOD({column}, {buckets})) = {bucket} OR {column} IS NULL)",
             _ => "ABS(MOD({column}, {buckets})) = {bucket}",
         };
-        return vec![sql!(
-            template,
-            column,
-            buckets = number(buckets),
-            bucket = i64::from(bucket)
-        )];
+        return vec![sql!(template, column, buckets = number(buckets), bucket = i64::from(bucket))];
     }
     let edge = |bucket: u32| {
         let start = (u64::from(bucket) << 32) / u64::from(buckets.max(1));
-        (0 < bucket && bucket < buckets)
-            .then(|| Value::Binary((start as u32).to_be_bytes().to_vec()))
+        (0 < bucket && bucket < buckets).then(|| Value::Binary((start as u32).to_be_bytes().to_vec()))
     };
     let digest = sql!("HASH_SHA256(TO_BINARY(TO_NVARCHAR({column})))", column);
     range(&digest, edge(bucket).as_ref(), edge(bucket + 1).as_ref())

@@ -20,11 +20,7 @@ pub(super) fn readable(alias: Alias, column: &Column) -> Sql {
         Family::Real if alias != TABLE => "CAST({value} AS REAL) AS {name}",
         _ => "{value}",
     };
-    let mut read = sql!(
-        template,
-        value = alias.column(&column.name),
-        name = quote(&column.name)
-    );
+    let mut read = sql!(template, value = alias.column(&column.name), name = quote(&column.name));
     read.reads.push((column.clone(), alias == LOG));
     read
 }
@@ -39,20 +35,10 @@ pub(super) fn fetched(alias: Alias, layout: &Layout) -> Sql {
 /// Ends a statement that reads rows in bulk.
 pub(super) fn finish(statement: Sql, order: &[Sql], limit: Option<u64>, layout: &Layout) -> Sql {
     let order = (!order.is_empty()).then(|| sql!("ORDER BY {order}", order = list(order)));
-    let limit = limit.map(|rows| {
-        sql!(
-            "LIMIT {rows}",
-            rows = number(rows.min(i32::MAX as u64) as i64)
-        )
-    });
-    let class = layout
-        .workload_class
-        .as_ref()
-        .map(|class| sql!("WITH HINT (WORKLOAD_CLASS({class}))", class = quote(class)));
-    super::join(
-        " ",
-        [Some(statement), order, limit, class].into_iter().flatten(),
-    )
+    let limit = limit.map(|rows| sql!("LIMIT {rows}", rows = number(rows.min(i32::MAX as u64) as i64)));
+    let class =
+        layout.workload_class.as_ref().map(|class| sql!("WITH HINT (WORKLOAD_CLASS({class}))", class = quote(class)));
+    super::join(" ", [Some(statement), order, limit, class].into_iter().flatten())
 }
 
 /// The fetched columns, in key order if there is a key.
@@ -92,41 +78,24 @@ pub fn boundaries(layout: &Layout, cuts: &[Cut], step: i64, most: u64) -> Sql {
 
 /// The rows that pass the pushed filter.
 pub fn count_wanted(layout: &Layout) -> Sql {
-    let select = sql!(
-        "SELECT COUNT(*) FROM {table} T WHERE {rows}",
-        table = layout.table.name,
-        rows = TABLE.rows(layout, &[])
-    );
+    let select =
+        sql!("SELECT COUNT(*) FROM {table} T WHERE {rows}", table = layout.table.name, rows = TABLE.rows(layout, &[]));
     finish(select, &[], None, layout)
 }
 
 pub fn count(table: &Table, cuts: &[Cut]) -> Sql {
-    sql!(
-        "SELECT COUNT(*) FROM {name} T WHERE {rows}",
-        name = table.name,
-        rows = TABLE.within(table, cuts)
-    )
+    sql!("SELECT COUNT(*) FROM {name} T WHERE {rows}", name = table.name, rows = TABLE.within(table, cuts))
 }
 
 pub fn highest_key(table: &Table) -> Sql {
     let key = TABLE.key(table);
     let order = list(key.iter().map(|column| sql!("{column} DESC", column)));
-    sql!(
-        "SELECT {key} FROM {name} T ORDER BY {order} LIMIT 1",
-        key = list(&key),
-        name = table.name,
-        order
-    )
+    sql!("SELECT {key} FROM {name} T ORDER BY {order} LIMIT 1", key = list(&key), name = table.name, order)
 }
 
 /// Up to two combinations of the key columns that the declared key leaves out.
 pub fn omitted_values(layout: &Layout) -> Sql {
-    let columns = list(
-        layout
-            .omitted_at
-            .iter()
-            .map(|at| TABLE.column(&layout.column(*at).name)),
-    );
+    let columns = list(layout.omitted_at.iter().map(|at| TABLE.column(&layout.column(*at).name)));
     let select = sql!(
         "SELECT DISTINCT {columns} FROM {table} T WHERE {rows}",
         columns,

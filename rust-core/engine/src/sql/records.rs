@@ -9,10 +9,7 @@ use crate::{
 };
 
 pub fn format(schema: &str) -> Sql {
-    sql!(
-        "SELECT FORMAT_VERSION FROM {schema}.HEAD",
-        schema = quote(schema)
-    )
+    sql!("SELECT FORMAT_VERSION FROM {schema}.HEAD", schema = quote(schema))
 }
 
 pub fn head(schema: &str) -> Sql {
@@ -49,20 +46,12 @@ pub fn last_epoch_before(schema: &str, ticks: i64) -> Sql {
 }
 
 pub fn sealed_at(schema: &str, epoch: i64) -> Sql {
-    sql!(
-        "SELECT SEALED_AT FROM {schema}.EPOCHS WHERE EPOCH = {epoch}",
-        schema = quote(schema),
-        epoch
-    )
+    sql!("SELECT SEALED_AT FROM {schema}.EPOCHS WHERE EPOCH = {epoch}", schema = quote(schema), epoch)
 }
 
 /// A position at the horizon still has its token checked, so that epoch stays.
 pub fn forget_epochs(schema: &str, below: i64) -> Sql {
-    sql!(
-        "DELETE FROM {schema}.EPOCHS WHERE EPOCH < {below}",
-        schema = quote(schema),
-        below
-    )
+    sql!("DELETE FROM {schema}.EPOCHS WHERE EPOCH < {below}", schema = quote(schema), below)
 }
 
 /// In one snapshot: the head's epoch and token, the time, the tokens of two epochs, and a capture's
@@ -77,10 +66,7 @@ pub fn standing(schema: &str, ids: Option<&[&str]>, [one, other]: [i64; 2]) -> S
         schema = quote(schema),
         one,
         other,
-        chosen = ids.map_or(sql!("1 = 1"), |ids| sql!(
-            "C.ID IN ({ids})",
-            ids = list(ids)
-        ))
+        chosen = ids.map_or(sql!("1 = 1"), |ids| sql!("C.ID IN ({ids})", ids = list(ids)))
     )
 }
 
@@ -125,19 +111,13 @@ pub fn note_triggers(capture: &Capture, digest: &str) -> Sql {
 }
 
 pub fn note_gap(capture: &Capture, epoch: i64, cause: &str) -> Sql {
-    update(
-        capture,
-        sql!("GAP_EPOCH = {epoch}, GAP_CAUSE = {cause}", epoch, cause),
-    )
+    update(capture, sql!("GAP_EPOCH = {epoch}, GAP_CAUSE = {cause}", epoch, cause))
 }
 
 pub fn note_broken(capture: &Capture, cause: &str) -> Sql {
     sql!(
         "{update} AND STATE = 'ACTIVE'",
-        update = update(
-            capture,
-            sql!("STATE = 'BROKEN', GAP_CAUSE = {cause}", cause)
-        )
+        update = update(capture, sql!("STATE = 'BROKEN', GAP_CAUSE = {cause}", cause))
     )
 }
 
@@ -238,11 +218,7 @@ pub fn beat(slot: &Slot, epoch: i64) -> Sql {
 }
 
 pub fn release(slot: &Slot, epoch: i64, timeout_ms: i64) -> Sql {
-    update_slot(
-        slot,
-        epoch,
-        sql!(", IN_USE_MS = 0, TIMEOUT_MS = {timeout_ms}", timeout_ms),
-    )
+    update_slot(slot, epoch, sql!(", IN_USE_MS = 0, TIMEOUT_MS = {timeout_ms}", timeout_ms))
 }
 
 /// Changes no row if the slot has beaten since.
@@ -256,9 +232,5 @@ pub fn expire_slot(schema: &str, id: &str, heartbeat: i64) -> Sql {
 }
 
 pub fn unlink_all(schema: &str, slot: &str) -> Sql {
-    sql!(
-        "DELETE FROM {schema}.SLOT_CAPTURES WHERE SLOT_ID = {slot}",
-        schema = quote(schema),
-        slot
-    )
+    sql!("DELETE FROM {schema}.SLOT_CAPTURES WHERE SLOT_ID = {slot}", schema = quote(schema), slot)
 }

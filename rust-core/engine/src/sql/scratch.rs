@@ -13,8 +13,7 @@ impl Step {
     }
 }
 
-pub const CREATE: Step =
-    Step("CREATE COLUMN TABLE {table} (ID INTEGER PRIMARY KEY, V NVARCHAR(10), N INTEGER)");
+pub const CREATE: Step = Step("CREATE COLUMN TABLE {table} (ID INTEGER PRIMARY KEY, V NVARCHAR(10), N INTEGER)");
 pub const CREATE_IN_ROW_STORE: Step =
     Step("CREATE ROW TABLE {table} (ID INTEGER PRIMARY KEY, V NVARCHAR(10), N INTEGER)");
 pub const CREATE_PARTITIONED: Step = Step(
@@ -38,9 +37,8 @@ pub const SHIFT_UP: Step = Step("UPDATE {table} SET ID = ID + 1");
 pub const SHIFT_DOWN: Step = Step("UPDATE {table} SET ID = ID - 2");
 pub const UPSERT_OLD: Step = Step("UPSERT {table} VALUES (1, 'upserted', 0) WITH PRIMARY KEY");
 pub const UPSERT_NEW: Step = Step("UPSERT {table} VALUES (40, 'upserted', 0) WITH PRIMARY KEY");
-pub const UPSERT_QUERY: Step = Step(
-    "UPSERT {table} SELECT GENERATED_PERIOD_START, 'upserted', 0 FROM SERIES_GENERATE_INTEGER(1, 5, 9)",
-);
+pub const UPSERT_QUERY: Step =
+    Step("UPSERT {table} SELECT GENERATED_PERIOD_START, 'upserted', 0 FROM SERIES_GENERATE_INTEGER(1, 5, 9)");
 pub const MERGE: Step = Step(
     "MERGE INTO {table} T USING (SELECT GENERATED_PERIOD_START AS ID FROM SERIES_GENERATE_INTEGER(1, 5, 9)) S ON T.ID = S.ID \
      WHEN MATCHED THEN UPDATE SET V = 'merged' WHEN NOT MATCHED THEN INSERT (ID, V) VALUES (S.ID, 'merged')",
@@ -50,8 +48,7 @@ pub const TRUNCATE: Step = Step("TRUNCATE TABLE {table}");
 pub const DROP_PARTITION: Step = Step("ALTER TABLE {table} DROP PARTITION 3 <= VALUES < 5");
 pub const ADD_COLUMN: Step = Step("ALTER TABLE {table} ADD (LATER INTEGER)");
 pub const WIDEN: Step = Step("ALTER TABLE {table} ALTER (V NVARCHAR(40))");
-pub const INSERT_WIDER: Step =
-    Step("INSERT INTO {table} (ID, V) VALUES (50, 'longer than ten characters')");
+pub const INSERT_WIDER: Step = Step("INSERT INTO {table} (ID, V) VALUES (50, 'longer than ten characters')");
 pub const DROP_COLUMN: Step = Step("ALTER TABLE {table} DROP (N)");
 pub const DISABLE_TRIGGERS: Step = Step("ALTER TABLE {table} DISABLE TRIGGER");
 pub const ENABLE_TRIGGERS: Step = Step("ALTER TABLE {table} ENABLE TRIGGER");
@@ -93,12 +90,7 @@ pub fn odd_keys(table: &Name) -> Vec<Sql> {
     let texts = ["", " ", "a", "a ", "A", "ä", "\u{ff5e}", "😀"];
     let dated = texts.map(|text| (text, "2020-01-01"));
     let insert = |(text, date): (&str, &str)| {
-        sql!(
-            "INSERT INTO {table} VALUES ({text}, TO_DATE(CAST({date} AS NVARCHAR(10))), 0)",
-            table,
-            text,
-            date
-        )
+        sql!("INSERT INTO {table} VALUES ({text}, TO_DATE(CAST({date} AS NVARCHAR(10))), 0)", table, text, date)
     };
     let odd_dates = [("a", "0000-00-00"), ("a", "0001-01-01")];
     dated.into_iter().chain(odd_dates).map(insert).collect()
@@ -129,11 +121,7 @@ impl Bulky {
     }
 
     pub fn create(self, table: &Name) -> Sql {
-        sql!(
-            "CREATE COLUMN TABLE {table} (ID INTEGER PRIMARY KEY, V {name}, N INTEGER)",
-            table,
-            name = sql!(self.name)
-        )
+        sql!("CREATE COLUMN TABLE {table} (ID INTEGER PRIMARY KEY, V {name}, N INTEGER)", table, name = sql!(self.name))
     }
 
     pub fn insert(self, table: &Name) -> Sql {
@@ -149,19 +137,12 @@ impl Bulky {
 
 /// Makes each row of `child` go with the row of `parent` that has its number.
 pub fn cascade(child: &Name, parent: &Name) -> Sql {
-    sql!(
-        "ALTER TABLE {child} ADD FOREIGN KEY (N) REFERENCES {parent} (ID) ON DELETE CASCADE",
-        child,
-        parent
-    )
+    sql!("ALTER TABLE {child} ADD FOREIGN KEY (N) REFERENCES {parent} (ID) ON DELETE CASCADE", child, parent)
 }
 
 /// Op, transaction and epoch of each log row, in the order of the sequence.
 pub fn log(capture: &Capture) -> Sql {
-    sql!(
-        "SELECT CDC$OP, CDC$TX, CDC$EPOCH FROM {log} ORDER BY CDC$SEQ, CDC$OP",
-        log = capture.log()
-    )
+    sql!("SELECT CDC$OP, CDC$TX, CDC$EPOCH FROM {log} ORDER BY CDC$SEQ, CDC$OP", log = capture.log())
 }
 
 pub fn connection() -> Sql {

@@ -20,8 +20,5 @@ pub fn is_ours(connection: i64, application: &str) -> Sql {
 }
 
 pub fn cancel(connection: i64) -> Sql {
-    sql!(
-        "ALTER SYSTEM CANCEL SESSION '{connection}'",
-        connection = number(connection)
-    )
+    sql!("ALTER SYSTEM CANCEL SESSION '{connection}'", connection = number(connection))
 }

@@ -18,12 +18,7 @@ pub enum Flow {
 pub trait Transport: Send {
     /// Hands over the rows in non-empty batches, laid out as [`hana_wire::Kind`] says, and closes
     /// the cursor. Returns [`Flow::Break`] if `each` did.
-    fn query(
-        &mut self,
-        sql: &Sql,
-        fetch: Fetch,
-        each: &mut dyn FnMut(Batch) -> Result<Flow>,
-    ) -> Result<Flow>;
+    fn query(&mut self, sql: &Sql, fetch: Fetch, each: &mut dyn FnMut(Batch) -> Result<Flow>) -> Result<Flow>;
 
     /// Returns the number of changed rows.
     fn execute(&mut self, sql: &Sql) -> Result<u64>;
@@ -49,14 +44,8 @@ pub fn open(connect: &Connect, stop: &Stop) -> Result<Box<dyn Transport>> {
 
 fn timed_out(connect: &Connect) -> Error {
     let (class, advice) = match connect.query_timeout {
-        Some(_) => (
-            Class::Restart,
-            "Raise 'query.timeout', or lower 'scan.incremental.snapshot.chunk.size'.",
-        ),
-        None => (
-            Class::BackOff,
-            "If it is only slow, raise 'socket.timeout'.",
-        ),
+        Some(_) => (Class::Restart, "Raise 'query.timeout', or lower 'scan.incremental.snapshot.chunk.size'."),
+        None => (Class::BackOff, "If it is only slow, raise 'socket.timeout'."),
     };
     Error::new(class, format!("HANA did not answer in time. {advice}"))
 }

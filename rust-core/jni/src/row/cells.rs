@@ -3,10 +3,7 @@
 use arrow_array::{
     Array, ArrayRef, BinaryArray, ListArray,
     cast::AsArray,
-    types::{
-        ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type,
-        Time32SecondType,
-    },
+    types::{ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, Time32SecondType},
 };
 use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use hana_engine::declared::Root;
@@ -41,14 +38,7 @@ pub trait Cells {
         }
     }
 
-    fn write(
-        &self,
-        picks: &[u32],
-        places: &mut [Place],
-        slot_at: usize,
-        null_bit: usize,
-        out: &mut [u8],
-    ) {
+    fn write(&self, picks: &[u32], places: &mut [Place], slot_at: usize, null_bit: usize, out: &mut [u8]) {
         let nulls = self.nulls();
         for (pick, place) in picks.iter().zip(places) {
             let record = &mut out[place.start..];
@@ -66,36 +56,27 @@ pub trait Cells {
 pub fn of(column: &ArrayRef, root: &Root) -> Box<dyn Cells> {
     match root {
         Root::Boolean => {
-            let values: ScalarBuffer<u8> =
-                column.as_boolean().values().iter().map(u8::from).collect();
-            Box::new(Fixed {
-                values,
-                nulls: column.nulls().cloned(),
-                bits: u64::from,
-            })
+            let values: ScalarBuffer<u8> = column.as_boolean().values().iter().map(u8::from).collect();
+            Box::new(Fixed { values, nulls: column.nulls().cloned(), bits: u64::from })
         }
         Root::Integer { bytes } => {
             let mask = u64::MAX >> (64 - 8 * bytes);
             fixed::<Int64Type>(column, move |number| number as u64 & mask)
         }
-        Root::Decimal {
-            precision: ..=18, ..
-        } => fixed::<Decimal128Type>(column, |units| units as u64),
-        Root::Decimal { .. } => Box::new(WideDecimals(
-            column.as_primitive::<Decimal128Type>().values().clone(),
-            column.nulls().cloned(),
-        )),
+        Root::Decimal { precision: ..=18, .. } => fixed::<Decimal128Type>(column, |units| units as u64),
+        Root::Decimal { .. } => {
+            Box::new(WideDecimals(column.as_primitive::<Decimal128Type>().values().clone(), column.nulls().cloned()))
+        }
         Root::Float => fixed::<Float32Type>(column, |number| number.to_bits().into()),
         Root::Double => fixed::<Float64Type>(column, f64::to_bits),
         Root::Date => fixed::<Date32Type>(column, |day| (day as u32).into()),
         Root::Time => fixed::<Time32SecondType>(column, |second| second as u64 * 1000),
-        Root::Timestamp {
-            precision: ..=3, ..
-        } => fixed::<Int64Type>(column, |ticks| ticks.div_euclid(TICKS_PER_MILLI) as u64),
-        Root::Timestamp { .. } => Box::new(WideTimestamps(
-            column.as_primitive::<Int64Type>().values().clone(),
-            column.nulls().cloned(),
-        )),
+        Root::Timestamp { precision: ..=3, .. } => {
+            fixed::<Int64Type>(column, |ticks| ticks.div_euclid(TICKS_PER_MILLI) as u64)
+        }
+        Root::Timestamp { .. } => {
+            Box::new(WideTimestamps(column.as_primitive::<Int64Type>().values().clone(), column.nulls().cloned()))
+        }
         Root::Text { .. } => Box::new(Bytes::new(column.as_string::<i32>().clone().into())),
         Root::Array(item) => Box::new(Bytes::new(arrays(column.as_list(), &item.root))),
         Root::Binary { .. } | Root::Other(_) => Box::new(Bytes::new(column.as_binary().clone())),
@@ -108,15 +89,8 @@ struct Fixed<T: ArrowNativeType, F> {
     bits: F,
 }
 
-fn fixed<T: ArrowPrimitiveType>(
-    column: &ArrayRef,
-    bits: impl Fn(T::Native) -> u64 + 'static,
-) -> Box<dyn Cells> {
-    Box::new(Fixed {
-        values: column.as_primitive::<T>().values().clone(),
-        nulls: column.nulls().cloned(),
-        bits,
-    })
+fn fixed<T: ArrowPrimitiveType>(column: &ArrayRef, bits: impl Fn(T::Native) -> u64 + 'static) -> Box<dyn Cells> {
+    Box::new(Fixed { values: column.as_primitive::<T>().values().clone(), nulls: column.nulls().cloned(), bits })
 }
 
 impl<T: ArrowNativeType, F: Fn(T) -> u64> Cells for Fixed<T, F> {
@@ -198,11 +172,7 @@ pub struct Bytes {
 impl Bytes {
     pub fn new(values: BinaryArray) -> Self {
         let (offsets, bytes, nulls) = values.into_parts();
-        Self {
-            offsets,
-            bytes,
-            nulls,
-        }
+        Self { offsets, bytes, nulls }
     }
 
     #[inline(always)]
@@ -220,11 +190,7 @@ impl Cells for Bytes {
     #[inline(always)]
     fn extra(&self, row: usize) -> usize {
         let (_, length) = self.span(row);
-        if length < 8 {
-            0
-        } else {
-            length.next_multiple_of(8)
-        }
+        if length < 8 { 0 } else { length.next_multiple_of(8) }
     }
 
     #[inline(always)]
@@ -233,11 +199,7 @@ impl Cells for Bytes {
         let rest = &self.bytes[start..];
         if length < 8 {
             let word = rest.first_chunk().map_or_else(
-                || {
-                    rest.iter()
-                        .rev()
-                        .fold(0, |word, byte| word << 8 | u64::from(*byte))
-                },
+                || rest.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
                 |word| u64::from_le_bytes(*word),
             );
             return word & !(u64::MAX << (8 * length)) | (0x80 | length as u64) << 56;
@@ -274,14 +236,7 @@ fn arrays(lists: &ListArray, item: &Root) -> BinaryArray {
         let is_valid = |item: &usize| lists.values().is_valid(*item);
         let header = 4 + items.len().div_ceil(32) * 4;
         let mut used = (header + width * items.len()).next_multiple_of(8);
-        let mut array = vec![
-            0;
-            used + items
-                .clone()
-                .filter(is_valid)
-                .map(|item| cells.extra(item))
-                .sum::<usize>()
-        ];
+        let mut array = vec![0; used + items.clone().filter(is_valid).map(|item| cells.extra(item)).sum::<usize>()];
         array[..4].copy_from_slice(&(items.len() as u32).to_le_bytes());
         for (index, item) in items.enumerate() {
             if is_valid(&item) {
@@ -293,7 +248,5 @@ fn arrays(lists: &ListArray, item: &Root) -> BinaryArray {
         }
         array
     };
-    (0..lists.len())
-        .map(|list| lists.is_valid(list).then(|| encode(list)))
-        .collect()
+    (0..lists.len()).map(|list| lists.is_valid(list).then(|| encode(list))).collect()
 }

@@ -50,17 +50,7 @@ impl Rows {
             Output::Before(image) => nested(block, image, Change::before),
             Output::After(image) => nested(block, image, Change::after),
         };
-        Ok(Self::new(
-            block
-                .source
-                .layout
-                .outputs
-                .iter()
-                .map(field)
-                .collect::<Result<_>>()?,
-            picks,
-            kinds,
-        ))
+        Ok(Self::new(block.source.layout.outputs.iter().map(field).collect::<Result<_>>()?, picks, kinds))
     }
 }
 
@@ -82,29 +72,15 @@ fn by_row<T: Clone>(block: &Block, value: impl Fn(Change, bool) -> T) -> Vec<Opt
 
 fn metadata(block: &Block, name: Metadata) -> Box<dyn Cells> {
     if name == Metadata::OpTs {
-        let ticks: ArrayRef = Arc::new(Int64Array::from(by_row(block, |change, _| {
-            block.millis(change) * 10_000
-        })));
-        return cells::of(
-            &ticks,
-            &Root::Timestamp {
-                precision: 3,
-                zoned: true,
-            },
-        );
+        let ticks: ArrayRef = Arc::new(Int64Array::from(by_row(block, |change, _| block.millis(change) * 10_000)));
+        return cells::of(&ticks, &Root::Timestamp { precision: 3, zoned: true });
     }
     let state = &block.source.state;
     let text = |change: Change, is_old| match name {
         Metadata::DatabaseName => &state.database,
         Metadata::SchemaName => &state.table.name.schema,
         Metadata::TableName => &state.table.name.table,
-        Metadata::RowKind => {
-            ROW_KINDS[usize::from(if is_old {
-                UPDATE_BEFORE
-            } else {
-                row_kind(change.op)
-            })]
-        }
+        Metadata::RowKind => ROW_KINDS[usize::from(if is_old { UPDATE_BEFORE } else { row_kind(change.op) })],
         Metadata::OpType | Metadata::OpTs => &ROW_KINDS[usize::from(row_kind(change.op))][1..],
     };
     Box::new(Bytes::new(by_row(block, text).into_iter().collect()))
@@ -112,30 +88,14 @@ fn metadata(block: &Block, name: Metadata) -> Box<dyn Cells> {
 
 /// For each change, the image that `row` picks as a row of its own, or NULL.
 fn nested(block: &Block, image: &[Cell], row: fn(Change) -> Option<u32>) -> Result<Box<dyn Cells>> {
-    let picks: Vec<_> = block
-        .changes
-        .iter()
-        .filter_map(|change| row(*change))
-        .collect();
+    let picks: Vec<_> = block.changes.iter().filter_map(|change| row(*change)).collect();
     let kinds = vec![INSERT; picks.len()];
-    let rows = Rows::new(
-        image
-            .iter()
-            .map(|cell| column(block, cell))
-            .collect::<Result<_>>()?,
-        picks,
-        kinds,
-    );
+    let rows = Rows::new(image.iter().map(|cell| column(block, cell)).collect::<Result<_>>()?, picks, kinds);
     let mut bytes = vec![0; rows.length()];
     rows.write(&mut bytes);
     let mut images = vec![None; block.rows.num_rows()];
     let mut rest = &bytes[..];
-    for (change, size) in block
-        .changes
-        .iter()
-        .filter(|change| row(**change).is_some())
-        .zip(&rows.sizes)
-    {
+    for (change, size) in block.changes.iter().filter(|change| row(**change).is_some()).zip(&rows.sizes) {
         let (record, later) = rest[LENGTH_BYTES..].split_at(*size);
         (images[change.row as usize], rest) = (Some(record), later);
     }

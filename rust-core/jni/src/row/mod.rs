@@ -30,15 +30,8 @@ const LENGTH_BYTES: usize = 4;
 impl Rows {
     fn new(fields: Vec<Box<dyn Cells>>, picks: Vec<u32>, kinds: Vec<u8>) -> Self {
         let mut sizes = vec![header_bytes(fields.len()) + 8 * fields.len(); picks.len()];
-        fields
-            .iter()
-            .for_each(|field| field.measure(&picks, &mut sizes));
-        Self {
-            fields,
-            picks,
-            kinds,
-            sizes,
-        }
+        fields.iter().for_each(|field| field.measure(&picks, &mut sizes));
+        Self { fields, picks, kinds, sizes }
     }
 
     pub fn count(&self) -> usize {
@@ -58,19 +51,12 @@ impl Rows {
             let start = end + LENGTH_BYTES;
             out[end..start].copy_from_slice(&(*size as u32).to_le_bytes());
             out[start] = *kind;
-            places.push(Place {
-                start,
-                used: header + 8 * self.fields.len(),
-            });
+            places.push(Place { start, used: header + 8 * self.fields.len() });
             end = start + size;
         }
         // A few rows at a time stay in the fastest cache while all the columns pass over them.
         let together = (16 << 10) / (end / self.count().max(1)).max(1);
-        for (picks, places) in self
-            .picks
-            .chunks(together.max(16))
-            .zip(places.chunks_mut(together.max(16)))
-        {
+        for (picks, places) in self.picks.chunks(together.max(16)).zip(places.chunks_mut(together.max(16))) {
             for (index, field) in self.fields.iter().enumerate() {
                 field.write(picks, places, header + 8 * index, index + 8, out);
             }

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float32Array, Float64Array,
-    Int64Array, ListArray, StringArray, Time32SecondArray,
+    ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float32Array, Float64Array, Int64Array,
+    ListArray, StringArray, Time32SecondArray,
 };
-use arrow_buffer::{
-    BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer,
-};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 
 use super::{format::Format, unreadable};
@@ -54,9 +52,7 @@ impl Builder {
         match format.kind() {
             Kind::Integer | Kind::Double | Kind::Timestamp => builder.wide.reserve_exact(rows),
             Kind::Decimal { .. } => builder.huge.reserve_exact(rows),
-            Kind::Real | Kind::Boolean | Kind::Date | Kind::Time => {
-                builder.narrow.reserve_exact(rows)
-            }
+            Kind::Real | Kind::Boolean | Kind::Date | Kind::Time => builder.narrow.reserve_exact(rows),
             Kind::Text | Kind::Binary | Kind::FloatingDecimal | Kind::List(_) => {
                 builder.narrow.reserve_exact(rows + 1);
                 builder.narrow.push(0);
@@ -75,11 +71,7 @@ impl Builder {
 
     /// Reads one value, or returns false for a format that [`Builder::push_rare`] reads.
     #[inline(always)]
-    pub fn push_common(
-        &mut self,
-        input: &mut Input<'_>,
-        row: usize,
-    ) -> std::result::Result<bool, Short> {
+    pub fn push_common(&mut self, input: &mut Input<'_>, row: usize) -> std::result::Result<bool, Short> {
         macro_rules! push {
             ($vector:ident, $value:expr) => {{
                 let value = $value;
@@ -91,14 +83,7 @@ impl Builder {
         }
         macro_rules! flagged {
             ($vector:ident, $value:expr) => {
-                push!(
-                    $vector,
-                    if input.u8()? == 0 {
-                        None
-                    } else {
-                        Some($value.into())
-                    }
-                )
+                push!($vector, if input.u8()? == 0 { None } else { Some($value.into()) })
             };
         }
         // Dates count from 1, and 0 is the empty date.
@@ -137,38 +122,23 @@ impl Builder {
             Format::Int => flagged!(wide, input.i32()?),
             Format::BigInt => flagged!(wide, input.i64()?),
             Format::Fixed8(_) => flagged!(huge, input.i64()?),
-            Format::Fixed12(_) => flagged!(
-                huge,
-                i128::from(input.i64()? as u64) | i128::from(input.i32()?) << 64
-            ),
+            Format::Fixed12(_) => flagged!(huge, i128::from(input.i64()? as u64) | i128::from(input.i32()?) << 64),
             Format::Fixed16(_) => flagged!(huge, i128::from_le_bytes(input.array()?)),
             Format::Real => push!(narrow, Some(input.i32()?).filter(|bits| *bits != -1)),
             Format::Double => push!(wide, Some(input.i64()?).filter(|bits| *bits != -1)),
-            Format::Boolean => push!(
-                narrow,
-                Some(i32::from(input.u8()?)).filter(|flag| *flag != 1)
-            ),
-            Format::DayDate => counted!(narrow, input.i32()?, NULL_DAYDATE, DAYS as i32, |day| day
-                + FIRST_DAY),
+            Format::Boolean => push!(narrow, Some(i32::from(input.u8()?)).filter(|flag| *flag != 1)),
+            Format::DayDate => counted!(narrow, input.i32()?, NULL_DAYDATE, DAYS as i32, |day| day + FIRST_DAY),
             Format::SecondTime => {
-                counted!(narrow, input.i32()?, NULL_SECONDTIME, 86_401, |second| {
-                    second
-                })
+                counted!(narrow, input.i32()?, NULL_SECONDTIME, 86_401, |second| { second })
             }
-            Format::SecondDate => counted!(
-                wide,
-                input.i64()?,
-                NULL_SECONDDATE,
-                DAYS * SECONDS_PER_DAY,
-                |second| second * TICKS_PER_SECOND + ORIGIN
-            ),
-            Format::LongDate => counted!(
-                wide,
-                input.i64()?,
-                NULL_LONGDATE,
-                DAYS * TICKS_PER_DAY,
-                |ticks| ticks + ORIGIN
-            ),
+            Format::SecondDate => {
+                counted!(wide, input.i64()?, NULL_SECONDDATE, DAYS * SECONDS_PER_DAY, |second| second
+                    * TICKS_PER_SECOND
+                    + ORIGIN)
+            }
+            Format::LongDate => {
+                counted!(wide, input.i64()?, NULL_LONGDATE, DAYS * TICKS_PER_DAY, |ticks| ticks + ORIGIN)
+            }
             _ => return Ok(false),
         }
         Ok(true)
@@ -177,9 +147,7 @@ impl Builder {
     /// The values so far.
     pub fn count(&self) -> usize {
         match self.format.kind() {
-            Kind::Text | Kind::Binary | Kind::FloatingDecimal | Kind::List(_) => {
-                self.narrow.len() - 1
-            }
+            Kind::Text | Kind::Binary | Kind::FloatingDecimal | Kind::List(_) => self.narrow.len() - 1,
             _ => self.narrow.len() + self.wide.len() + self.huge.len(),
         }
     }
@@ -196,43 +164,25 @@ impl Builder {
         let nulls = (!self.null_rows.is_empty()).then(|| {
             let mut valid = BooleanBufferBuilder::new(rows);
             valid.append_n(rows, true);
-            self.null_rows
-                .iter()
-                .for_each(|row| valid.set_bit(*row as usize, false));
+            self.null_rows.iter().for_each(|row| valid.set_bit(*row as usize, false));
             NullBuffer::new(valid.finish())
         });
-        let Self {
-            narrow,
-            wide,
-            huge,
-            bytes,
-            ..
-        } = self;
+        let Self { narrow, wide, huge, bytes, .. } = self;
         Ok(match self.format.kind() {
             Kind::Integer | Kind::Timestamp => Arc::new(Int64Array::new(wide.into(), nulls)),
-            Kind::Decimal { scale } => Arc::new(
-                Decimal128Array::new(huge.into(), nulls)
-                    .with_data_type(DataType::Decimal128(38, scale)),
-            ),
-            Kind::Real => Arc::new(Float32Array::new(
-                ScalarBuffer::from(Buffer::from_vec(narrow)),
-                nulls,
-            )),
-            Kind::Double => Arc::new(Float64Array::new(
-                ScalarBuffer::from(Buffer::from_vec(wide)),
-                nulls,
-            )),
-            Kind::Boolean => Arc::new(BooleanArray::new(
-                BooleanBuffer::collect_bool(rows, |row| narrow[row] != 0),
-                nulls,
-            )),
+            Kind::Decimal { scale } => {
+                Arc::new(Decimal128Array::new(huge.into(), nulls).with_data_type(DataType::Decimal128(38, scale)))
+            }
+            Kind::Real => Arc::new(Float32Array::new(ScalarBuffer::from(Buffer::from_vec(narrow)), nulls)),
+            Kind::Double => Arc::new(Float64Array::new(ScalarBuffer::from(Buffer::from_vec(wide)), nulls)),
+            Kind::Boolean => {
+                Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(rows, |row| narrow[row] != 0), nulls))
+            }
             Kind::Date => Arc::new(Date32Array::new(narrow.into(), nulls)),
             Kind::Time => Arc::new(Time32SecondArray::new(narrow.into(), nulls)),
-            Kind::Binary => Arc::new(BinaryArray::new(
-                OffsetBuffer::new(narrow.into()),
-                Buffer::from_vec(bytes),
-                nulls,
-            )),
+            Kind::Binary => {
+                Arc::new(BinaryArray::new(OffsetBuffer::new(narrow.into()), Buffer::from_vec(bytes), nulls))
+            }
             Kind::Text | Kind::FloatingDecimal => {
                 let (offsets, bytes) = (OffsetBuffer::new(narrow.into()), Buffer::from_vec(bytes));
                 // CESU-8 without surrogates is UTF-8 already.
@@ -242,27 +192,14 @@ impl Builder {
                 }
             }
             Kind::List(item) => {
-                let items = self
-                    .items
-                    .expect("an array's builder has items")
-                    .finish(replaced)?;
-                Arc::new(ListArray::new(
-                    Arc::new(item.field("item")),
-                    OffsetBuffer::new(narrow.into()),
-                    items,
-                    nulls,
-                ))
+                let items = self.items.expect("an array's builder has items").finish(replaced)?;
+                Arc::new(ListArray::new(Arc::new(item.field("item")), OffsetBuffer::new(narrow.into()), items, nulls))
             }
         })
     }
 }
 
-fn transcode(
-    offsets: &[i32],
-    raw: &[u8],
-    nulls: Option<NullBuffer>,
-    replaced: &mut usize,
-) -> StringArray {
+fn transcode(offsets: &[i32], raw: &[u8], nulls: Option<NullBuffer>, replaced: &mut usize) -> StringArray {
     let mut bytes = Vec::with_capacity(raw.len());
     let offsets = OffsetBuffer::from_lengths(offsets.windows(2).map(|bounds| {
         let start = bytes.len();

@@ -42,9 +42,7 @@ pub enum Format {
 
 impl Format {
     pub fn of(column: &Column) -> Result<Self> {
-        let scale = i8::try_from(column.scale)
-            .ok()
-            .filter(|scale| (0..=38).contains(scale));
+        let scale = i8::try_from(column.scale).ok().filter(|scale| (0..=38).contains(scale));
         let format = match (column.code, scale) {
             (TINYINT, _) => Self::TinyInt,
             (SMALLINT, _) => Self::SmallInt,
@@ -58,13 +56,9 @@ impl Format {
             (REAL, _) => Self::Real,
             (DOUBLE, _) => Self::Double,
             (BOOLEAN, _) => Self::Boolean,
-            (CHAR | VARCHAR | NCHAR | NVARCHAR | STRING | NSTRING | VARCHAR2 | SHORTTEXT, _) => {
-                Self::Text
-            }
+            (CHAR | VARCHAR | NCHAR | NVARCHAR | STRING | NSTRING | VARCHAR2 | SHORTTEXT, _) => Self::Text,
             (ALPHANUM, _) => Self::Alphanum,
-            (BINARY | VARBINARY | BSTRING | ST_GEOMETRY | ST_POINT | REAL_VECTOR, _) => {
-                Self::Binary
-            }
+            (BINARY | VARBINARY | BSTRING | ST_GEOMETRY | ST_POINT | REAL_VECTOR, _) => Self::Binary,
             (DAYDATE, _) => Self::DayDate,
             (SECONDTIME, _) => Self::SecondTime,
             (SECONDDATE, _) => Self::SecondDate,
@@ -72,40 +66,23 @@ impl Format {
             (DATE, _) => Self::Date,
             (TIME, _) => Self::Time,
             (TIMESTAMP, _) => Self::Timestamp,
-            (BLOB | BLOCATOR, _) => Self::Lob {
-                text: false,
-                utf16: false,
-            },
-            (CLOB, _) => Self::Lob {
-                text: true,
-                utf16: false,
-            },
-            (NCLOB | NLOCATOR | TEXT | BINTEXT, _) => Self::Lob {
-                text: true,
-                utf16: true,
-            },
+            (BLOB | BLOCATOR, _) => Self::Lob { text: false, utf16: false },
+            (CLOB, _) => Self::Lob { text: true, utf16: false },
+            (NCLOB | NLOCATOR | TEXT | BINTEXT, _) => Self::Lob { text: true, utf16: true },
             (code, _) => {
                 let problem = format!("has a type that cannot be read (code {code})");
-                return Err(Error::Column {
-                    column: column.name.clone(),
-                    problem,
-                });
+                return Err(Error::Column { column: column.name.clone(), problem });
             }
         };
-        Ok(if column.array {
-            Self::Array(Box::new(format))
-        } else {
-            format
-        })
+        Ok(if column.array { Self::Array(Box::new(format)) } else { format })
     }
 
     pub fn kind(&self) -> Kind {
         match self {
             Self::TinyInt | Self::SmallInt | Self::Int | Self::BigInt => Kind::Integer,
-            Self::Fixed8(scale)
-            | Self::Fixed12(scale)
-            | Self::Fixed16(scale)
-            | Self::Scaled(scale) => Kind::Decimal { scale: *scale },
+            Self::Fixed8(scale) | Self::Fixed12(scale) | Self::Fixed16(scale) | Self::Scaled(scale) => {
+                Kind::Decimal { scale: *scale }
+            }
             Self::Floating => Kind::FloatingDecimal,
             Self::Real => Kind::Real,
             Self::Double => Kind::Double,

@@ -44,23 +44,13 @@ impl Plan {
         }
         let formats = columns.iter().map(Format::of).collect::<Result<Vec<_>>>()?;
         let pairs = || columns.iter().zip(&formats);
-        let fields: Vec<_> = pairs()
-            .map(|(column, format)| format.kind().field(&column.name))
-            .collect();
-        let max_row_bytes = pairs()
-            .map(|(column, format)| format.max_bytes(column.length))
-            .sum();
-        Ok(Self {
-            formats,
-            schema: Arc::new(Schema::new(fields)),
-            max_row_bytes,
-        })
+        let fields: Vec<_> = pairs().map(|(column, format)| format.kind().field(&column.name)).collect();
+        let max_row_bytes = pairs().map(|(column, format)| format.max_bytes(column.length)).sum();
+        Ok(Self { formats, schema: Arc::new(Schema::new(fields)), max_row_bytes })
     }
 
     pub fn has_lobs(&self) -> bool {
-        self.formats
-            .iter()
-            .any(|format| matches!(format, Format::Lob { .. }))
+        self.formats.iter().any(|format| matches!(format, Format::Lob { .. }))
     }
 
     pub fn max_row_bytes(&self) -> usize {
@@ -68,23 +58,12 @@ impl Plan {
     }
 
     /// Decodes at least one of the `available` rows at the front of `input`.
-    pub fn decode(
-        &self,
-        input: &mut Input<'_>,
-        available: usize,
-        lobs: &mut dyn LobSource,
-    ) -> Result<Batch> {
+    pub fn decode(&self, input: &mut Input<'_>, available: usize, lobs: &mut dyn LobSource) -> Result<Batch> {
         let row_bytes = (input.0.len() / available.max(1)).max(1);
-        let fitting = (BATCH_VALUES / self.formats.len())
-            .min(BATCH_BYTES / row_bytes)
-            .max(1);
+        let fitting = (BATCH_VALUES / self.formats.len()).min(BATCH_BYTES / row_bytes).max(1);
         // Batches of equal size leave no sliver at the end of a reply.
         let most = available.div_ceil(available.div_ceil(fitting).max(1));
-        let mut builders: Vec<_> = self
-            .formats
-            .iter()
-            .map(|format| Builder::new(format, most))
-            .collect();
+        let mut builders: Vec<_> = self.formats.iter().map(|format| Builder::new(format, most)).collect();
         let has_lobs = self.has_lobs();
         let stop_at = input.0.len().saturating_sub(2 * BATCH_BYTES);
         let mut rest = *input;
@@ -92,9 +71,7 @@ impl Plan {
             for (index, builder) in builders.iter_mut().enumerate() {
                 if !builder.push_common(&mut rest, row)? {
                     let mut copy = rest;
-                    builder
-                        .push_rare(&mut copy, row, lobs)
-                        .map_err(|error| self.name(index, error))?;
+                    builder.push_rare(&mut copy, row, lobs).map_err(|error| self.name(index, error))?;
                     rest = copy;
                 }
             }
@@ -109,26 +86,16 @@ impl Plan {
         let mut columns = Vec::with_capacity(builders.len());
         for (index, builder) in builders.into_iter().enumerate() {
             let mut count = 0;
-            columns.push(
-                builder
-                    .finish(&mut count)
-                    .map_err(|error| self.name(index, error))?,
-            );
+            columns.push(builder.finish(&mut count).map_err(|error| self.name(index, error))?);
             replaced.extend(std::iter::repeat_n(index, count));
         }
         let rows = RecordBatch::try_new(self.schema.clone(), columns);
-        Ok(Batch {
-            rows: rows.map_err(|_| Error::Protocol("the columns differ in length"))?,
-            replaced,
-        })
+        Ok(Batch { rows: rows.map_err(|_| Error::Protocol("the columns differ in length"))?, replaced })
     }
 
     fn name(&self, index: usize, error: Error) -> Error {
         match error {
-            Error::Column { problem, .. } => Error::Column {
-                column: self.schema.field(index).name().clone(),
-                problem,
-            },
+            Error::Column { problem, .. } => Error::Column { column: self.schema.field(index).name().clone(), problem },
             other => other,
         }
     }
@@ -136,8 +103,5 @@ impl Plan {
 
 /// A fault of the column at hand; [`Plan::name`] fills in which that is.
 fn unreadable(problem: impl Into<String>) -> Error {
-    Error::Column {
-        column: String::new(),
-        problem: problem.into(),
-    }
+    Error::Column { column: String::new(), problem: problem.into() }
 }

@@ -16,18 +16,12 @@ const NUMERIC_ALPHANUM: u8 = 0x80;
 
 impl Builder {
     #[inline(never)]
-    pub fn push_rare(
-        &mut self,
-        input: &mut Input<'_>,
-        row: usize,
-        lobs: &mut dyn LobSource,
-    ) -> Result<()> {
+    pub fn push_rare(&mut self, input: &mut Input<'_>, row: usize, lobs: &mut dyn LobSource) -> Result<()> {
         let present = match self.format {
             Format::Scaled(scale) => {
                 let number = Decimal::from_wire(input.array()?);
                 let scaled = number.map_or(Some(0), |number| number.at_scale(scale.into()));
-                self.huge
-                    .push(scaled.ok_or_else(|| unreadable("holds more digits than its type"))?);
+                self.huge.push(scaled.ok_or_else(|| unreadable("holds more digits than its type"))?);
                 number.is_some()
             }
             Format::Date => {
@@ -41,9 +35,9 @@ impl Builder {
                 millis.is_some()
             }
             Format::Timestamp => {
-                let ticks = date(input)?.zip(time(input)?).map(|(day, millis)| {
-                    i64::from(day) * TICKS_PER_DAY + i64::from(millis) * 10_000
-                });
+                let ticks = date(input)?
+                    .zip(time(input)?)
+                    .map(|(day, millis)| i64::from(day) * TICKS_PER_DAY + i64::from(millis) * 10_000);
                 self.wide.push(ticks.unwrap_or(0));
                 ticks.is_some()
             }
@@ -85,9 +79,7 @@ fn date(input: &mut Input<'_>) -> Result<Option<i32>> {
         return Ok(None);
     }
     let label = ((year & 0x3fff) as i32, i32::from(month) + 1, day.into());
-    calendar::day(label)
-        .map(Some)
-        .ok_or_else(|| unreadable("holds a date that does not exist"))
+    calendar::day(label).map(Some).ok_or_else(|| unreadable("holds a date that does not exist"))
 }
 
 fn time(input: &mut Input<'_>) -> Result<Option<i32>> {
@@ -117,12 +109,7 @@ fn alphanum(input: &mut Input<'_>, out: &mut Vec<u8>) -> Result<bool> {
     Ok(true)
 }
 
-fn lob(
-    input: &mut Input<'_>,
-    utf16: bool,
-    lobs: &mut dyn LobSource,
-    out: &mut Vec<u8>,
-) -> Result<bool> {
+fn lob(input: &mut Input<'_>, utf16: bool, lobs: &mut dyn LobSource, out: &mut Vec<u8>) -> Result<bool> {
     let [_, options] = input.array()?;
     if options & NULL_LOB != 0 {
         return Ok(false);
@@ -136,10 +123,7 @@ fn lob(
             piece = text::whole_characters(piece);
         }
         if declared > MAX_LOB_BYTES as i64 || out.len() - start + piece.len() > MAX_LOB_BYTES {
-            return Err(unreadable(format!(
-                "holds a value above the limit of {} MiB",
-                MAX_LOB_BYTES >> 20
-            )));
+            return Err(unreadable(format!("holds a value above the limit of {} MiB", MAX_LOB_BYTES >> 20)));
         }
         if out.capacity() - out.len() < piece.len() {
             // Doubling would hold the largest row twice.
@@ -149,11 +133,7 @@ fn lob(
         if last {
             return Ok(true);
         }
-        offset += if utf16 {
-            text::utf16_units(piece)
-        } else {
-            piece.len()
-        };
+        offset += if utf16 { text::utf16_units(piece) } else { piece.len() };
         (piece, last) = lobs.piece(locator, offset)?;
         if piece.is_empty() && !last {
             return Err(Error::Protocol("a LOB does not end"));

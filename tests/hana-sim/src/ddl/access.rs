@@ -41,11 +41,7 @@ pub fn add_standard_roles(catalog: &mut Catalog) {
     catalog.roles.extend(["PUBLIC".into(), "MONITORING".into()]);
     catalog.grants.insert(
         "MONITORING".into(),
-        Arc::new(vec![Grant {
-            privilege: "CATALOG READ".into(),
-            on: Target::System,
-            grantable: false,
-        }]),
+        Arc::new(vec![Grant { privilege: "CATALOG READ".into(), on: Target::System, grantable: false }]),
     );
 }
 
@@ -55,11 +51,7 @@ impl Change<'_> {
     }
 
     fn existing_user(&self, name: &str) -> Result<User> {
-        self.catalog
-            .users
-            .get(name)
-            .map(|user| (**user).clone())
-            .ok_or_else(|| Error::new(332, name))
+        self.catalog.users.get(name).map(|user| (**user).clone()).ok_or_else(|| Error::new(332, name))
     }
 
     pub(super) fn create_schema(&mut self, name: &str, owner: Option<&str>) -> Result<()> {
@@ -69,32 +61,19 @@ impl Change<'_> {
 
     fn add_schema(&mut self, name: &str, owner: &str) -> Result<()> {
         self.existing_user(owner)?;
-        match self
-            .catalog
-            .schemas
-            .insert(name.to_owned(), self.header(owner))
-        {
+        match self.catalog.schemas.insert(name.to_owned(), self.header(owner)) {
             Some(_) => fail(386, name),
             None => Ok(()),
         }
     }
 
-    pub(super) fn create_user(
-        &mut self,
-        name: &str,
-        password: &str,
-        must_change: bool,
-    ) -> Result<()> {
+    pub(super) fn create_user(&mut self, name: &str, password: &str, must_change: bool) -> Result<()> {
         self.require_system("USER ADMIN")?;
         if self.catalog.users.contains_key(name) || self.catalog.roles.contains(name) {
             return fail(331, name);
         }
-        let user = User {
-            header: self.header(self.user),
-            verifier: Verifier::new(password),
-            must_change,
-            active: true,
-        };
+        let user =
+            User { header: self.header(self.user), verifier: Verifier::new(password), must_change, active: true };
         self.catalog.users.insert(name.to_owned(), Arc::new(user));
         self.add_schema(name, name)
     }
@@ -105,12 +84,8 @@ impl Change<'_> {
         }
         let mut user = self.existing_user(name)?;
         match change {
-            UserChange::Password(password) => {
-                (user.verifier, user.must_change) = (Verifier::new(password), false)
-            }
-            UserChange::ResetAttempts => {
-                self.server.count(name, |usage| usage.invalid_attempts = 0)
-            }
+            UserChange::Password(password) => (user.verifier, user.must_change) = (Verifier::new(password), false),
+            UserChange::ResetAttempts => self.server.count(name, |usage| usage.invalid_attempts = 0),
             UserChange::Active(active) => user.active = *active,
             UserChange::ForceChange => user.must_change = true,
             UserChange::Nothing => {}
@@ -127,11 +102,7 @@ impl Change<'_> {
         self.catalog.users.remove(name);
         self.catalog.grants.remove(name);
         self.server.count(name, |usage| usage.invalid_attempts = 0);
-        self.server
-            .links()
-            .iter()
-            .filter(|link| link.user == name)
-            .for_each(|link| link.cut());
+        self.server.links().iter().filter(|link| link.user == name).for_each(|link| link.cut());
         Ok(())
     }
 
@@ -163,11 +134,8 @@ impl Change<'_> {
         grantable: bool,
     ) -> Result<()> {
         let all = matches!(on, GrantOn::Object(_)) && privileges == ["ALL PRIVILEGES"];
-        let privileges: Vec<_> = if all {
-            OBJECT_PRIVILEGES[2..].to_vec()
-        } else {
-            privileges.iter().map(String::as_str).collect()
-        };
+        let privileges: Vec<_> =
+            if all { OBJECT_PRIVILEGES[2..].to_vec() } else { privileges.iter().map(String::as_str).collect() };
         for privilege in privileges {
             let on = self.grant_target(privilege, on)?;
             for grantee in grantees {
@@ -176,11 +144,7 @@ impl Change<'_> {
                 }
                 let grants = Arc::make_mut(self.catalog.grants.entry(grantee.clone()).or_default());
                 grants.retain(|grant| grant.on != on || grant.privilege != privilege);
-                grants.extend((!revoke).then(|| Grant {
-                    privilege: privilege.to_owned(),
-                    on: on.clone(),
-                    grantable,
-                }));
+                grants.extend((!revoke).then(|| Grant { privilege: privilege.to_owned(), on: on.clone(), grantable }));
             }
         }
         Ok(())
@@ -190,44 +154,26 @@ impl Change<'_> {
     fn grant_target(&self, privilege: &str, on: &GrantOn) -> Result<Target> {
         let passes = |grant: &Grant| grant.grantable && grant.privilege == privilege;
         let (target, may) = match on {
-            GrantOn::System if self.catalog.roles.contains(privilege) => (
-                Target::Role,
-                self.catalog.has_system(self.user, "ROLE ADMIN"),
-            ),
+            GrantOn::System if self.catalog.roles.contains(privilege) => {
+                (Target::Role, self.catalog.has_system(self.user, "ROLE ADMIN"))
+            }
             GrantOn::System if SYSTEM_PRIVILEGES.contains(&privilege) => (
                 Target::System,
-                self.user == SYSTEM
-                    || self
-                        .catalog
-                        .grants_of(self.user)
-                        .iter()
-                        .any(|(_, grant)| passes(grant)),
+                self.user == SYSTEM || self.catalog.grants_of(self.user).iter().any(|(_, grant)| passes(grant)),
             ),
             GrantOn::System => return fail(389, privilege),
             GrantOn::Schema(name) if OBJECT_PRIVILEGES.contains(&privilege) => {
                 self.catalog.schema(name)?;
-                (
-                    Target::Schema(name.clone()),
-                    self.catalog.holds(self.user, name, None, passes),
-                )
+                (Target::Schema(name.clone()), self.catalog.holds(self.user, name, None, passes))
             }
             GrantOn::Object(name) if OBJECT_PRIVILEGES[2..].contains(&privilege) => {
                 let key = self.key(name);
-                let (_, header, _) = self
-                    .catalog
-                    .objects()
-                    .find(|object| *object.0 == key)
-                    .ok_or_else(|| Error::new(397, &key.1))?;
-                (
-                    Target::Object(header.oid),
-                    self.catalog.holds(self.user, &key.0, Some(header), passes),
-                )
+                let (_, header, _) =
+                    self.catalog.objects().find(|object| *object.0 == key).ok_or_else(|| Error::new(397, &key.1))?;
+                (Target::Object(header.oid), self.catalog.holds(self.user, &key.0, Some(header), passes))
             }
             _ => {
-                return fail(
-                    7,
-                    format!("the privilege {privilege} on this kind of object"),
-                );
+                return fail(7, format!("the privilege {privilege} on this kind of object"));
             }
         };
         allowed(may).map(|()| target)

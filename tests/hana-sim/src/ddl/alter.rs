@@ -17,10 +17,7 @@ impl Change<'_> {
         let (key, mut table) = self.open(name, "ALTER")?;
         let oid = table.header.oid;
         // PostgreSQL changes no column that a trigger names.
-        let restructures = matches!(
-            alteration,
-            Alteration::Alter(_) | Alteration::DropColumns(_)
-        );
+        let restructures = matches!(alteration, Alteration::Alter(_) | Alteration::DropColumns(_));
         if restructures {
             self.sql.push(format!("SELECT h_drop_triggers('t{oid}')"));
         }
@@ -29,25 +26,15 @@ impl Change<'_> {
         }
         match alteration {
             Alteration::Add(columns, constraints) => {
-                columns
-                    .iter()
-                    .try_for_each(|column| self.append_column(&key, &mut table, column))?;
-                constraints
-                    .iter()
-                    .try_for_each(|constraint| self.add_constraint(&key, &mut table, constraint))?;
+                columns.iter().try_for_each(|column| self.append_column(&key, &mut table, column))?;
+                constraints.iter().try_for_each(|constraint| self.add_constraint(&key, &mut table, constraint))?;
             }
-            Alteration::Alter(columns) => columns
-                .iter()
-                .try_for_each(|column| self.alter_column(&key, &mut table, column))?,
-            Alteration::DropColumns(names) => names
-                .iter()
-                .try_for_each(|name| self.drop_column(&mut table, name))?,
-            Alteration::DropConstraint(name) => {
-                self.drop_constraint(&mut table, name.as_deref())?
+            Alteration::Alter(columns) => {
+                columns.iter().try_for_each(|column| self.alter_column(&key, &mut table, column))?
             }
-            Alteration::Triggers(name, enabled) => {
-                self.switch_triggers(oid, name.as_ref(), *enabled)?
-            }
+            Alteration::DropColumns(names) => names.iter().try_for_each(|name| self.drop_column(&mut table, name))?,
+            Alteration::DropConstraint(name) => self.drop_constraint(&mut table, name.as_deref())?,
+            Alteration::Triggers(name, enabled) => self.switch_triggers(oid, name.as_ref(), *enabled)?,
             Alteration::Partition(partitioning) => table.partitioning = Some(partitioning.clone()),
             Alteration::MergePartitions => table.partitioning = None,
             Alteration::AddPartition(range) => {
@@ -56,10 +43,7 @@ impl Change<'_> {
                     return fail(8, "the partition exists");
                 }
                 ranges.insert(
-                    ranges
-                        .iter()
-                        .position(|range| *range == Range::Others)
-                        .unwrap_or(ranges.len()),
+                    ranges.iter().position(|range| *range == Range::Others).unwrap_or(ranges.len()),
                     range.clone(),
                 );
             }
@@ -68,10 +52,8 @@ impl Change<'_> {
                     .iter()
                     .position(|other| other == range)
                     .ok_or_else(|| Error::new(8, "the table has no such partition"))?;
-                self.sql.push(format!(
-                    "{QUIET_DELETE} t{oid} WHERE {}",
-                    partition::condition(&table, index as i64 + 1)?
-                ));
+                self.sql
+                    .push(format!("{QUIET_DELETE} t{oid} WHERE {}", partition::condition(&table, index as i64 + 1)?));
                 ranges(&mut table)?.remove(index);
             }
             Alteration::Nothing => {}
@@ -90,12 +72,7 @@ impl Change<'_> {
         Ok(())
     }
 
-    fn append_column(
-        &mut self,
-        key: &Key,
-        table: &mut Table,
-        definition: &ColumnDef,
-    ) -> Result<()> {
+    fn append_column(&mut self, key: &Key, table: &mut Table, definition: &ColumnDef) -> Result<()> {
         self.add_column(key, table, definition)?;
         let column = &table.columns[table.columns.len() - 1];
         self.sql.extend(render::identity(column));
@@ -116,36 +93,19 @@ impl Change<'_> {
         let position = table.position(&definition.name)?;
         let (old, new) = (table.columns[position].ty, definition.ty);
         if old.is_text() && new.is_text() && !old.is_lob() && new.length < old.length {
-            return fail(
-                7,
-                format!("cannot shorten the field length: {}", definition.name),
-            );
+            return fail(7, format!("cannot shorten the field length: {}", definition.name));
         }
-        let converted = self.translator().over_table(
-            key,
-            table,
-            &Expr::Column(vec![definition.name.clone()]),
-            Some(new),
-        )?;
-        let keyed = table
-            .primary_key()
-            .is_some_and(|key| key.columns.contains(&table.columns[position].oid));
-        let alter = format!(
-            "ALTER TABLE {} ALTER {}",
-            table.pg(),
-            table.columns[position].pg()
-        );
+        let converted =
+            self.translator().over_table(key, table, &Expr::Column(vec![definition.name.clone()]), Some(new))?;
+        let keyed = table.primary_key().is_some_and(|key| key.columns.contains(&table.columns[position].oid));
+        let alter = format!("ALTER TABLE {} ALTER {}", table.pg(), table.columns[position].pg());
         let column = &mut table.columns[position];
         if converted != column.pg() {
-            self.sql
-                .push(format!("{alter} TYPE {} USING {converted}", new.pg()));
+            self.sql.push(format!("{alter} TYPE {} USING {converted}", new.pg()));
         }
         column.ty = new;
         column.nullable = !keyed && definition.nullable.unwrap_or(column.nullable);
-        self.sql.push(format!(
-            "{alter} {} NOT NULL",
-            if column.nullable { "DROP" } else { "SET" }
-        ));
+        self.sql.push(format!("{alter} {} NOT NULL", if column.nullable { "DROP" } else { "SET" }));
         match &definition.fill {
             Fill::Null => {}
             Fill::Default(..) => column.fill = definition.fill.clone(),
@@ -156,49 +116,31 @@ impl Change<'_> {
 
     fn drop_column(&mut self, table: &mut Table, name: &str) -> Result<()> {
         let column = table.columns.remove(table.position(name)?);
-        if table.columns.is_empty()
-            || table
-                .primary_key()
-                .is_some_and(|key| key.columns.contains(&column.oid))
-        {
-            return fail(
-                7,
-                format!("dropping a key column or the last column: {name}"),
-            );
+        if table.columns.is_empty() || table.primary_key().is_some_and(|key| key.columns.contains(&column.oid)) {
+            return fail(7, format!("dropping a key column or the last column: {name}"));
         }
         let in_check = |kind: &ConstraintKind| matches!(kind, ConstraintKind::Check(sql) if sql.contains(&column.pg()));
-        table.constraints.retain(|constraint| {
-            !constraint.columns.contains(&column.oid) && !in_check(&constraint.kind)
-        });
-        self.sql
-            .push(format!("ALTER TABLE {} DROP {}", table.pg(), column.pg()));
+        table.constraints.retain(|constraint| !constraint.columns.contains(&column.oid) && !in_check(&constraint.kind));
+        self.sql.push(format!("ALTER TABLE {} DROP {}", table.pg(), column.pg()));
         Ok(())
     }
 
     /// `None` is the primary key.
     pub(super) fn drop_constraint(&mut self, table: &mut Table, name: Option<&str>) -> Result<()> {
         let position = table.constraints.iter().position(|constraint| {
-            name.map_or(constraint.kind == ConstraintKind::Primary, |name| {
-                constraint.name == name
-            })
+            name.map_or(constraint.kind == ConstraintKind::Primary, |name| constraint.name == name)
         });
-        let constraint = table.constraints.remove(
-            position
-                .ok_or_else(|| Error::new(397, name.unwrap_or("the table has no primary key")))?,
-        );
-        let drop = format!(
-            "ALTER TABLE {} DROP CONSTRAINT k{}",
-            table.pg(),
-            constraint.oid
-        );
+        let constraint = table
+            .constraints
+            .remove(position.ok_or_else(|| Error::new(397, name.unwrap_or("the table has no primary key")))?);
+        let drop = format!("ALTER TABLE {} DROP CONSTRAINT k{}", table.pg(), constraint.oid);
         self.lock(table.header.oid, Lock::Everyone);
         match constraint.kind {
             ConstraintKind::Index => self.sql.push(format!("DROP INDEX k{}", constraint.oid)),
             ConstraintKind::Foreign { table: parent, .. } => {
                 self.lock(parent, Lock::Everyone);
                 self.sql.push(drop);
-                self.deferred
-                    .push(format!("DROP INDEX IF EXISTS r{}", constraint.oid));
+                self.deferred.push(format!("DROP INDEX IF EXISTS r{}", constraint.oid));
             }
             _ => self.sql.push(drop),
         }
@@ -207,16 +149,11 @@ impl Change<'_> {
 
     fn switch_triggers(&mut self, table: i64, name: Option<&Name>, enabled: bool) -> Result<()> {
         let named = |key: &Key| {
-            name.is_none_or(|name| {
-                name.name == key.1 && name.schema.as_ref().is_none_or(|schema| *schema == key.0)
-            })
+            name.is_none_or(|name| name.name == key.1 && name.schema.as_ref().is_none_or(|schema| *schema == key.0))
         };
         let before = self.sql.len();
-        for (_, trigger) in self
-            .catalog
-            .triggers
-            .iter_mut()
-            .filter(|(key, trigger)| trigger.table == table && named(key))
+        for (_, trigger) in
+            self.catalog.triggers.iter_mut().filter(|(key, trigger)| trigger.table == table && named(key))
         {
             Arc::make_mut(trigger).enabled = enabled;
             self.sql.push(render::trigger_switch(trigger));
@@ -231,17 +168,10 @@ impl Change<'_> {
         let (key, mut table) = self.open(name, "DELETE")?;
         let oid = table.header.oid;
         if partitions.is_empty() {
-            self.unless_read(
-                oid,
-                &format!("TRUNCATE t{oid}"),
-                &format!("{QUIET_DELETE} t{oid}"),
-            );
+            self.unless_read(oid, &format!("TRUNCATE t{oid}"), &format!("{QUIET_DELETE} t{oid}"));
         }
         for id in partitions {
-            self.sql.push(format!(
-                "{QUIET_DELETE} t{oid} WHERE {}",
-                partition::condition(&table, *id)?
-            ));
+            self.sql.push(format!("{QUIET_DELETE} t{oid} WHERE {}", partition::condition(&table, *id)?));
         }
         if self.server.switch("truncation-time") != "untouched" {
             table.truncated = Some(self.server.local(calendar::now()));
@@ -252,15 +182,9 @@ impl Change<'_> {
 
     pub(super) fn rename_table(&mut self, old: &Name, new: &Name) -> Result<()> {
         let (key, table) = self.open(old, "ALTER")?;
-        let new = (
-            new.schema.clone().unwrap_or_else(|| key.0.clone()),
-            new.name.clone(),
-        );
+        let new = (new.schema.clone().unwrap_or_else(|| key.0.clone()), new.name.clone());
         if new.0 != key.0 {
-            self.new_key(&Name {
-                schema: Some(new.0.clone()),
-                name: new.1.clone(),
-            })?;
+            self.new_key(&Name { schema: Some(new.0.clone()), name: new.1.clone() })?;
         }
         if self.catalog.tables.contains_key(&new) || self.catalog.views.contains_key(&new) {
             return fail(288, new.1);
@@ -286,41 +210,24 @@ impl Change<'_> {
         Ok(())
     }
 
-    pub(super) fn comment(
-        &mut self,
-        name: &Name,
-        column: Option<&str>,
-        text: Option<String>,
-    ) -> Result<()> {
+    pub(super) fn comment(&mut self, name: &Name, column: Option<&str>, text: Option<String>) -> Result<()> {
         let key = self.key(name);
         let header = match self.catalog.views.get(&key) {
             Some(view) => &view.header,
             None => &self.catalog.table(&key)?.header,
         };
-        self.catalog
-            .require(self.user, "ALTER", &key.0, Some(header))?;
-        let views = self
-            .catalog
-            .views
-            .get_mut(&key)
-            .map(Arc::make_mut)
-            .map(|view| (&mut view.header, &mut view.columns));
-        let tables = self
-            .catalog
-            .tables
-            .get_mut(&key)
-            .map(Arc::make_mut)
-            .map(|table| (&mut table.header, &mut table.columns));
+        self.catalog.require(self.user, "ALTER", &key.0, Some(header))?;
+        let views =
+            self.catalog.views.get_mut(&key).map(Arc::make_mut).map(|view| (&mut view.header, &mut view.columns));
+        let tables =
+            self.catalog.tables.get_mut(&key).map(Arc::make_mut).map(|table| (&mut table.header, &mut table.columns));
         let Some((header, columns)): Option<(_, &mut Vec<Column>)> = views.or(tables) else {
             return Ok(());
         };
         match column {
             Some(name) => {
-                columns
-                    .iter_mut()
-                    .find(|column| column.name == name)
-                    .ok_or_else(|| Error::new(260, name))?
-                    .comment = text
+                columns.iter_mut().find(|column| column.name == name).ok_or_else(|| Error::new(260, name))?.comment =
+                    text
             }
             None => header.comment = text,
         }

@@ -7,54 +7,23 @@ use crate::sql::ast::{Dependants, Fill, Name, ObjectKind};
 use std::sync::Arc;
 
 impl Change<'_> {
-    pub(super) fn drop(
-        &mut self,
-        kind: ObjectKind,
-        name: &Name,
-        dependants: Option<Dependants>,
-    ) -> Result<()> {
+    pub(super) fn drop(&mut self, kind: ObjectKind, name: &Name, dependants: Option<Dependants>) -> Result<()> {
         let key = self.key(name);
         let cascade = dependants == Some(Dependants::Cascade);
         let header = match kind {
             ObjectKind::Table => &self.catalog.table(&key)?.header,
-            ObjectKind::View => {
-                &self
-                    .catalog
-                    .views
-                    .get(&key)
-                    .ok_or_else(|| Error::new(321, &key.1))?
-                    .header
-            }
-            ObjectKind::Sequence => {
-                &self
-                    .catalog
-                    .sequences
-                    .get(&key)
-                    .ok_or_else(|| Error::new(313, &key.1))?
-                    .header
-            }
+            ObjectKind::View => &self.catalog.views.get(&key).ok_or_else(|| Error::new(321, &key.1))?.header,
+            ObjectKind::Sequence => &self.catalog.sequences.get(&key).ok_or_else(|| Error::new(313, &key.1))?.header,
             ObjectKind::Trigger => {
-                let trigger = self
-                    .catalog
-                    .triggers
-                    .get(&key)
-                    .ok_or_else(|| Error::new(445, &key.1))?;
-                let (subject, table) = self
-                    .catalog
-                    .table_by_oid(trigger.table)
-                    .ok_or_else(|| Error::new(259, ""))?;
-                self.catalog
-                    .require(self.user, "TRIGGER", &subject.0, Some(&table.header))?;
+                let trigger = self.catalog.triggers.get(&key).ok_or_else(|| Error::new(445, &key.1))?;
+                let (subject, table) = self.catalog.table_by_oid(trigger.table).ok_or_else(|| Error::new(259, ""))?;
+                self.catalog.require(self.user, "TRIGGER", &subject.0, Some(&table.header))?;
                 self.remove_trigger(&key);
                 return Ok(());
             }
             ObjectKind::Index => {
-                let (owner, mut table) = self.open(
-                    &self
-                        .find_index(&key.0, &key.1)
-                        .ok_or_else(|| Error::new(261, &key.1))?,
-                    "INDEX",
-                )?;
+                let (owner, mut table) =
+                    self.open(&self.find_index(&key.0, &key.1).ok_or_else(|| Error::new(261, &key.1))?, "INDEX")?;
                 self.drop_constraint(&mut table, Some(&key.1))?;
                 self.store(owner, table);
                 return Ok(());
@@ -67,18 +36,9 @@ impl Change<'_> {
             ObjectKind::User => return self.drop_user(&key.1, cascade),
             ObjectKind::Role => return self.drop_role(&key.1),
         };
-        self.catalog
-            .require(self.user, "DROP", &key.0, Some(header))?;
-        let used = self
-            .catalog
-            .views
-            .values()
-            .any(|view| view.uses.contains(&key))
-            || self
-                .catalog
-                .triggers
-                .values()
-                .any(|trigger| trigger.uses.contains(&key));
+        self.catalog.require(self.user, "DROP", &key.0, Some(header))?;
+        let used = self.catalog.views.values().any(|view| view.uses.contains(&key))
+            || self.catalog.triggers.values().any(|trigger| trigger.uses.contains(&key));
         if used && dependants == Some(Dependants::Restrict) {
             return fail(419, &key.1);
         }
@@ -87,24 +47,14 @@ impl Change<'_> {
 
     /// Removes a table, view or sequence, if it is still there.
     fn remove(&mut self, oid: i64, cascade: bool) -> Result<()> {
-        let Some(key) = self
-            .catalog
-            .objects()
-            .find(|(_, header, _)| header.oid == oid)
-            .map(|(key, ..)| key.clone())
+        let Some(key) = self.catalog.objects().find(|(_, header, _)| header.oid == oid).map(|(key, ..)| key.clone())
         else {
             return Ok(());
         };
         self.catalog.views.retain(|_, view| view.header.oid != oid);
-        if self
-            .catalog
-            .sequences
-            .get(&key)
-            .is_some_and(|sequence| sequence.header.oid == oid)
-        {
+        if self.catalog.sequences.get(&key).is_some_and(|sequence| sequence.header.oid == oid) {
             self.catalog.sequences.remove(&key);
-            self.deferred
-                .push(format!("DROP SEQUENCE IF EXISTS s{oid}"));
+            self.deferred.push(format!("DROP SEQUENCE IF EXISTS s{oid}"));
         }
         if self.catalog.table_by_oid(oid).is_some() {
             self.remove_table(&key, oid)?;
@@ -139,16 +89,8 @@ impl Change<'_> {
             }
         }
         let triggers = self.catalog.triggers.clone();
-        triggers
-            .iter()
-            .filter(|(_, trigger)| trigger.table == oid)
-            .for_each(|(key, _)| self.remove_trigger(key));
-        let columns = self
-            .catalog
-            .tables
-            .remove(key)
-            .into_iter()
-            .flat_map(|table| table.columns.clone());
+        triggers.iter().filter(|(_, trigger)| trigger.table == oid).for_each(|(key, _)| self.remove_trigger(key));
+        let columns = self.catalog.tables.remove(key).into_iter().flat_map(|table| table.columns.clone());
         self.deferred.extend(
             columns
                 .filter(|column| matches!(column.fill, Fill::Identity { .. }))
@@ -173,43 +115,20 @@ impl Change<'_> {
 
     /// Removes the schemas that `chosen` accepts, given a name and a header, with what is in them,
     /// and the objects that it accepts.
-    pub(super) fn remove_owned(
-        &mut self,
-        chosen: impl Fn(&str, &Header) -> bool,
-        cascade: bool,
-    ) -> Result<()> {
+    pub(super) fn remove_owned(&mut self, chosen: impl Fn(&str, &Header) -> bool, cascade: bool) -> Result<()> {
         let before = self.catalog.clone();
-        let schemas: Vec<_> = before
-            .schemas
-            .iter()
-            .filter(|(name, header)| chosen(name, header))
-            .map(|(name, _)| name)
-            .collect();
+        let schemas: Vec<_> =
+            before.schemas.iter().filter(|(name, header)| chosen(name, header)).map(|(name, _)| name).collect();
         let goes = |key: &Key, header: &Header| schemas.contains(&&key.0) || chosen(&key.0, header);
-        let triggers: Vec<_> = before
-            .triggers
-            .iter()
-            .filter(|(key, trigger)| goes(key, &trigger.header))
-            .collect();
-        let objects: Vec<_> = before
-            .objects()
-            .filter(|(key, header, _)| goes(key, header))
-            .collect();
+        let triggers: Vec<_> = before.triggers.iter().filter(|(key, trigger)| goes(key, &trigger.header)).collect();
+        let objects: Vec<_> = before.objects().filter(|(key, header, _)| goes(key, header)).collect();
         if !cascade && (!triggers.is_empty() || !objects.is_empty()) {
             return fail(417, "");
         }
-        triggers
-            .iter()
-            .for_each(|(key, _)| self.remove_trigger(key));
-        objects
-            .iter()
-            .try_for_each(|(_, header, _)| self.remove(header.oid, true))?;
-        self.catalog
-            .schemas
-            .retain(|name, _| !schemas.contains(&name));
-        self.revoke_where(
-            |target, _| matches!(target, Target::Schema(name) if schemas.contains(&name)),
-        );
+        triggers.iter().for_each(|(key, _)| self.remove_trigger(key));
+        objects.iter().try_for_each(|(_, header, _)| self.remove(header.oid, true))?;
+        self.catalog.schemas.retain(|name, _| !schemas.contains(&name));
+        self.revoke_where(|target, _| matches!(target, Target::Schema(name) if schemas.contains(&name)));
         Ok(())
     }
 

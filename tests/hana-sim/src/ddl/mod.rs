@@ -94,15 +94,12 @@ pub fn define(
 }
 
 /// Never queues for long, since new readers would wait behind it, which they do not in HANA.
-fn await_readers(
-    server: &Server,
-    pg: &mut Client,
-    link: &Link,
-    oid: i64,
-    patience: i64,
-) -> Result<()> {
+fn await_readers(server: &Server, pg: &mut Client, link: &Link, oid: i64, patience: i64) -> Result<()> {
     let deadline = Instant::now() + Duration::from_millis(patience.max(1000) as u64);
-    while pg.run(&format!("SAVEPOINT s; SET LOCAL lock_timeout = 20; LOCK TABLE t{oid}; SET LOCAL lock_timeout = 0")).is_err() {
+    while pg
+        .run(&format!("SAVEPOINT s; SET LOCAL lock_timeout = 20; LOCK TABLE t{oid}; SET LOCAL lock_timeout = 0"))
+        .is_err()
+    {
         pg.run("ROLLBACK TO s")?;
         if link.is_interrupted() || Instant::now() > deadline {
             return fail(if link.is_interrupted() { 139 } else { 131 }, "");
@@ -124,42 +121,23 @@ impl Change<'_> {
             CreateTable(name, table) => self.create_table(name, table)?,
             AlterTable(name, alteration) => self.alter_table(name, alteration)?,
             Truncate(name, partitions) => self.truncate(name, partitions)?,
-            CreateView {
-                name,
-                columns,
-                query,
-                text,
-                replace,
-            } => self.create_view(name, columns, query, text, *replace)?,
-            CreateIndex {
-                name,
-                table,
-                columns,
-                unique,
-            } => self.create_index(name, table, columns, *unique)?,
+            CreateView { name, columns, query, text, replace } => {
+                self.create_view(name, columns, query, text, *replace)?
+            }
+            CreateIndex { name, table, columns, unique } => self.create_index(name, table, columns, *unique)?,
             CreateSequence(name, options) => self.create_sequence(name, options)?,
             RestartSequence(name, value) => self.restart_sequence(name, *value)?,
-            CreateTrigger(name, trigger, replace) => {
-                self.create_trigger(name, trigger, *replace)?
-            }
+            CreateTrigger(name, trigger, replace) => self.create_trigger(name, trigger, *replace)?,
             Drop(kind, name, dependants) => self.drop(*kind, name, *dependants)?,
             RenameTable(old, new) => self.rename_table(old, new)?,
             RenameColumn(table, old, new) => self.rename_column(table, old, new)?,
             Comment(name, column, text) => self.comment(name, column.as_deref(), text.clone())?,
-            CreateUser {
-                name,
-                password,
-                must_change,
-            } => self.create_user(name, password, *must_change)?,
+            CreateUser { name, password, must_change } => self.create_user(name, password, *must_change)?,
             AlterUser(name, change) => self.alter_user(name, change)?,
             CreateRole(name) => self.create_role(name)?,
-            Grant {
-                revoke,
-                privileges,
-                on,
-                grantees,
-                grantable,
-            } => self.grant(*revoke, privileges, on, grantees, *grantable)?,
+            Grant { revoke, privileges, on, grantees, grantable } => {
+                self.grant(*revoke, privileges, on, grantees, *grantable)?
+            }
         }
         let may_invalidate = matches!(
             definition,
@@ -175,20 +153,14 @@ impl Change<'_> {
     }
 
     fn key(&self, name: &Name) -> Key {
-        (
-            name.schema
-                .clone()
-                .unwrap_or_else(|| self.schema.to_owned()),
-            name.name.clone(),
-        )
+        (name.schema.clone().unwrap_or_else(|| self.schema.to_owned()), name.name.clone())
     }
 
     /// The key of an object that the user is about to create.
     fn new_key(&self, name: &Name) -> Result<Key> {
         let key = self.key(name);
         crate::catalog::allowed(self.catalog.schema(&key.0)?.owner != "SYS")?;
-        self.catalog
-            .require(self.user, "CREATE ANY", &key.0, None)?;
+        self.catalog.require(self.user, "CREATE ANY", &key.0, None)?;
         Ok(key)
     }
 
@@ -214,8 +186,7 @@ impl Change<'_> {
     fn open(&mut self, name: &Name, privilege: &str) -> Result<(Key, Table)> {
         let key = self.key(name);
         let table = (**self.catalog.table(&key)?).clone();
-        self.catalog
-            .require(self.user, privilege, &key.0, Some(&table.header))?;
+        self.catalog.require(self.user, privilege, &key.0, Some(&table.header))?;
         self.lock(table.header.oid, Lock::Writers);
         Ok((key, table))
     }
@@ -225,8 +196,6 @@ impl Change<'_> {
     }
 
     fn unless_read(&mut self, oid: i64, statement: &str, otherwise: &str) {
-        self.sql.push(format!(
-            "SELECT h_unless_read('t{oid}', '{statement}', '{otherwise}')"
-        ));
+        self.sql.push(format!("SELECT h_unless_read('t{oid}', '{statement}', '{otherwise}')"));
     }
 }

@@ -33,10 +33,7 @@ impl Change<'_> {
         }
         let mut columns = Vec::<Column>::new();
         for (index, field) in fields.iter().enumerate() {
-            let (name, definition) = (
-                names.get(index).unwrap_or(&field.name).clone(),
-                column_for(field),
-            );
+            let (name, definition) = (names.get(index).unwrap_or(&field.name).clone(), column_for(field));
             if columns.iter().any(|column| column.name == name) {
                 return fail(308, name);
             }
@@ -74,37 +71,20 @@ impl Change<'_> {
             options: options.clone(),
             per_session: self.server.switch("hosts") != "1",
         };
-        self.sql.push(render::sequence(
-            sequence.header.oid,
-            options,
-            sequence.per_session,
-        ));
+        self.sql.push(render::sequence(sequence.header.oid, options, sequence.per_session));
         self.catalog.sequences.insert(key, Arc::new(sequence));
         Ok(())
     }
 
     pub(super) fn restart_sequence(&mut self, name: &Name, value: i64) -> Result<()> {
         let key = self.key(name);
-        let sequence = self
-            .catalog
-            .sequences
-            .get(&key)
-            .ok_or_else(|| Error::new(313, &key.1))?;
-        self.catalog
-            .require(self.user, "ALTER", &key.0, Some(&sequence.header))?;
-        self.sql.push(format!(
-            "SELECT setval('s{}', {value}, false)",
-            sequence.header.oid
-        ));
+        let sequence = self.catalog.sequences.get(&key).ok_or_else(|| Error::new(313, &key.1))?;
+        self.catalog.require(self.user, "ALTER", &key.0, Some(&sequence.header))?;
+        self.sql.push(format!("SELECT setval('s{}', {value}, false)", sequence.header.oid));
         Ok(())
     }
 
-    pub(super) fn create_trigger(
-        &mut self,
-        name: &Name,
-        definition: &TriggerDef,
-        replace: bool,
-    ) -> Result<()> {
+    pub(super) fn create_trigger(&mut self, name: &Name, definition: &TriggerDef, replace: bool) -> Result<()> {
         let key = self.new_key(name)?;
         let (_, table) = self.open(&definition.table, "TRIGGER")?;
         let header = match self.catalog.triggers.get(&key).cloned() {
@@ -123,8 +103,7 @@ impl Change<'_> {
             .map(|column| column.oid)
             .filter(|oid| named.contains(oid) != definition.except)
             .collect();
-        let early = definition.before
-            || !definition.each_row && self.server.switch("statement-triggers") == "first";
+        let early = definition.before || !definition.each_row && self.server.switch("statement-triggers") == "first";
         let mut trigger = Trigger {
             header,
             schema: self.schema.to_owned(),
@@ -146,7 +125,9 @@ impl Change<'_> {
             self.locks.clear();
             self.unless_read(trigger.table, &create, "SELECT");
             let missing = format!("NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = 'g{oid}')");
-            self.deferred.push(format!("DO $$ BEGIN IF to_regproc('g{oid}') IS NOT NULL AND {missing} THEN {create}; END IF; END $$"));
+            self.deferred.push(format!(
+                "DO $$ BEGIN IF to_regproc('g{oid}') IS NOT NULL AND {missing} THEN {create}; END IF; END $$"
+            ));
         } else {
             self.sql.push(create);
         }
@@ -155,32 +136,18 @@ impl Change<'_> {
     }
 
     fn compile(&self, trigger: &Trigger) -> Result<(String, BTreeSet<Key>)> {
-        let (key, table) = self
-            .catalog
-            .table_by_oid(trigger.table)
-            .ok_or_else(|| Error::new(259, ""))?;
-        trigger
-            .definition
-            .columns
-            .iter()
-            .try_for_each(|name| table.position(name).map(drop))?;
+        let (key, table) = self.catalog.table_by_oid(trigger.table).ok_or_else(|| Error::new(259, ""))?;
+        trigger.definition.columns.iter().try_for_each(|name| table.position(name).map(drop))?;
         let mut translator = Translator::new(&self.catalog, &trigger.header.owner, &trigger.schema);
         translator.trigger_lobs = &trigger.lobs;
-        Ok((
-            translator.trigger(&trigger.definition, key, table)?,
-            translator.uses,
-        ))
+        Ok((translator.trigger(&trigger.definition, key, table)?, translator.uses))
     }
 
     /// A trigger is valid exactly while its body translates. Without `all`, only the invalid ones
     /// are tried.
     pub(super) fn revalidate_triggers(&mut self, all: bool) {
-        for (key, mut trigger) in self
-            .catalog
-            .triggers
-            .clone()
-            .into_iter()
-            .filter(|(_, trigger)| all || trigger.body.is_none())
+        for (key, mut trigger) in
+            self.catalog.triggers.clone().into_iter().filter(|(_, trigger)| all || trigger.body.is_none())
         {
             let body = self.compile(&trigger).ok().map(|(body, _)| body);
             if body != trigger.body {

@@ -5,22 +5,13 @@ use crate::sql::ast::{Fill, SequenceDef};
 use crate::text::{list, quote};
 
 pub fn column(column: &Column) -> String {
-    let generated = column.generated.as_ref().map_or(String::new(), |sql| {
-        format!(" GENERATED ALWAYS AS ({sql}) STORED")
-    });
-    format!(
-        "{} {}{generated}{}",
-        column.pg(),
-        column.ty.pg(),
-        if column.nullable { "" } else { " NOT NULL" }
-    )
+    let generated =
+        column.generated.as_ref().map_or(String::new(), |sql| format!(" GENERATED ALWAYS AS ({sql}) STORED"));
+    format!("{} {}{generated}{}", column.pg(), column.ty.pg(), if column.nullable { "" } else { " NOT NULL" })
 }
 
 pub fn identity(column: &Column) -> Option<String> {
-    if let Fill::Identity {
-        sequence: options, ..
-    } = &column.fill
-    {
+    if let Fill::Identity { sequence: options, .. } = &column.fill {
         Some(sequence(column.oid, options, false))
     } else {
         None
@@ -29,18 +20,8 @@ pub fn identity(column: &Column) -> Option<String> {
 
 /// Without its constraints.
 pub fn table(table: &Table) -> String {
-    let create = format!(
-        "CREATE UNLOGGED TABLE {} ({})",
-        table.pg(),
-        list(table.columns.iter().map(column))
-    );
-    table
-        .columns
-        .iter()
-        .filter_map(identity)
-        .chain([create])
-        .collect::<Vec<_>>()
-        .join("; ")
+    let create = format!("CREATE UNLOGGED TABLE {} ({})", table.pg(), list(table.columns.iter().map(column)));
+    table.columns.iter().filter_map(identity).chain([create]).collect::<Vec<_>>().join("; ")
 }
 
 pub fn constraint(table: &Table, constraint: &Constraint) -> String {
@@ -54,12 +35,7 @@ pub fn constraint(table: &Table, constraint: &Constraint) -> String {
         }
         ConstraintKind::Check(condition) => format!("{add} CHECK ({condition})"),
         ConstraintKind::Index => {
-            let nullable = |oid: &i64| {
-                table
-                    .columns
-                    .iter()
-                    .any(|column| column.oid == *oid && column.nullable)
-            };
+            let nullable = |oid: &i64| table.columns.iter().any(|column| column.oid == *oid && column.nullable);
             let keys = constraint
                 .columns
                 .iter()
@@ -67,11 +43,7 @@ pub fn constraint(table: &Table, constraint: &Constraint) -> String {
             format!("CREATE INDEX k{oid} ON {} ({})", table.pg(), list(keys))
         }
         // PostgreSQL refers only to a key that is not deferrable.
-        ConstraintKind::Foreign {
-            table: parent,
-            columns: referenced,
-            actions,
-        } => {
+        ConstraintKind::Foreign { table: parent, columns: referenced, actions } => {
             format!(
                 "CREATE UNIQUE INDEX r{oid} ON t{parent} ({0}); {add} FOREIGN KEY ({columns}) REFERENCES t{parent} ({0}){actions}",
                 names(referenced)
@@ -83,11 +55,7 @@ pub fn constraint(table: &Table, constraint: &Constraint) -> String {
 /// PostgreSQL caches per session, as HANA does per host.
 pub fn sequence(oid: i64, options: &SequenceDef, per_session: bool) -> String {
     let (start, increment, min, max) = options.resolved();
-    let cache = if per_session {
-        options.cache.unwrap_or(1).max(1)
-    } else {
-        1
-    };
+    let cache = if per_session { options.cache.unwrap_or(1).max(1) } else { 1 };
     let cycle = if options.cycle { "CYCLE" } else { "" };
     format!(
         "CREATE UNLOGGED SEQUENCE s{oid} INCREMENT {increment} MINVALUE {min} MAXVALUE {max} START {start} CACHE {cache} {cycle}"
@@ -95,47 +63,18 @@ pub fn sequence(oid: i64, options: &SequenceDef, per_session: bool) -> String {
 }
 
 pub fn trigger_function(trigger: &Trigger) -> String {
-    let body = trigger
-        .body
-        .as_deref()
-        .unwrap_or("BEGIN PERFORM h_fail(465, ''); END");
-    format!(
-        "CREATE OR REPLACE FUNCTION g{}() RETURNS trigger LANGUAGE plpgsql AS {}",
-        trigger.header.oid,
-        quote(body)
-    )
+    let body = trigger.body.as_deref().unwrap_or("BEGIN PERFORM h_fail(465, ''); END");
+    format!("CREATE OR REPLACE FUNCTION g{}() RETURNS trigger LANGUAGE plpgsql AS {}", trigger.header.oid, quote(body))
 }
 
 pub fn trigger(trigger: &Trigger, table: &Table) -> String {
-    let watched = list(
-        table
-            .columns
-            .iter()
-            .filter(|column| trigger.watched.contains(&column.oid))
-            .map(Column::pg),
-    );
+    let watched = list(table.columns.iter().filter(|column| trigger.watched.contains(&column.oid)).map(Column::pg));
     let event = |event: &&str| {
-        if *event == "UPDATE" && !watched.is_empty() {
-            format!("UPDATE OF {watched}")
-        } else {
-            (*event).to_owned()
-        }
+        if *event == "UPDATE" && !watched.is_empty() { format!("UPDATE OF {watched}") } else { (*event).to_owned() }
     };
-    let events = trigger
-        .definition
-        .events
-        .iter()
-        .map(event)
-        .collect::<Vec<_>>()
-        .join(" OR ");
-    let (time, level) = (
-        if trigger.early { "BEFORE" } else { "AFTER" },
-        if trigger.definition.each_row {
-            "ROW"
-        } else {
-            "STATEMENT"
-        },
-    );
+    let events = trigger.definition.events.iter().map(event).collect::<Vec<_>>().join(" OR ");
+    let (time, level) =
+        (if trigger.early { "BEFORE" } else { "AFTER" }, if trigger.definition.each_row { "ROW" } else { "STATEMENT" });
     let (oid, table) = (trigger.header.oid, table.pg());
     format!(
         "CREATE OR REPLACE TRIGGER g{oid} {time} {events} ON {table} FOR EACH {level} EXECUTE FUNCTION g{oid}(); {}",
@@ -159,11 +98,6 @@ impl SequenceDef {
         let limit = (1 << 62) - 1;
         let min = self.min.unwrap_or(if increment > 0 { 1 } else { -limit });
         let max = self.max.unwrap_or(if increment > 0 { limit } else { -1 });
-        (
-            self.start.unwrap_or(if increment > 0 { min } else { max }),
-            increment,
-            min,
-            max,
-        )
+        (self.start.unwrap_or(if increment > 0 { min } else { max }), increment, min, max)
     }
 }

@@ -29,11 +29,8 @@ impl Change<'_> {
             truncated: None,
         };
         table.header.comment.clone_from(&definition.comment);
-        let (mut columns, mut constraints, mut rows) = (
-            definition.columns.clone(),
-            definition.constraints.clone(),
-            String::new(),
-        );
+        let (mut columns, mut constraints, mut rows) =
+            (definition.columns.clone(), definition.constraints.clone(), String::new());
         if let Some(query) = &definition.query {
             let (sql, fields) = self.translator().stored_query(query)?;
             (columns, rows) = (fields.iter().map(column_for).collect(), sql);
@@ -41,8 +38,7 @@ impl Change<'_> {
         if let Some(like) = &definition.like {
             let like = self.key(like);
             let model = self.catalog.table(&like)?;
-            self.catalog
-                .require(self.user, "SELECT", &like.0, Some(&model.header))?;
+            self.catalog.require(self.user, "SELECT", &like.0, Some(&model.header))?;
             columns = model
                 .columns
                 .iter()
@@ -69,13 +65,7 @@ impl Change<'_> {
             }));
             rows = format!(
                 "SELECT {} FROM {}",
-                list(
-                    model
-                        .columns
-                        .iter()
-                        .filter(|column| column.generated.is_none())
-                        .map(Column::pg)
-                ),
+                list(model.columns.iter().filter(|column| column.generated.is_none()).map(Column::pg)),
                 model.pg()
             );
         }
@@ -84,15 +74,8 @@ impl Change<'_> {
         }
         self.sql.push(render::table(&table));
         if definition.with_data {
-            let names = list(
-                table
-                    .columns
-                    .iter()
-                    .filter(|column| column.generated.is_none())
-                    .map(Column::pg),
-            );
-            self.sql
-                .push(format!("INSERT INTO {} ({names}) {rows}", table.pg()));
+            let names = list(table.columns.iter().filter(|column| column.generated.is_none()).map(Column::pg));
+            self.sql.push(format!("INSERT INTO {} ({names}) {rows}", table.pg()));
         }
         for constraint in &constraints {
             self.add_constraint(&key, &mut table, constraint)?;
@@ -103,12 +86,7 @@ impl Change<'_> {
     }
 
     /// Adds it to the catalog's table only.
-    pub(super) fn add_column(
-        &self,
-        key: &Key,
-        table: &mut Table,
-        definition: &ColumnDef,
-    ) -> Result<()> {
+    pub(super) fn add_column(&self, key: &Key, table: &mut Table, definition: &ColumnDef) -> Result<()> {
         if table.position(&definition.name).is_ok() {
             return fail(308, &definition.name);
         }
@@ -116,12 +94,7 @@ impl Change<'_> {
             return fail(7, format!("{} needs a column table", definition.name));
         }
         let generated = match &definition.fill {
-            Fill::Generated(expr, _) => {
-                Some(
-                    self.translator()
-                        .over_table(key, table, expr, Some(definition.ty))?,
-                )
-            }
+            Fill::Generated(expr, _) => Some(self.translator().over_table(key, table, expr, Some(definition.ty))?),
             _ => None,
         };
         let column = Column {
@@ -139,12 +112,7 @@ impl Change<'_> {
         Ok(())
     }
 
-    pub(super) fn add_constraint(
-        &mut self,
-        key: &Key,
-        table: &mut Table,
-        definition: &ConstraintDef,
-    ) -> Result<()> {
+    pub(super) fn add_constraint(&mut self, key: &Key, table: &mut Table, definition: &ConstraintDef) -> Result<()> {
         let kind = match &definition.rule {
             Rule::Primary if table.primary_key().is_some() => {
                 return fail(307, "a table has only one primary key");
@@ -162,37 +130,17 @@ impl Change<'_> {
                 ConstraintKind::Primary
             }
             Rule::Unique => ConstraintKind::Unique,
-            Rule::Check(condition) => {
-                ConstraintKind::Check(self.translator().over_table(key, table, condition, None)?)
-            }
-            Rule::Foreign {
-                table: parent,
-                columns,
-                actions,
-            } => {
-                let parent = if self.key(parent) == *key {
-                    table.clone()
-                } else {
-                    self.open(parent, "REFERENCES")?.1
-                };
+            Rule::Check(condition) => ConstraintKind::Check(self.translator().over_table(key, table, condition, None)?),
+            Rule::Foreign { table: parent, columns, actions } => {
+                let parent = if self.key(parent) == *key { table.clone() } else { self.open(parent, "REFERENCES")?.1 };
                 let columns = match parent.primary_key() {
                     Some(key) if columns.is_empty() => key.columns.clone(),
                     _ => column_oids(&parent, columns)?,
                 };
-                ConstraintKind::Foreign {
-                    table: parent.header.oid,
-                    columns,
-                    actions: actions.clone(),
-                }
+                ConstraintKind::Foreign { table: parent.header.oid, columns, actions: actions.clone() }
             }
         };
-        self.attach(
-            &key.0,
-            table,
-            definition.name.clone(),
-            &definition.columns,
-            kind,
-        )
+        self.attach(&key.0, table, definition.name.clone(), &definition.columns, kind)
     }
 
     fn attach(
@@ -208,22 +156,13 @@ impl Change<'_> {
             format!(
                 "_SYS_TREE_CS_#{}_#0_#{}",
                 table.header.oid,
-                if kind == ConstraintKind::Primary {
-                    "P0".into()
-                } else {
-                    oid.to_string()
-                }
+                if kind == ConstraintKind::Primary { "P0".into() } else { oid.to_string() }
             )
         });
         if self.find_index(schema, &name).is_some() {
             return fail(289, name);
         }
-        let constraint = Constraint {
-            oid,
-            name,
-            columns: column_oids(table, columns)?,
-            kind,
-        };
+        let constraint = Constraint { oid, name, columns: column_oids(table, columns)?, kind };
         self.sql.push(render::constraint(table, &constraint));
         table.constraints.push(constraint);
         Ok(())
@@ -231,39 +170,19 @@ impl Change<'_> {
 
     /// The table that has an index or constraint of this name.
     pub(super) fn find_index(&self, schema: &str, name: &str) -> Option<Name> {
-        let mut tables = self
-            .catalog
-            .tables
-            .iter()
-            .filter(|(key, _)| key.0 == schema);
-        let (key, _) = tables.find(|(_, table)| {
-            table
-                .constraints
-                .iter()
-                .any(|constraint| constraint.name == name)
-        })?;
-        Some(Name {
-            schema: Some(key.0.clone()),
-            name: key.1.clone(),
-        })
+        let mut tables = self.catalog.tables.iter().filter(|(key, _)| key.0 == schema);
+        let (key, _) = tables.find(|(_, table)| table.constraints.iter().any(|constraint| constraint.name == name))?;
+        Some(Name { schema: Some(key.0.clone()), name: key.1.clone() })
     }
 
-    pub(super) fn create_index(
-        &mut self,
-        name: &Name,
-        table: &Name,
-        columns: &[String],
-        unique: bool,
-    ) -> Result<()> {
+    pub(super) fn create_index(&mut self, name: &Name, table: &Name, columns: &[String], unique: bool) -> Result<()> {
         let (key, mut table) = self.open(table, "INDEX")?;
         if unique {
             self.lock(table.header.oid, Lock::Everyone);
         }
         let oids = column_oids(&table, columns)?;
         if table.constraints.iter().any(|other| {
-            other.columns == oids
-                && other.name != name.name
-                && !matches!(other.kind, ConstraintKind::Foreign { .. })
+            other.columns == oids && other.name != name.name && !matches!(other.kind, ConstraintKind::Foreign { .. })
         }) {
             return fail(261, "column list already indexed");
         }
@@ -272,11 +191,7 @@ impl Change<'_> {
             &mut table,
             Some(name.name.clone()),
             columns,
-            if unique {
-                ConstraintKind::Unique
-            } else {
-                ConstraintKind::Index
-            },
+            if unique { ConstraintKind::Unique } else { ConstraintKind::Index },
         )?;
         self.store(key, table);
         Ok(())
@@ -292,20 +207,13 @@ fn column_oids(table: &Table, names: &[String]) -> Result<Vec<i64>> {
 }
 
 pub fn check_partitions(table: &Table) -> Result<()> {
-    (1..=crate::partition::count(table).min(100))
-        .try_for_each(|id| crate::partition::condition(table, id).map(drop))
+    (1..=crate::partition::count(table).min(100)).try_for_each(|id| crate::partition::condition(table, id).map(drop))
 }
 
 pub fn column_for(field: &Field) -> ColumnDef {
     let ty = field.term.ty;
-    let ty = if (ty.is_text() || ty.is_bytes()) && !ty.is_lob() {
-        Type {
-            length: ty.length.min(5000),
-            ..ty
-        }
-    } else {
-        ty
-    };
+    let ty =
+        if (ty.is_text() || ty.is_bytes()) && !ty.is_lob() { Type { length: ty.length.min(5000), ..ty } } else { ty };
     ColumnDef {
         name: field.name.clone(),
         ty,

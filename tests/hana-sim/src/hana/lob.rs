@@ -49,11 +49,7 @@ impl Lob {
     fn skip(&self, from: usize, count: usize) -> usize {
         let rest = &self.data[from..];
         let found = if self.characters {
-            rest.iter()
-                .enumerate()
-                .filter(|(_, byte)| starts_unit(**byte))
-                .nth(count)
-                .map(|(at, _)| at)
+            rest.iter().enumerate().filter(|(_, byte)| starts_unit(**byte)).nth(count).map(|(at, _)| at)
         } else {
             Some(count)
         };
@@ -73,39 +69,14 @@ impl Lobs {
     }
 
     pub fn describe(&mut self, ty: Type, held: &[u8], out: &mut Vec<u8>) {
-        let data = if ty.is_text() {
-            text::to_cesu8(held)
-        } else {
-            held.into()
-        };
-        let lob = Lob {
-            data: data.into_owned(),
-            characters: lob_type(ty) == 3,
-            resume: (0, 0),
-        };
-        let units = if lob.characters {
-            lob.data.iter().filter(|byte| starts_unit(**byte)).count()
-        } else {
-            lob.data.len()
-        };
+        let data = if ty.is_text() { text::to_cesu8(held) } else { held.into() };
+        let lob = Lob { data: data.into_owned(), characters: lob_type(ty) == 3, resume: (0, 0) };
+        let units =
+            if lob.characters { lob.data.iter().filter(|byte| starts_unit(**byte)).count() } else { lob.data.len() };
         let first = lob.skip(0, IN_ROW);
         self.last += 1;
-        out.extend([
-            lob_type(ty),
-            DATA_INCLUDED
-                | if first == lob.data.len() {
-                    LAST_DATA
-                } else {
-                    0
-                },
-            0,
-            0,
-        ]);
-        out.extend(
-            [units as u64, lob.data.len() as u64, self.last]
-                .map(u64::to_le_bytes)
-                .concat(),
-        );
+        out.extend([lob_type(ty), DATA_INCLUDED | if first == lob.data.len() { LAST_DATA } else { 0 }, 0, 0]);
+        out.extend([units as u64, lob.data.len() as u64, self.last].map(u64::to_le_bytes).concat());
         out.extend((first as u32).to_le_bytes());
         out.extend(&lob.data[..first]);
         if first < lob.data.len() {
@@ -121,23 +92,12 @@ impl Lobs {
     }
 
     pub fn read(&mut self, mut request: Reader, reply: &mut Reply) -> Result<()> {
-        let (locator, offset, count) = (
-            request.u64()?,
-            request.u64()? as usize,
-            request.u32()? as usize,
-        );
-        let lob = self
-            .open
-            .get_mut(&locator)
-            .ok_or_else(|| Error::new(1033, "invalid lob locator id"))?;
+        let (locator, offset, count) = (request.u64()?, request.u64()? as usize, request.u32()? as usize);
+        let lob = self.open.get_mut(&locator).ok_or_else(|| Error::new(1033, "invalid lob locator id"))?;
         let Some(offset) = offset.checked_sub(1) else {
             return fail(1033, "a LOB's first offset is 1");
         };
-        let (known, place) = if lob.resume.0 <= offset {
-            lob.resume
-        } else {
-            (0, 0)
-        };
+        let (known, place) = if lob.resume.0 <= offset { lob.resume } else { (0, 0) };
         let start = lob.skip(place, offset - known);
         let end = lob.skip(start, count);
         lob.resume = (offset.saturating_add(count), end);

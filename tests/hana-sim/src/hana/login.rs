@@ -85,11 +85,7 @@ fn redirect(reply: &mut Reply, target: &str) -> bool {
     };
     reply.options(
         part::DB_CONNECT_INFO,
-        &[
-            (4, Setting::Bool(false)),
-            (2, Setting::Text(host.into())),
-            (3, Setting::Int(port.into())),
-        ],
+        &[(4, Setting::Bool(false)), (2, Setting::Text(host.into())), (3, Setting::Int(port.into()))],
     );
     true
 }
@@ -107,11 +103,7 @@ pub fn find_tenant(server: &Server, request: &Request, reply: &mut Reply) -> Res
 }
 
 /// `None` if the client was sent elsewhere.
-pub fn challenge(
-    server: &Server,
-    request: &Request,
-    reply: &mut Reply,
-) -> Result<Option<Challenge>> {
+pub fn challenge(server: &Server, request: &Request, reply: &mut Reply) -> Result<Option<Challenge>> {
     let elsewhere = server.switch("cloud-redirect");
     if !elsewhere.is_empty() {
         reply.errors(&[&Error::new(2, "connect to another host")]);
@@ -121,43 +113,18 @@ pub fn challenge(
     let given = read_fields(request.reader(part::AUTHENTICATION)?)?;
     let (user, offers) = given.split_first().ok_or_else(|| Error::new(10, ""))?;
     let user = text::from_cesu8(user)?;
-    let user = user
-        .strip_prefix('"')
-        .and_then(|quoted| quoted.strip_suffix('"'))
-        .map_or(user.to_uppercase(), str::to_owned);
-    let methods: &[&[u8]] = if server.switch("auth") == "scram" {
-        &[SCRAM]
-    } else {
-        &[PBKDF2, SCRAM]
-    };
-    let offered = methods.iter().find_map(|method| {
-        offers
-            .chunks_exact(2)
-            .find(|offer| offer[0] == *method)
-            .map(|offer| (*method, offer[1]))
-    });
+    let user =
+        user.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"')).map_or(user.to_uppercase(), str::to_owned);
+    let methods: &[&[u8]] = if server.switch("auth") == "scram" { &[SCRAM] } else { &[PBKDF2, SCRAM] };
+    let offered = methods
+        .iter()
+        .find_map(|method| offers.chunks_exact(2).find(|offer| offer[0] == *method).map(|offer| (*method, offer[1])));
     let (method, client_nonce) = offered.ok_or_else(|| Error::new(10, ""))?;
-    let salt = server
-        .catalog()
-        .users
-        .get(&user)
-        .map_or_else(random, |user| user.verifier.salt);
+    let salt = server.catalog().users.get(&user).map_or_else(random, |user| user.verifier.salt);
     let server_nonce = random();
     let details: [&[u8]; 3] = [&salt, &server_nonce, &ROUNDS.to_be_bytes()];
-    reply.part(
-        part::AUTHENTICATION,
-        1,
-        &fields(&[
-            method,
-            &fields(&details[..if method == PBKDF2 { 3 } else { 2 }]),
-        ]),
-    );
-    Ok(Some(Challenge {
-        user,
-        method,
-        client_nonce: client_nonce.to_vec(),
-        server_nonce,
-    }))
+    reply.part(part::AUTHENTICATION, 1, &fields(&[method, &fields(&details[..if method == PBKDF2 { 3 } else { 2 }])]));
+    Ok(Some(Challenge { user, method, client_nonce: client_nonce.to_vec(), server_nonce }))
 }
 
 /// The session, its data format, and whether replies are compressed.
@@ -168,12 +135,7 @@ pub fn connect(
     request: &Request,
     reply: &mut Reply,
 ) -> Result<(Session, Format, bool)> {
-    let Challenge {
-        user,
-        method,
-        client_nonce,
-        server_nonce,
-    } = challenge;
+    let Challenge { user, method, client_nonce, server_nonce } = challenge;
     let given = read_fields(request.reader(part::AUTHENTICATION)?)?;
     let mut server_proof = Vec::new();
     server.authenticate(user, |verifier| {
@@ -181,30 +143,21 @@ pub fn connect(
         let key = Sha256::digest(salted);
         let signature = hmac(&Sha256::digest(key), &[&verifier.salt, server_nonce, client_nonce]);
         if *method == PBKDF2 {
-            server_proof = fields(&[&hmac(&hmac(salted, &[&verifier.salt]), &[client_nonce, &verifier.salt, server_nonce])]);
+            server_proof =
+                fields(&[&hmac(&hmac(salted, &[&verifier.salt]), &[client_nonce, &verifier.salt, server_nonce])]);
         }
         let expected = key.iter().zip(signature).map(|(a, b)| a ^ b);
         matches!(given[..], [_, used, [_, _, 32, proof @ ..]] if used == *method && expected.eq(proof.iter().copied()))
     })?;
-    let number = |key| {
-        request.option(part::CONNECT_OPTIONS, key).map(|value| {
-            if let Some(Setting::Int(number)) = value {
-                number
-            } else {
-                0
-            }
-        })
-    };
+    let number =
+        |key| {
+            request
+                .option(part::CONNECT_OPTIONS, key)
+                .map(|value| if let Some(Setting::Int(number)) = value { number } else { 0 })
+        };
     let version = number(23)?.clamp(1, server.switch("data-format").parse().unwrap_or(8));
-    let format = Format {
-        version,
-        arrays: request.option(part::CONNECT_OPTIONS, 36)? == Some(Setting::Bool(true)),
-    };
-    let wishes = if server.switch("compression") == "on" {
-        number(49)? & (LZ4_SUPPORTED | LZ4_ENABLED)
-    } else {
-        0
-    };
+    let format = Format { version, arrays: request.option(part::CONNECT_OPTIONS, 36)? == Some(Setting::Bool(true)) };
+    let wishes = if server.switch("compression") == "on" { number(49)? & (LZ4_SUPPORTED | LZ4_ENABLED) } else { 0 };
     let session = Session::open(server, user, socket)?;
     reply.part(part::AUTHENTICATION, 1, &fields(&[method, &server_proof]));
     let mut options = vec![

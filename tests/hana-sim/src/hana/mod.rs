@@ -33,42 +33,26 @@ pub fn tls_config(chain: &str, key: &str) -> Result<Arc<rustls::ServerConfig>> {
         let chain = CertificateDer::pem_file_iter(chain)?.collect::<std::result::Result<_, _>>()?;
         // Unlike the default provider, ring builds with a C compiler alone.
         #[allow(deprecated)]
-        let builder = rustls::ServerConfig::builder_with_provider(Arc::new(
-            rustls::crypto::ring::default_provider(),
-        ));
+        let builder = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
         Ok(builder
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivateKeyDer::from_pem_file(key)?)?)
     };
-    load()
-        .map(Arc::new)
-        .map_err(|error| Error::new(8, format!("cannot use {chain} and {key}: {error}")))
+    load().map(Arc::new).map_err(|error| Error::new(8, format!("cannot use {chain} and {key}: {error}")))
 }
 
-pub fn serve(
-    server: &Arc<Server>,
-    socket: TcpStream,
-    tls: Option<Arc<rustls::ServerConfig>>,
-) -> Result<()> {
+pub fn serve(server: &Arc<Server>, socket: TcpStream, tls: Option<Arc<rustls::ServerConfig>>) -> Result<()> {
     socket.set_nodelay(true)?;
     socket.set_read_timeout(Some(IDLE_INTERVAL))?;
     let Some(config) = tls else {
         return converse(server, &socket, &mut &socket);
     };
     let mut tls = rustls::ServerConnection::new(config).map_err(|error| Error::new(CUT, error))?;
-    converse(
-        server,
-        &socket,
-        &mut rustls::Stream::new(&mut tls, &mut &socket),
-    )
+    converse(server, &socket, &mut rustls::Stream::new(&mut tls, &mut &socket))
 }
 
-fn converse(
-    server: &Arc<Server>,
-    socket: &TcpStream,
-    stream: &mut (impl Read + Write),
-) -> Result<()> {
+fn converse(server: &Arc<Server>, socket: &TcpStream, stream: &mut (impl Read + Write)) -> Result<()> {
     let mut greeting = [0; 14];
     Session::read(None, stream, &mut greeting)?;
     if greeting[..4] != [255; 4] {
@@ -78,46 +62,32 @@ fn converse(
     let (mut header, mut body, mut reply) = ([0; MESSAGE_HEADER], Vec::new(), Reply::default());
     let (mut challenge, mut client, mut compress) = (None, None::<Client>, false);
     loop {
-        Session::read(
-            client.as_mut().map(|client| &mut client.session),
-            stream,
-            &mut header,
-        )?;
+        Session::read(client.as_mut().map(|client| &mut client.session), stream, &mut header)?;
         body.resize(packet::body_length(&header)?, 0);
         Session::read(None, stream, &mut body)?;
         reply.reset();
         let mut leaving = false;
-        let outcome = packet::decompress(&header, &mut body)
-            .and_then(|()| Request::parse(&body))
-            .and_then(|request| {
-                match (request.kind, &mut client, challenge.take()) {
-                    (DB_CONNECT_INFO, ..) => login::find_tenant(server, &request, &mut reply)?,
-                    (DISCONNECT, ..) => (leaving, reply.function) = (true, 18),
-                    (AUTHENTICATE, None, _) => {
-                        challenge = login::challenge(server, &request, &mut reply)?
-                    }
-                    (CONNECT, None, Some(challenge)) => {
-                        let (session, format, compressed) =
-                            login::connect(server, socket, &challenge, &request, &mut reply)?;
-                        compress = compressed;
-                        client
-                            .insert(Client::new(session, format))
-                            .read_variables(&request)?;
-                    }
-                    (_, Some(client), _) if header[..8] == client.session.link.id.to_le_bytes() => {
-                        client.handle(&request, &mut reply)?
-                    }
-                    _ => return fail(1033, "the request belongs to no session"),
+        let outcome = packet::decompress(&header, &mut body).and_then(|()| Request::parse(&body)).and_then(|request| {
+            match (request.kind, &mut client, challenge.take()) {
+                (DB_CONNECT_INFO, ..) => login::find_tenant(server, &request, &mut reply)?,
+                (DISCONNECT, ..) => (leaving, reply.function) = (true, 18),
+                (AUTHENTICATE, None, _) => challenge = login::challenge(server, &request, &mut reply)?,
+                (CONNECT, None, Some(challenge)) => {
+                    let (session, format, compressed) =
+                        login::connect(server, socket, &challenge, &request, &mut reply)?;
+                    compress = compressed;
+                    client.insert(Client::new(session, format)).read_variables(&request)?;
                 }
-                Ok(())
-            });
+                (_, Some(client), _) if header[..8] == client.session.link.id.to_le_bytes() => {
+                    client.handle(&request, &mut reply)?
+                }
+                _ => return fail(1033, "the request belongs to no session"),
+            }
+            Ok(())
+        });
         match outcome {
             Err(error) if error.code == SILENT => loop {
-                Session::read(
-                    client.as_mut().map(|client| &mut client.session),
-                    stream,
-                    &mut [0],
-                )?;
+                Session::read(client.as_mut().map(|client| &mut client.session), stream, &mut [0])?;
             },
             Err(error) if error.code == CUT => return Err(error),
             Err(error) => {

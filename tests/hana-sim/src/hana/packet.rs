@@ -87,41 +87,17 @@ impl<'a> Request<'a> {
         }
         let mut parts = Vec::new();
         for _ in 0..Reader(&segment[8..]).u16()? {
-            let (kind, _, count, big_count, length, _) = (
-                reader.u8()?,
-                reader.u8()?,
-                reader.u16()?,
-                reader.u32()?,
-                reader.u32()? as usize,
-                reader.u32()?,
-            );
-            let count = if count == u16::MAX {
-                big_count as usize
-            } else {
-                count.into()
-            };
-            parts.push((
-                kind,
-                Part {
-                    count,
-                    bytes: reader.take(length)?,
-                },
-            ));
+            let (kind, _, count, big_count, length, _) =
+                (reader.u8()?, reader.u8()?, reader.u16()?, reader.u32()?, reader.u32()? as usize, reader.u32()?);
+            let count = if count == u16::MAX { big_count as usize } else { count.into() };
+            parts.push((kind, Part { count, bytes: reader.take(length)? }));
             reader.take((length.next_multiple_of(8) - length).min(reader.0.len()))?;
         }
-        Ok(Self {
-            kind: segment[13],
-            autocommit: segment[14] != 0,
-            holdable: segment[15] & 8 != 0,
-            parts,
-        })
+        Ok(Self { kind: segment[13], autocommit: segment[14] != 0, holdable: segment[15] & 8 != 0, parts })
     }
 
     pub fn find(&self, kind: u8) -> Option<Part<'a>> {
-        self.parts
-            .iter()
-            .find(|part| part.0 == kind)
-            .map(|part| part.1)
+        self.parts.iter().find(|part| part.0 == kind).map(|part| part.1)
     }
 
     pub fn reader(&self, kind: u8) -> Result<Reader<'a>> {
@@ -201,17 +177,9 @@ impl Reply {
 
     pub fn end(&mut self, start: usize, count: usize, attributes: u8) {
         let length = ((self.out.len() - start) as u32).to_le_bytes();
-        let (count, big_count) =
-            i16::try_from(count).map_or((-1, count as u32), |count| (count, 0));
+        let (count, big_count) = i16::try_from(count).map_or((-1, count as u32), |count| (count, 0));
         self.out[start - 15..start].copy_from_slice(
-            &[
-                &[attributes][..],
-                &count.to_le_bytes(),
-                &big_count.to_le_bytes(),
-                &length,
-                &length,
-            ]
-            .concat(),
+            &[&[attributes][..], &count.to_le_bytes(), &big_count.to_le_bytes(), &length, &length].concat(),
         );
         self.out.resize(self.out.len().next_multiple_of(8), 0);
     }
@@ -226,19 +194,10 @@ impl Reply {
         let encode = |(key, value): &(u8, Setting)| match value {
             Setting::Bool(flag) => vec![*key, 28, u8::from(*flag)],
             Setting::Int(number) => [&[*key, 3][..], &number.to_le_bytes()].concat(),
-            Setting::Text(text) => [
-                &[*key, 29][..],
-                &(text.len() as u16).to_le_bytes(),
-                text.as_bytes(),
-            ]
-            .concat(),
+            Setting::Text(text) => [&[*key, 29][..], &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat(),
             Setting::Other => vec![*key, 28, 0],
         };
-        self.part(
-            kind,
-            options.len(),
-            &options.iter().flat_map(encode).collect::<Vec<_>>(),
-        );
+        self.part(kind, options.len(), &options.iter().flat_map(encode).collect::<Vec<_>>());
     }
 
     /// A lone error's text is followed by one spare byte; each of several is padded.
@@ -250,22 +209,11 @@ impl Reply {
             if count > 1 && (ERROR_HEADER + message.len()).is_multiple_of(8) {
                 message.push(b' ');
             }
-            self.out.extend(
-                [error.code, error.position as i32, message.len() as i32]
-                    .map(i32::to_le_bytes)
-                    .concat(),
-            );
+            self.out.extend([error.code, error.position as i32, message.len() as i32].map(i32::to_le_bytes).concat());
             self.out.push(1);
             self.out.extend(error.sql_state().as_bytes());
             self.out.extend(message);
-            self.out.resize(
-                if count == 1 {
-                    self.out.len() + 1
-                } else {
-                    self.out.len().next_multiple_of(8)
-                },
-                0,
-            );
+            self.out.resize(if count == 1 { self.out.len() + 1 } else { self.out.len().next_multiple_of(8) }, 0);
         }
         self.end(start, count, 0);
         self.failed = true;
@@ -274,8 +222,8 @@ impl Reply {
     /// Fills in the headers. Returns whether it compressed the reply.
     pub fn finish(&mut self, session: i64, request: &[u8; MESSAGE_HEADER], compress: bool) -> bool {
         let length = self.out.len() - MESSAGE_HEADER;
-        let packed = (compress && length >= SMALLEST_COMPRESSED)
-            .then(|| lz4_flex::block::compress(&self.out[HEADERS..]));
+        let packed =
+            (compress && length >= SMALLEST_COMPRESSED).then(|| lz4_flex::block::compress(&self.out[HEADERS..]));
         let packed = packed.filter(|packed| packed.len() < length * 95 / 100);
         let length = (length as u32).to_le_bytes();
         if let Some(packed) = &packed {
@@ -285,26 +233,11 @@ impl Reply {
             self.out[24..28].copy_from_slice(&length);
         }
         let sent = ((self.out.len() - MESSAGE_HEADER) as u32).to_le_bytes();
-        self.out[..22].copy_from_slice(
-            &[
-                &session.to_le_bytes()[..],
-                &request[8..12],
-                &sent,
-                &length,
-                &[1, 0],
-            ]
-            .concat(),
-        );
+        self.out[..22]
+            .copy_from_slice(&[&session.to_le_bytes()[..], &request[8..12], &sent, &length, &[1, 0]].concat());
         let kind = if self.failed { 5 } else { 2 };
         self.out[MESSAGE_HEADER..MESSAGE_HEADER + 16].copy_from_slice(
-            &[
-                &length[..],
-                &[0; 4],
-                &self.parts.to_le_bytes(),
-                &[1, 0, kind, 0],
-                &self.function.to_le_bytes(),
-            ]
-            .concat(),
+            &[&length[..], &[0; 4], &self.parts.to_le_bytes(), &[1, 0, kind, 0], &self.function.to_le_bytes()].concat(),
         );
         packed.is_some()
     }

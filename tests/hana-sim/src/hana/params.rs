@@ -18,10 +18,7 @@ pub struct Batch {
 
 pub fn read(part: Option<Part>, params: &[Param]) -> Result<Batch> {
     let Some(part) = part.filter(|_| !params.is_empty()) else {
-        return Ok(Batch {
-            rows: vec![Vec::new()],
-            ..Batch::default()
-        });
+        return Ok(Batch { rows: vec![Vec::new()], ..Batch::default() });
     };
     let (mut reader, mut batch) = (Reader(part.bytes), Batch::default());
     for index in 0..part.count {
@@ -53,18 +50,13 @@ pub fn read(part: Option<Part>, params: &[Param]) -> Result<Batch> {
 }
 
 fn signed(bytes: &[u8]) -> i128 {
-    let mut wide = [if bytes[bytes.len() - 1] >= 0x80 {
-        255
-    } else {
-        0
-    }; 16];
+    let mut wide = [if bytes[bytes.len() - 1] >= 0x80 { 255 } else { 0 }; 16];
     wide[..bytes.len()].copy_from_slice(bytes);
     i128::from_le_bytes(wide)
 }
 
 fn value(code: u8, param: &Param, reader: &mut Reader) -> Result<Value> {
-    let mut temporal =
-        |kind, width| Ok::<_, Error>(Value::Temporal(kind, signed(reader.take(width)?) as i64));
+    let mut temporal = |kind, width| Ok::<_, Error>(Value::Temporal(kind, signed(reader.take(width)?) as i64));
     Ok(match code {
         0 | 128.. => Value::Null,
         61 => temporal(Kind::Timestamp, 8)?,
@@ -81,11 +73,7 @@ fn value(code: u8, param: &Param, reader: &mut Reader) -> Result<Value> {
             let bits = u128::from_le_bytes(reader.array()?);
             let mantissa = (bits & ((1 << 113) - 1)) as i128;
             Value::Decimal(Decimal {
-                mantissa: if bits >> 127 == 1 {
-                    -mantissa
-                } else {
-                    mantissa
-                },
+                mantissa: if bits >> 127 == 1 { -mantissa } else { mantissa },
                 exponent: ((bits >> 113) & 0x3FFF) as i32 - 6176,
             })
         }
@@ -97,10 +85,7 @@ fn value(code: u8, param: &Param, reader: &mut Reader) -> Result<Value> {
             } else {
                 16
             })?);
-            Value::Decimal(Decimal {
-                mantissa,
-                exponent: -(param.ty.scale as i32),
-            })
+            Value::Decimal(Decimal { mantissa, exponent: -(param.ty.scale as i32) })
         }
         6 => Value::Float(f32::from_le_bytes(reader.array()?).into()),
         7 => Value::Float(f64::from_le_bytes(reader.array()?)),
@@ -108,13 +93,10 @@ fn value(code: u8, param: &Param, reader: &mut Reader) -> Result<Value> {
             1 => Value::Null,
             flag => Value::Bool(flag != 0),
         },
-        8..=11 | 29 | 30 | 52 | 55 => read_bytes(reader)?
-            .map(text::from_cesu8)
-            .transpose()?
-            .map_or(Value::Null, Value::Text),
-        12 | 13 | 33 | 74 | 75 => {
-            read_bytes(reader)?.map_or(Value::Null, |bytes| Value::Bytes(bytes.to_vec()))
+        8..=11 | 29 | 30 | 52 | 55 => {
+            read_bytes(reader)?.map(text::from_cesu8).transpose()?.map_or(Value::Null, Value::Text)
         }
+        12 | 13 | 33 | 74 | 75 => read_bytes(reader)?.map_or(Value::Null, |bytes| Value::Bytes(bytes.to_vec())),
         14..=16 => old_temporal(code, reader)?,
         _ => return fail(1033, format!("a parameter of type {code}")),
     })
@@ -124,8 +106,7 @@ fn old_temporal(code: u8, reader: &mut Reader) -> Result<Value> {
     let mut ticks = 0;
     if code != 15 {
         let (year, month, day) = (reader.u16()? & 0x3FFF, reader.u8()?, reader.u8()?);
-        ticks = calendar::days(year.into(), i64::from(month) + 1, day.into())
-            .ok_or_else(|| Error::new(303, ""))?
+        ticks = calendar::days(year.into(), i64::from(month) + 1, day.into()).ok_or_else(|| Error::new(303, ""))?
             * calendar::DAY;
     }
     if code != 14 {

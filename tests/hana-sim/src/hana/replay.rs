@@ -16,27 +16,18 @@ pub struct Player {
 
 impl Player {
     pub fn new(recording: std::sync::Arc<Recording>, times: usize) -> Self {
-        Self {
-            played: 0,
-            total: recording.ends.len().saturating_mul(times),
-            recording,
-        }
+        Self { played: 0, total: recording.ends.len().saturating_mul(times), recording }
     }
 
     /// Appends up to `count` rows, stopping once `out` holds `limit` bytes. Returns how many, and
     /// whether they were the last.
     pub fn play(&mut self, count: usize, limit: usize, out: &mut Vec<u8>) -> (usize, bool) {
         let Recording { bytes, ends } = &*self.recording;
-        let (first, end) = (
-            self.played,
-            self.total.min(self.played.saturating_add(count)),
-        );
+        let (first, end) = (self.played, self.total.min(self.played.saturating_add(count)));
         while self.played < end && out.len() < limit {
             let row = self.played % ends.len();
             let rows = (end - self.played).min(ends.len() - row).min(1024);
-            out.extend_from_slice(
-                &bytes[if row == 0 { 0 } else { ends[row - 1] }..ends[row + rows - 1]],
-            );
+            out.extend_from_slice(&bytes[if row == 0 { 0 } else { ends[row - 1] }..ends[row + rows - 1]]);
             self.played += rows;
         }
         (self.played - first, self.played == self.total)

@@ -76,16 +76,11 @@ impl Client {
     }
 
     pub fn read_variables(&mut self, request: &Request) -> Result<()> {
-        let mut reader = Reader(
-            request
-                .find(part::CLIENT_INFO)
-                .map_or(&[], |part| part.bytes),
-        );
+        let mut reader = Reader(request.find(part::CLIENT_INFO).map_or(&[], |part| part.bytes));
         while !reader.0.is_empty() {
             let mut text = || read_bytes(&mut reader)?.map(text::from_cesu8).transpose();
             let (key, value) = (text()?.unwrap_or_default(), text()?);
-            self.session
-                .set_variable(key, value.filter(|value| !value.is_empty()));
+            self.session.set_variable(key, value.filter(|value| !value.is_empty()));
         }
         Ok(())
     }
@@ -95,20 +90,11 @@ impl Client {
         let id = |kind| request.reader(kind)?.u64();
         match request.kind {
             2 | 3 => {
-                let prepared = self
-                    .session
-                    .prepare(&text::from_cesu8(request.reader(part::COMMAND)?.0)?)?;
+                let prepared = self.session.prepare(&text::from_cesu8(request.reader(part::COMMAND)?.0)?)?;
                 if request.kind == 3 {
                     self.prepared(prepared, reply);
                 } else {
-                    self.execute(
-                        &prepared,
-                        vec![Vec::new()],
-                        request.autocommit,
-                        request.holdable,
-                        true,
-                        reply,
-                    )?;
+                    self.execute(&prepared, vec![Vec::new()], request.autocommit, request.holdable, true, reply)?;
                 }
             }
             13 => {
@@ -121,8 +107,7 @@ impl Client {
             }
             16 => {
                 reply.function = 16;
-                self.lobs
-                    .read(request.reader(part::READ_LOB_REQUEST)?, reply)?;
+                self.lobs.read(request.reader(part::READ_LOB_REQUEST)?, reply)?;
             }
             17 => self.write_lobs(request, reply)?,
             67 => self.session.commit().map(|()| self.ended(true, reply))?,
@@ -151,56 +136,30 @@ impl Client {
             self.lobs.clear();
         }
         reply.function = if committed { 11 } else { 12 };
-        reply.options(
-            part::TRANSACTION_FLAGS,
-            &[(committed.into(), Setting::Bool(true))],
-        );
+        reply.options(part::TRANSACTION_FLAGS, &[(committed.into(), Setting::Bool(true))]);
     }
 
     fn prepared(&mut self, prepared: Rc<Prepared>, reply: &mut Reply) {
         let (id, plan) = (self.session.next_id(), &prepared.plan);
         reply.function = function_code(plan);
         reply.part(part::STATEMENT_ID, 1, &id.to_le_bytes());
-        reply.part(
-            part::PARAMETER_METADATA,
-            plan.params.len(),
-            &self.format.params(&plan.params),
-        );
+        reply.part(part::PARAMETER_METADATA, plan.params.len(), &self.format.params(&plan.params));
         if plan.verb == Verb::Select {
-            reply.part(
-                part::RESULT_METADATA,
-                plan.columns.len(),
-                &self.format.columns(&plan.columns),
-            );
+            reply.part(part::RESULT_METADATA, plan.columns.len(), &self.format.columns(&plan.columns));
         }
         self.statements.insert(id, prepared);
         self.session.link.state.lock().statements = self.statements.len();
-        self.session
-            .server
-            .count(&self.session.link.user, |usage| usage.prepares += 1);
+        self.session.server.count(&self.session.link.user, |usage| usage.prepares += 1);
     }
 
-    fn execute_prepared(
-        &mut self,
-        declared: &Rc<Prepared>,
-        request: &Request,
-        reply: &mut Reply,
-    ) -> Result<()> {
+    fn execute_prepared(&mut self, declared: &Rc<Prepared>, request: &Request, reply: &mut Reply) -> Result<()> {
         let batch = params::read(request.find(part::PARAMETERS), &declared.plan.params)?;
         let prepared = self.session.current(declared)?;
         if batch.unfinished.is_empty() {
             // After a definition, the result may no longer be what the client was told.
             let changed = !Rc::ptr_eq(declared, &prepared)
-                && self.format.columns(&declared.plan.columns)
-                    != self.format.columns(&prepared.plan.columns);
-            return self.execute(
-                &prepared,
-                batch.rows,
-                request.autocommit,
-                request.holdable,
-                changed,
-                reply,
-            );
+                && self.format.columns(&declared.plan.columns) != self.format.columns(&prepared.plan.columns);
+            return self.execute(&prepared, batch.rows, request.autocommit, request.holdable, changed, reply);
         }
         let open: Vec<_> = (1..=batch.unfinished.len() as u64).collect();
         reply.function = function_code(&prepared.plan);
@@ -208,17 +167,9 @@ impl Client {
         reply.part(
             part::WRITE_LOB_REPLY,
             open.len(),
-            &open
-                .iter()
-                .flat_map(|locator| locator.to_le_bytes())
-                .collect::<Vec<_>>(),
+            &open.iter().flat_map(|locator| locator.to_le_bytes()).collect::<Vec<_>>(),
         );
-        self.upload = Some(Upload {
-            prepared,
-            batch,
-            open,
-            autocommit: request.autocommit,
-        });
+        self.upload = Some(Upload { prepared, batch, open, autocommit: request.autocommit });
         Ok(())
     }
 
@@ -227,13 +178,8 @@ impl Client {
         let mut upload = self.upload.take().ok_or_else(unknown)?;
         let mut reader = request.reader(part::WRITE_LOB_REQUEST)?;
         while !reader.0.is_empty() {
-            let (locator, options, _offset, length) =
-                (reader.u64()?, reader.u8()?, reader.u64()?, reader.u32()?);
-            let place = upload
-                .open
-                .iter()
-                .position(|open| *open == locator)
-                .ok_or_else(unknown)?;
+            let (locator, options, _offset, length) = (reader.u64()?, reader.u8()?, reader.u64()?, reader.u32()?);
+            let place = upload.open.iter().position(|open| *open == locator).ok_or_else(unknown)?;
             let (row, column) = upload.batch.unfinished[locator as usize - 1];
             if let Value::Bytes(data) = &mut upload.batch.rows[row][column] {
                 data.extend(reader.take(length as usize)?);
@@ -245,21 +191,10 @@ impl Client {
         reply.part(
             part::WRITE_LOB_REPLY,
             upload.open.len(),
-            &upload
-                .open
-                .iter()
-                .flat_map(|locator| locator.to_le_bytes())
-                .collect::<Vec<_>>(),
+            &upload.open.iter().flat_map(|locator| locator.to_le_bytes()).collect::<Vec<_>>(),
         );
         if upload.open.is_empty() {
-            self.execute(
-                &upload.prepared,
-                upload.batch.rows,
-                upload.autocommit,
-                true,
-                false,
-                reply,
-            )?;
+            self.execute(&upload.prepared, upload.batch.rows, upload.autocommit, true, false, reply)?;
         } else {
             self.upload = Some(upload);
         }
@@ -278,16 +213,10 @@ impl Client {
     ) -> Result<()> {
         let plan = &prepared.plan;
         reply.function = function_code(plan);
-        let replay = plan
-            .scans
-            .and_then(|table| self.session.server.replays.lock().get(&table).cloned());
-        let replay =
-            replay.map(|replay| (replay, format!("{} {batch:?} {:?}", plan.sql, self.format)));
+        let replay = plan.scans.and_then(|table| self.session.server.replays.lock().get(&table).cloned());
+        let replay = replay.map(|replay| (replay, format!("{} {batch:?} {:?}", plan.sql, self.format)));
         let had_written = self.session.has_written();
-        match self
-            .session
-            .execute(prepared, batch, autocommit, holdable)?
-        {
+        match self.session.execute(prepared, batch, autocommit, holdable)? {
             Executed::Cursor(id) => {
                 let encoder = Encoder::new(self.format, &plan.columns);
                 let source = match replay {
@@ -302,40 +231,21 @@ impl Client {
                 };
                 self.results.insert(id, source);
                 if describe {
-                    reply.part(
-                        part::RESULT_METADATA,
-                        plan.columns.len(),
-                        &self.format.columns(&plan.columns),
-                    );
+                    reply.part(part::RESULT_METADATA, plan.columns.len(), &self.format.columns(&plan.columns));
                 }
                 reply.part(part::RESULT_SET_ID, 1, &id.to_le_bytes());
                 self.rows(id, false, FIRST_ROWS, reply)?;
             }
             Executed::Counts(counts) => {
                 if counts.iter().any(Result::is_err) {
-                    reply.errors(
-                        &counts
-                            .iter()
-                            .filter_map(|count| count.as_ref().err())
-                            .collect::<Vec<_>>(),
-                    );
+                    reply.errors(&counts.iter().filter_map(|count| count.as_ref().err()).collect::<Vec<_>>());
                 }
                 let numbers = counts.iter().flat_map(|count| {
-                    count
-                        .as_ref()
-                        .map_or(FAILED, |count| i32::try_from(*count).unwrap_or(i32::MAX))
-                        .to_le_bytes()
+                    count.as_ref().map_or(FAILED, |count| i32::try_from(*count).unwrap_or(i32::MAX)).to_le_bytes()
                 });
-                reply.part(
-                    part::ROWS_AFFECTED,
-                    counts.len(),
-                    &numbers.collect::<Vec<_>>(),
-                );
+                reply.part(part::ROWS_AFFECTED, counts.len(), &numbers.collect::<Vec<_>>());
                 if autocommit || !had_written {
-                    reply.options(
-                        part::TRANSACTION_FLAGS,
-                        &[(if autocommit { 1 } else { 4 }, Setting::Bool(true))],
-                    );
+                    reply.options(part::TRANSACTION_FLAGS, &[(if autocommit { 1 } else { 4 }, Setting::Bool(true))]);
                 }
             }
             Executed::Done => {
@@ -363,10 +273,7 @@ impl Client {
     }
 
     fn rows(&mut self, id: u64, asked: bool, count: usize, reply: &mut Reply) -> Result<()> {
-        let mut source = self
-            .results
-            .remove(&id)
-            .ok_or_else(|| Error::new(306, "the result set is closed"))?;
+        let mut source = self.results.remove(&id).ok_or_else(|| Error::new(306, "the result set is closed"))?;
         let start = reply.begin(part::RESULT_SET);
         let (sent, ended) = match &mut source {
             Source::Cursor(encoder) => {

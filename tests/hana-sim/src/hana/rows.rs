@@ -61,34 +61,19 @@ impl Format {
     /// The option bits, the type code, the scale and the length.
     fn describe(self, ty: Type, nullable: bool) -> (u8, u8, [u8; 2], [u8; 2]) {
         let options = if nullable { 2 } else { 1 };
-        let scale = if matches!(ty.kind, Kind::Decimal | Kind::SmallDecimal) {
-            FLOATING
-        } else {
-            ty.scale as u16
-        };
-        let length = if ty.kind == Kind::Vector {
-            4 + 4 * ty.length
-        } else {
-            ty.length
-        };
-        let length =
-            i16::try_from(length).unwrap_or(if ty.is_comparable() { i16::MAX } else { -1 });
+        let scale = if matches!(ty.kind, Kind::Decimal | Kind::SmallDecimal) { FLOATING } else { ty.scale as u16 };
+        let length = if ty.kind == Kind::Vector { 4 + 4 * ty.length } else { ty.length };
+        let length = i16::try_from(length).unwrap_or(if ty.is_comparable() { i16::MAX } else { -1 });
         match (ty.array, self.arrays) {
             (true, false) => (options, 13, [0; 2], i16::MAX.to_le_bytes()),
-            _ => (
-                options | if ty.array { 0x40 } else { 0 },
-                self.code(ty),
-                scale.to_le_bytes(),
-                length.to_le_bytes(),
-            ),
+            _ => (options | if ty.array { 0x40 } else { 0 }, self.code(ty), scale.to_le_bytes(), length.to_le_bytes()),
         }
     }
 
     pub fn columns(self, columns: &[Field]) -> Vec<u8> {
         let (mut out, mut names) = (Vec::new(), Vec::new());
         for column in columns {
-            let (options, code, scale, length) =
-                self.describe(column.term.ty, column.term.nullable);
+            let (options, code, scale, length) = self.describe(column.term.ty, column.term.nullable);
             out.extend([&[options, code][..], &scale, &length, &[0; 2]].concat());
             let base = column.base.as_ref();
             for name in [
@@ -114,16 +99,8 @@ impl Format {
 
     pub fn params(self, params: &[Param]) -> Vec<u8> {
         let describe = |param: &Param| {
-            let (options, code, scale, length) =
-                self.describe(param.sent_as.unwrap_or(param.ty), true);
-            [
-                &[options, code, 1, 0][..],
-                &[255; 4],
-                &length,
-                &scale,
-                &[0; 4],
-            ]
-            .concat()
+            let (options, code, scale, length) = self.describe(param.sent_as.unwrap_or(param.ty), true);
+            [&[options, code, 1, 0][..], &[255; 4], &length, &scale, &[0; 4]].concat()
         };
         params.iter().flat_map(describe).collect()
     }
@@ -133,12 +110,7 @@ pub struct Encoder(Vec<(Type, u8)>);
 
 impl Encoder {
     pub fn new(format: Format, columns: &[Field]) -> Self {
-        Self(
-            columns
-                .iter()
-                .map(|column| (column.term.ty, format.code(column.term.ty)))
-                .collect(),
-        )
+        Self(columns.iter().map(|column| (column.term.ty, format.code(column.term.ty))).collect())
     }
 
     pub fn row(&self, row: &[u8], out: &mut Vec<u8>, lobs: &mut Lobs) -> Result<()> {
@@ -161,11 +133,7 @@ pub fn array_bytes(ty: Type, code: u8, bytes: &[u8]) -> Result<Vec<u8>> {
     let mut reader = Reader(bytes);
     let dimensions = reader.be32()?;
     reader.take(8)?;
-    let count = if dimensions == 0 {
-        0
-    } else {
-        Reader(reader.take(8)?).be32()?
-    };
+    let count = if dimensions == 0 { 0 } else { Reader(reader.take(8)?).be32()? };
     let mut elements = count.to_le_bytes().to_vec();
     for _ in 0..count {
         match reader.field()? {
@@ -204,9 +172,7 @@ fn value(ty: Type, code: u8, bytes: &[u8], out: &mut Vec<u8>, lobs: &mut Lobs) -
         6 | 7 | 61..=64 => out.extend(bytes.iter().rev()),
         28 => out.push(2 * bytes[0]),
         76 | 81 | 82 => {
-            let scaled = Decimal::from_pg(bytes)?
-                .fixed(ty.length, ty.scale)?
-                .mantissa;
+            let scaled = Decimal::from_pg(bytes)?.fixed(ty.length, ty.scale)?.mantissa;
             out.push(1);
             out.extend_from_slice(
                 &scaled.to_le_bytes()[..if code == 81 {
@@ -225,23 +191,13 @@ fn value(ty: Type, code: u8, bytes: &[u8], out: &mut Vec<u8>, lobs: &mut Lobs) -
             } else {
                 number.floating(34)?
             };
-            let exponent =
-                u128::try_from(number.exponent + 6176).map_err(|_| Error::new(314, ""))?;
+            let exponent = u128::try_from(number.exponent + 6176).map_err(|_| Error::new(314, ""))?;
             out.extend(
-                (number.mantissa.unsigned_abs()
-                    | (exponent << 113)
-                    | (u128::from(number.mantissa < 0) << 127))
+                (number.mantissa.unsigned_abs() | (exponent << 113) | (u128::from(number.mantissa < 0) << 127))
                     .to_le_bytes(),
             );
         }
-        14..=16 => old_temporal(
-            ty,
-            code,
-            bytes
-                .iter()
-                .fold(0, |raw, byte| (raw << 8) | i64::from(*byte)),
-            out,
-        ),
+        14..=16 => old_temporal(ty, code, bytes.iter().fold(0, |raw, byte| (raw << 8) | i64::from(*byte)), out),
         _ if ty.kind == Kind::Alphanum => match (alphanum_digits(bytes), code) {
             (Some(digits), 55) => push_bytes(out, &[&[0x80 | ty.length as u8], digits].concat()),
             (None, 55) => push_bytes(out, &[&[ty.length as u8], &*text::to_cesu8(bytes)].concat()),
@@ -263,23 +219,11 @@ fn old_temporal(ty: Type, code: u8, raw: i64, out: &mut Vec<u8>) {
     let ticks = calendar::convert(raw, ty.kind, Kind::Timestamp) - 1;
     if code != 15 {
         let (year, month, day) = calendar::civil(ticks / calendar::DAY);
-        out.extend([
-            year as u8,
-            (year >> 8) as u8 | 0x80,
-            month as u8 - 1,
-            day as u8,
-        ]);
+        out.extend([year as u8, (year >> 8) as u8 | 0x80, month as u8 - 1, day as u8]);
     }
     if code != 14 {
-        let millis = if code == 15 {
-            ticks
-        } else {
-            ticks % calendar::DAY
-        } / 10_000;
-        out.extend([
-            (millis / 3_600_000) as u8 | 0x80,
-            (millis / 60_000 % 60) as u8,
-        ]);
+        let millis = if code == 15 { ticks } else { ticks % calendar::DAY } / 10_000;
+        out.extend([(millis / 3_600_000) as u8 | 0x80, (millis / 60_000 % 60) as u8]);
         out.extend(((millis % 60_000) as u16).to_le_bytes());
     }
 }

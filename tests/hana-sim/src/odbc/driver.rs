@@ -27,37 +27,20 @@ const IGNORED: [(&str, &str); 7] = [
 ];
 
 fn own(sql: &str) -> Option<Piece> {
-    let named = |prefix: &str| {
-        sql.strip_prefix(prefix)?
-            .split_once('"')
-            .map(|(name, rest)| (name.to_owned(), rest))
-    };
+    let named = |prefix: &str| sql.strip_prefix(prefix)?.split_once('"').map(|(name, rest)| (name.to_owned(), rest));
     if let Some((name, rest)) = named("declare \"") {
-        let (query, params) = lift_params(
-            rest.split_once(" for ")?
-                .1
-                .trim_end_matches(" for read only"),
-        );
+        let (query, params) = lift_params(rest.split_once(" for ")?.1.trim_end_matches(" for read only"));
         return Some(Piece::Declare(name, query, params));
     }
-    if let Some((count, name)) = sql
-        .strip_prefix("fetch ")
-        .and_then(|rest| rest.split_once(" in "))
-    {
-        return Some(Piece::Fetch(
-            name.trim_matches('"').to_owned(),
-            count.parse().ok()?,
-        ));
+    if let Some((count, name)) = sql.strip_prefix("fetch ").and_then(|rest| rest.split_once(" in ")) {
+        return Some(Piece::Fetch(name.trim_matches('"').to_owned(), count.parse().ok()?));
     }
     if let Some(level) = sql.strip_prefix("SET SESSION CHARACTERISTICS AS ") {
         return Some(Piece::Hana(format!("SET {level}")));
     }
     match sql {
         "show transaction_isolation" => {
-            return Some(Piece::Canned(
-                "transaction_isolation",
-                Some("read committed"),
-            ));
+            return Some(Piece::Canned("transaction_isolation", Some("read committed")));
         }
         "show max_identifier_length" => {
             return Some(Piece::Canned("max_identifier_length", Some("127")));
@@ -68,25 +51,12 @@ fn own(sql: &str) -> Option<Piece> {
         _ => {}
     }
     None.or_else(|| {
-        ["BEGIN", "COMMIT", "ROLLBACK"]
-            .into_iter()
-            .find(|verb| verb.eq_ignore_ascii_case(sql))
-            .map(Piece::Transaction)
+        ["BEGIN", "COMMIT", "ROLLBACK"].into_iter().find(|verb| verb.eq_ignore_ascii_case(sql)).map(Piece::Transaction)
     })
     .or_else(|| named("close \"").map(|(name, _)| Piece::Close(name)))
     .or_else(|| named("DEALLOCATE \"").map(|(name, _)| Piece::Deallocate(name)))
-    .or_else(|| {
-        sql.strip_prefix("SET statement_timeout = ")?
-            .parse()
-            .ok()
-            .map(Piece::Timeout)
-    })
-    .or_else(|| {
-        IGNORED
-            .iter()
-            .find(|(start, _)| sql.starts_with(start))
-            .map(|(_, tag)| Piece::Ignored(tag))
-    })
+    .or_else(|| sql.strip_prefix("SET statement_timeout = ")?.parse().ok().map(Piece::Timeout))
+    .or_else(|| IGNORED.iter().find(|(start, _)| sql.starts_with(start)).map(|(_, tag)| Piece::Ignored(tag)))
 }
 
 /// Also turns psqlODBC's `$1` back into the application's `?`.
@@ -131,19 +101,12 @@ fn lift_params(mut rest: &str) -> (String, Vec<String>) {
         let quote = &rest[start..=start];
         let mut end = start;
         while rest[end..].starts_with(quote) {
-            end = rest[end + 1..]
-                .find(quote)
-                .map_or(rest.len(), |length| end + length + 2);
+            end = rest[end + 1..].find(quote).map_or(rest.len(), |length| end + length + 2);
         }
         let (quoted, after) = (&rest[start..end], &rest[end..]);
-        let uncast = after
-            .strip_prefix("::")
-            .map(|cast| cast.trim_start_matches(char::is_alphanumeric));
+        let uncast = after.strip_prefix("::").map(|cast| cast.trim_start_matches(char::is_alphanumeric));
         query += &rest[..start];
-        match quoted
-            .strip_prefix('\'')
-            .and_then(|text| text.strip_suffix('\''))
-        {
+        match quoted.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')) {
             Some(text) if uncast.is_some() || text.starts_with("\\x") => {
                 params.push(text.replace("''", "'"));
                 query.push('?');

@@ -39,10 +39,7 @@ fn read_body(session: Option<&mut Session>, mut socket: &TcpStream) -> Result<Ve
     Session::read(None, &mut socket, &mut body).map(|()| body)
 }
 
-fn read_message(
-    mut session: Option<&mut Session>,
-    mut socket: &TcpStream,
-) -> Result<(u8, Vec<u8>)> {
+fn read_message(mut session: Option<&mut Session>, mut socket: &TcpStream) -> Result<(u8, Vec<u8>)> {
     let mut tag = [0];
     Session::read(session.as_deref_mut(), &mut socket, &mut tag)?;
     Ok((tag[0], read_body(session, socket)?))
@@ -51,20 +48,10 @@ fn read_message(
 /// psqlODBC passes on no native error code, so the text carries HANA's, where SAP's driver has it
 /// too.
 fn push_error(out: &mut Vec<u8>, severity: &str, error: &Error) {
-    let state = if error.code == 10 {
-        "28P01"
-    } else {
-        error.sql_state()
-    };
+    let state = if error.code == 10 { "28P01" } else { error.sql_state() };
     let message = text::to_unicode(&error.message).replace('\0', " ");
     push_message(out, b'E', |out| {
-        out.extend(
-            format!(
-                "S{severity}\0C{state}\0MGeneral error;{} {message}\0\0",
-                error.code
-            )
-            .bytes(),
-        )
+        out.extend(format!("S{severity}\0C{state}\0MGeneral error;{} {message}\0\0", error.code).bytes())
     });
 }
 
@@ -90,11 +77,7 @@ fn log_in(server: &Arc<Server>, mut socket: &TcpStream) -> Result<Session> {
             _ => socket.write_all(b"N")?,
         }
     }
-    let user = text::from_unicode(
-        &settings
-            .get("user")
-            .map_or(String::new(), |user| user.to_uppercase()),
-    );
+    let user = text::from_unicode(&settings.get("user").map_or(String::new(), |user| user.to_uppercase()));
     if let Some(name) = settings
         .get("database")
         .filter(|name| !name.eq_ignore_ascii_case(TENANT) && Some(*name) != settings.get("user"))
@@ -105,12 +88,7 @@ fn log_in(server: &Arc<Server>, mut socket: &TcpStream) -> Result<Session> {
     let password = Reader(&read_message(None, socket)?.1).c_string()?;
     server.authenticate(&user, |verifier| verifier.accepts(&password))?;
     let mut session = Session::open(server, &user, socket)?;
-    session.set_variable(
-        "APPLICATION".into(),
-        settings
-            .get("application_name")
-            .map(|name| text::from_unicode(name)),
-    );
+    session.set_variable("APPLICATION".into(), settings.get("application_name").map(|name| text::from_unicode(name)));
     Ok(session)
 }
 
@@ -128,21 +106,15 @@ pub fn serve(server: &Arc<Server>, socket: TcpStream) -> Result<()> {
     };
     push_message(&mut out, b'R', |out| out.extend([0; 4]));
     for (name, value) in SETTINGS {
-        push_message(&mut out, b'S', |out| {
-            out.extend(format!("{name}\0{value}\0").bytes())
-        });
+        push_message(&mut out, b'S', |out| out.extend(format!("{name}\0{value}\0").bytes()));
     }
-    push_message(&mut out, b'K', |out| {
-        out.extend([session.link.id as i32, 0].map(i32::to_be_bytes).concat())
-    });
+    push_message(&mut out, b'K', |out| out.extend([session.link.id as i32, 0].map(i32::to_be_bytes).concat()));
     let mut client = Client::new(session, out);
     let (mut tag, mut failed) = (b'S', false);
     loop {
         if matches!(tag, b'S' | b'Q') {
             failed = false;
-            push_message(&mut client.out, b'Z', |out| {
-                out.push(if client.in_transaction { b'T' } else { b'I' })
-            });
+            push_message(&mut client.out, b'Z', |out| out.push(if client.in_transaction { b'T' } else { b'I' }));
         }
         if matches!(tag, b'S' | b'Q' | b'H') {
             server.delay();
@@ -150,11 +122,7 @@ pub fn serve(server: &Arc<Server>, socket: TcpStream) -> Result<()> {
         }
         let body;
         (tag, body) = read_message(Some(&mut client.session), &socket)?;
-        match if failed && tag != b'X' {
-            Ok(())
-        } else {
-            client.handle(tag, Reader(&body))
-        } {
+        match if failed && tag != b'X' { Ok(()) } else { client.handle(tag, Reader(&body)) } {
             Err(error) if error.ends_session() => {
                 return hang_up(Some(&mut client.session), &socket, error);
             }
@@ -168,8 +136,6 @@ pub fn serve(server: &Arc<Server>, socket: TcpStream) -> Result<()> {
 }
 
 fn hang_up(mut session: Option<&mut Session>, mut socket: &TcpStream, error: Error) -> Result<()> {
-    while error.code == SILENT
-        && Session::read(session.as_deref_mut(), &mut socket, &mut [0]).is_ok()
-    {}
+    while error.code == SILENT && Session::read(session.as_deref_mut(), &mut socket, &mut [0]).is_ok() {}
     Err(error)
 }

@@ -59,58 +59,29 @@ impl Client {
                         .filter(|_| pieces.is_empty())
                         .ok_or_else(|| Error::new(257, "one statement is expected"))?,
                 )?;
-                self.session
-                    .server
-                    .count(&self.session.link.user, |usage| usage.prepares += 1);
+                self.session.server.count(&self.session.link.user, |usage| usage.prepares += 1);
                 self.statements.insert(name, statement);
                 push_message(&mut self.out, b'1', |_| {});
             }
             b'B' => {
-                let (portal, statement) = (
-                    reader.c_string()?,
-                    self.statements
-                        .get(&reader.c_string()?)
-                        .ok_or_else(unknown)?,
-                );
-                let params = values::params(
-                    &mut reader,
-                    statement
-                        .1
-                        .as_ref()
-                        .map_or(&[], |prepared| &prepared.plan.params),
-                )?;
+                let (portal, statement) =
+                    (reader.c_string()?, self.statements.get(&reader.c_string()?).ok_or_else(unknown)?);
+                let params =
+                    values::params(&mut reader, statement.1.as_ref().map_or(&[], |prepared| &prepared.plan.params))?;
                 self.portals.insert(portal, (statement.clone(), params));
                 push_message(&mut self.out, b'2', |_| {});
             }
             b'D' if reader.u8()? == b'S' => {
-                let statement = self
-                    .statements
-                    .get(&reader.c_string()?)
-                    .ok_or_else(unknown)?
-                    .clone();
+                let statement = self.statements.get(&reader.c_string()?).ok_or_else(unknown)?.clone();
                 values::describe_params(
                     &mut self.out,
-                    statement
-                        .1
-                        .as_ref()
-                        .map_or(&[], |prepared| &prepared.plan.params),
+                    statement.1.as_ref().map_or(&[], |prepared| &prepared.plan.params),
                 );
                 self.describe(&statement, true);
             }
-            b'D' => self.describe(
-                &self
-                    .portals
-                    .get(&reader.c_string()?)
-                    .ok_or_else(unknown)?
-                    .0
-                    .clone(),
-                true,
-            ),
+            b'D' => self.describe(&self.portals.get(&reader.c_string()?).ok_or_else(unknown)?.0.clone(), true),
             b'E' => {
-                let (statement, params) = self
-                    .portals
-                    .remove(&reader.c_string()?)
-                    .ok_or_else(unknown)?;
+                let (statement, params) = self.portals.remove(&reader.c_string()?).ok_or_else(unknown)?;
                 self.execute(&statement, params)?;
             }
             b'C' => {
@@ -122,19 +93,13 @@ impl Client {
             b'S' | b'H' => {}
             _ => return fail(CUT, "by the client"),
         }
-        self.session.link.state.lock().statements = self
-            .statements
-            .keys()
-            .filter(|name| !name.is_empty())
-            .count();
+        self.session.link.state.lock().statements = self.statements.keys().filter(|name| !name.is_empty()).count();
         Ok(())
     }
 
     fn prepare(&mut self, piece: Piece) -> Result<Statement> {
         let prepared = match &piece {
-            Piece::Hana(sql) | Piece::Declare(_, sql, _) => {
-                Some(self.session.prepare(&text::from_unicode(sql))?)
-            }
+            Piece::Hana(sql) | Piece::Declare(_, sql, _) => Some(self.session.prepare(&text::from_unicode(sql))?),
             _ => None,
         };
         Ok(Statement(piece, prepared))
@@ -158,31 +123,14 @@ impl Client {
         let link = self.session.link.clone();
         link.state.lock().deadline = self.timeout.map(|timeout| Instant::now() + timeout);
         let outcome = self.run(statement, params);
-        let late = link
-            .state
-            .lock()
-            .deadline
-            .take()
-            .is_some_and(|deadline| deadline <= Instant::now());
-        let tag = outcome.map_err(|error| {
-            if late && error.code == 139 {
-                Error::new(613, "")
-            } else {
-                error
-            }
-        })?;
-        push_message(&mut self.out, b'C', |out| {
-            out.extend(tag.bytes().chain([0]))
-        });
+        let late = link.state.lock().deadline.take().is_some_and(|deadline| deadline <= Instant::now());
+        let tag = outcome.map_err(|error| if late && error.code == 139 { Error::new(613, "") } else { error })?;
+        push_message(&mut self.out, b'C', |out| out.extend(tag.bytes().chain([0])));
         Ok(())
     }
 
     /// Returns PostgreSQL's tag for the finished command.
-    fn run(
-        &mut self,
-        Statement(piece, prepared): &Statement,
-        params: Vec<Value>,
-    ) -> Result<String> {
+    fn run(&mut self, Statement(piece, prepared): &Statement, params: Vec<Value>) -> Result<String> {
         if let Some(prepared) = prepared {
             let prepared = self.session.current(prepared)?;
             let params = match piece {
@@ -193,25 +141,19 @@ impl Client {
                     .collect(),
                 _ => params,
             };
-            return Ok(
-                match (
-                    self.session
-                        .execute(&prepared, vec![params], !self.in_transaction, true)?,
-                    piece,
-                ) {
-                    (Executed::Cursor(id), Piece::Declare(name, ..)) => {
-                        self.cursors.insert(name.clone(), (prepared, Some(id)));
-                        "DECLARE CURSOR".into()
-                    }
-                    (Executed::Cursor(id), _) => {
-                        format!("SELECT {}", self.rows(&prepared, id, false, usize::MAX)?.0)
-                    }
-                    (Executed::Counts(counts), _) => {
-                        format!("UPDATE {}", counts.into_iter().sum::<Result<i64>>()?)
-                    }
-                    (Executed::Done, _) => "DO".into(),
-                },
-            );
+            return Ok(match (self.session.execute(&prepared, vec![params], !self.in_transaction, true)?, piece) {
+                (Executed::Cursor(id), Piece::Declare(name, ..)) => {
+                    self.cursors.insert(name.clone(), (prepared, Some(id)));
+                    "DECLARE CURSOR".into()
+                }
+                (Executed::Cursor(id), _) => {
+                    format!("SELECT {}", self.rows(&prepared, id, false, usize::MAX)?.0)
+                }
+                (Executed::Counts(counts), _) => {
+                    format!("UPDATE {}", counts.into_iter().sum::<Result<i64>>()?)
+                }
+                (Executed::Done, _) => "DO".into(),
+            });
         }
         Ok(match piece {
             Piece::Transaction(verb) => {
@@ -224,15 +166,9 @@ impl Client {
                 (*verb).into()
             }
             Piece::Fetch(name, count) => {
-                let (prepared, id) = self
-                    .cursors
-                    .get(name)
-                    .cloned()
-                    .ok_or_else(|| Error::new(306, name))?;
-                let (sent, ended) =
-                    id.map_or(Ok((0, true)), |id| self.rows(&prepared, id, true, *count))?;
-                self.cursors
-                    .insert(name.clone(), (prepared, id.filter(|_| !ended)));
+                let (prepared, id) = self.cursors.get(name).cloned().ok_or_else(|| Error::new(306, name))?;
+                let (sent, ended) = id.map_or(Ok((0, true)), |id| self.rows(&prepared, id, true, *count))?;
+                self.cursors.insert(name.clone(), (prepared, id.filter(|_| !ended)));
                 format!("FETCH {sent}")
             }
             Piece::Close(name) => {
@@ -251,9 +187,7 @@ impl Client {
                 "SET".into()
             }
             Piece::Canned(_, value) => {
-                value
-                    .iter()
-                    .for_each(|value| values::text_row(&mut self.out, value));
+                value.iter().for_each(|value| values::text_row(&mut self.out, value));
                 "SHOW".into()
             }
             Piece::Ignored(tag) => (*tag).into(),
@@ -262,13 +196,7 @@ impl Client {
     }
 
     /// How many rows it sent, and whether they were the last.
-    fn rows(
-        &mut self,
-        prepared: &Prepared,
-        id: u64,
-        asked: bool,
-        count: usize,
-    ) -> Result<(usize, bool)> {
+    fn rows(&mut self, prepared: &Prepared, id: u64, asked: bool, count: usize) -> Result<(usize, bool)> {
         let mut sent = 0;
         let ended = self.session.fetch(id, asked, count, &mut |row| {
             sent += 1;

@@ -55,13 +55,7 @@ fn describe(out: &mut Vec<u8>, columns: &[(&str, Type)]) {
 }
 
 pub fn describe_columns(out: &mut Vec<u8>, columns: &[Field]) {
-    describe(
-        out,
-        &columns
-            .iter()
-            .map(|column| (column.name.as_str(), column.term.ty))
-            .collect::<Vec<_>>(),
-    );
+    describe(out, &columns.iter().map(|column| (column.name.as_str(), column.term.ty)).collect::<Vec<_>>());
 }
 
 pub fn describe_text(out: &mut Vec<u8>, name: &str) {
@@ -71,19 +65,13 @@ pub fn describe_text(out: &mut Vec<u8>, name: &str) {
 pub fn describe_params(out: &mut Vec<u8>, params: &[Param]) {
     push_message(out, b't', |out| {
         out.extend((params.len() as u16).to_be_bytes());
-        out.extend(
-            params
-                .iter()
-                .flat_map(|param| pg_type(param.sent_as.unwrap_or(param.ty)).0.to_be_bytes()),
-        );
+        out.extend(params.iter().flat_map(|param| pg_type(param.sent_as.unwrap_or(param.ty)).0.to_be_bytes()));
     });
 }
 
 /// Reads the parameters of a Bind message.
 pub fn params(reader: &mut Reader, declared: &[Param]) -> Result<Vec<Value>> {
-    let formats = (0..reader.be16()?)
-        .map(|_| reader.be16())
-        .collect::<Result<Vec<_>>>()?;
+    let formats = (0..reader.be16()?).map(|_| reader.be16()).collect::<Result<Vec<_>>>()?;
     let values = (0..reader.be16()? as usize).map(|index| {
         let Some(bytes) = reader.field()? else {
             return Ok(Value::Null);
@@ -98,8 +86,7 @@ pub fn params(reader: &mut Reader, declared: &[Param]) -> Result<Vec<Value>> {
 }
 
 pub fn param(given: &str, declared: Option<&Param>) -> Value {
-    let is_bytes =
-        declared.is_some_and(|param| pg_type(param.sent_as.unwrap_or(param.ty)).0 == BYTEA);
+    let is_bytes = declared.is_some_and(|param| pg_type(param.sent_as.unwrap_or(param.ty)).0 == BYTEA);
     given
         .strip_prefix("\\x")
         .filter(|_| is_bytes)
@@ -111,12 +98,7 @@ fn push_row(out: &mut Vec<u8>, values: &[Option<String>]) {
     push_message(out, b'D', |out| {
         out.extend((values.len() as u16).to_be_bytes());
         for value in values {
-            out.extend(
-                value
-                    .as_ref()
-                    .map_or(-1, |value| value.len() as i32)
-                    .to_be_bytes(),
-            );
+            out.extend(value.as_ref().map_or(-1, |value| value.len() as i32).to_be_bytes());
             out.extend(value.as_deref().unwrap_or_default().as_bytes());
         }
     });
@@ -128,42 +110,19 @@ pub fn text_row(out: &mut Vec<u8>, value: &str) {
 
 pub fn row(out: &mut Vec<u8>, columns: &[Field], row: &[u8]) -> Result<()> {
     let mut reader = Reader(row);
-    let values = columns.iter().map(|column| {
-        reader
-            .field()?
-            .map_or(Ok(None), |bytes| printed(column.term.ty, bytes))
-    });
-    values
-        .collect::<Result<Vec<_>>>()
-        .map(|values| push_row(out, &values))
+    let values = columns.iter().map(|column| reader.field()?.map_or(Ok(None), |bytes| printed(column.term.ty, bytes)));
+    values.collect::<Result<Vec<_>>>().map(|values| push_row(out, &values))
 }
 
 fn printed(ty: Type, bytes: &[u8]) -> Result<Option<String>> {
-    let integer = || {
-        bytes
-            .iter()
-            .fold(if bytes[0] >= 0x80 { -1 } else { 0 }, |n, byte| {
-                (n << 8) | i64::from(*byte)
-            })
-    };
+    let integer = || bytes.iter().fold(if bytes[0] >= 0x80 { -1 } else { 0 }, |n, byte| (n << 8) | i64::from(*byte));
     let mut reader = Reader(bytes);
     Ok(Some(match ty.kind {
-        _ if ty.array => format!(
-            "\\x{}",
-            text::hex(&array_bytes(
-                ty,
-                Format {
-                    version: 8,
-                    arrays: false
-                }
-                .code(ty),
-                bytes
-            )?)
-        ),
+        _ if ty.array => {
+            format!("\\x{}", text::hex(&array_bytes(ty, Format { version: 8, arrays: false }.code(ty), bytes)?))
+        }
         Kind::Boolean => if bytes[0] == 0 { "f" } else { "t" }.into(),
-        Kind::Fixed => Decimal::from_pg(bytes)?
-            .fixed(ty.length, ty.scale)?
-            .to_string(),
+        Kind::Fixed => Decimal::from_pg(bytes)?.fixed(ty.length, ty.scale)?.to_string(),
         Kind::Decimal | Kind::SmallDecimal => match Decimal::from_pg(bytes)?.floating(34)? {
             number if number.exponent.abs() > 40 => {
                 format!("{}E{:+}", number.mantissa, number.exponent)

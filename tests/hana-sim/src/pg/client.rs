@@ -71,9 +71,7 @@ impl Client {
             pid: 0,
             watch: None,
         };
-        push_message(&mut client.output, 0, |out| {
-            out.extend(b"\0\x03\0\0user\0sim\0database\0postgres\0\0")
-        });
+        push_message(&mut client.output, 0, |out| out.extend(b"\0\x03\0\0user\0sim\0database\0postgres\0\0"));
         client.output.remove(0);
         client.exchange(&mut |_| {})?;
         client.pid = Reader(&client.key).be32()?;
@@ -87,11 +85,7 @@ impl Client {
         self.exchange(&mut |row| {
             let mut reader = Reader(&row[2..]);
             let fields = std::iter::from_fn(|| reader.field().ok());
-            rows.push(
-                fields
-                    .map(|field| String::from_utf8_lossy(field.unwrap_or_default()).into_owned())
-                    .collect(),
-            );
+            rows.push(fields.map(|field| String::from_utf8_lossy(field.unwrap_or_default()).into_owned()).collect());
         })?;
         Ok(rows)
     }
@@ -105,11 +99,7 @@ impl Client {
             push_names(out, &[portal, &self.statements[sql]]);
             let count = (params.len() as u16).to_be_bytes();
             out.extend(count);
-            out.extend(
-                params
-                    .iter()
-                    .flat_map(|param| [0, u8::from(matches!(param, Value::Bytes(_)))]),
-            );
+            out.extend(params.iter().flat_map(|param| [0, u8::from(matches!(param, Value::Bytes(_)))]));
             out.extend(count);
             for param in params {
                 let mut push = |bytes: &[u8]| {
@@ -140,18 +130,14 @@ impl Client {
     }
 
     pub fn queue_close(&mut self, portal: &str) {
-        push_message(&mut self.output, b'C', |out| {
-            push_names(out, &[&format!("P{portal}")])
-        });
+        push_message(&mut self.output, b'C', |out| push_names(out, &[&format!("P{portal}")]));
     }
 
     /// Each parameter takes its type from the cast around it.
     fn parse(&mut self, sql: &str) {
         if self.statements.len() >= CACHED_STATEMENTS && self.unparsed.is_empty() {
             for (_, name) in self.statements.drain() {
-                push_message(&mut self.output, b'C', |out| {
-                    push_names(out, &[&format!("S{name}")])
-                });
+                push_message(&mut self.output, b'C', |out| push_names(out, &[&format!("S{name}")]));
             }
         }
         self.named += 1;
@@ -179,19 +165,12 @@ impl Client {
             self.fill(5)?;
             let length = Reader(&self.input[self.start + 1..]).be32()? as usize + 1;
             self.fill(length)?;
-            let (tag, body) = (
-                self.input[self.start],
-                &self.input[self.start + 5..self.start + length],
-            );
+            let (tag, body) = (self.input[self.start], &self.input[self.start + 5..self.start + length]);
             self.start += length;
             match tag {
                 b'D' => on_row(body),
                 b'C' => {
-                    let count = Reader(body)
-                        .c_string()?
-                        .rsplit(' ')
-                        .next()
-                        .and_then(|count| count.parse().ok());
+                    let count = Reader(body).c_string()?.rsplit(' ').next().and_then(|count| count.parse().ok());
                     outcomes.push(Outcome::Rows(count.unwrap_or(0)));
                 }
                 b's' => outcomes.push(Outcome::Suspended),
@@ -217,11 +196,7 @@ impl Client {
                 match self.stream.read(&mut self.input[self.end..]) {
                     Ok(0) => return fail(CUT, "PostgreSQL closed the connection"),
                     Ok(count) => self.end += count,
-                    Err(error)
-                        if matches!(
-                            error.kind(),
-                            ErrorKind::WouldBlock | ErrorKind::Interrupted
-                        ) => {}
+                    Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                     Err(error) => return Err(error.into()),
                 }
                 if self.watched.elapsed() >= WATCH_INTERVAL {
@@ -237,12 +212,7 @@ impl Client {
         if self.watch.as_ref().is_some_and(|watch| watch()) {
             let mut stream = UnixStream::connect(&self.path)?;
             stream.write_all(
-                &[
-                    &(8 + self.key.len() as u32).to_be_bytes()[..],
-                    &80_877_102u32.to_be_bytes(),
-                    &self.key,
-                ]
-                .concat(),
+                &[&(8 + self.key.len() as u32).to_be_bytes()[..], &80_877_102u32.to_be_bytes(), &self.key].concat(),
             )?;
             // Once this closes, the signal is sent and cannot hit a later statement.
             stream.read_to_end(&mut Vec::new())?;
@@ -264,14 +234,7 @@ fn hana_error(body: &[u8]) -> Result<Error> {
         "P0001" => Error::new(field(b'D').parse().unwrap_or(2), message),
         "23505" => Error::new(301, format!("Table({})", field(b't'))),
         "23502" => Error::new(287, field(b'c')),
-        "23503" => Error::new(
-            if message.starts_with("insert") {
-                461
-            } else {
-                462
-            },
-            format!("Table({})", field(b't')),
-        ),
+        "23503" => Error::new(if message.starts_with("insert") { 461 } else { 462 }, format!("Table({})", field(b't'))),
         "23514" => Error::new(677, format!("Table({})", field(b't'))),
         "22003" => Error::new(314, ""),
         "2200H" => Error::new(313, "the sequence is exhausted"),

@@ -76,8 +76,9 @@ fn binaries() -> Result<PathBuf> {
     debian.sort();
     let path = env::var_os("PATH").unwrap_or_default();
     let mut places = env::split_paths(&path).chain(debian.into_iter().rev());
-    places.find(|place| place.join("initdb").exists() && place.join("postgres").exists())
-        .ok_or_else(|| Error::new(2, "PostgreSQL 15 or later is needed: install the package `postgresql`, or put its `initdb` on PATH"))
+    places.find(|place| place.join("initdb").exists() && place.join("postgres").exists()).ok_or_else(|| {
+        Error::new(2, "PostgreSQL 15 or later is needed: install the package `postgresql`, or put its `initdb` on PATH")
+    })
 }
 
 impl Cluster {
@@ -86,34 +87,18 @@ impl Cluster {
         // PostgreSQL refuses to run as root, and another user may have no way into root's TMPDIR.
         let root = rustix::process::geteuid().is_root();
         let parent = if root { "/tmp".into() } else { env::temp_dir() };
-        let directory = parent.join(format!(
-            "hana-sim-{}",
-            crate::text::hex(&crate::hana::random::<6>())
-        ));
+        let directory = parent.join(format!("hana-sim-{}", crate::text::hex(&crate::hana::random::<6>())));
         fs::DirBuilder::new().mode(0o700).create(&directory)?;
         let mut shell = Command::new("/bin/sh");
-        shell
-            .args(["-c", SUPERVISOR, "hana-sim"])
-            .arg(&binaries)
-            .arg(&directory)
-            .arg(SETTINGS);
-        shell
-            .current_dir(&directory)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .process_group(0);
+        shell.args(["-c", SUPERVISOR, "hana-sim"]).arg(&binaries).arg(&directory).arg(SETTINGS);
+        shell.current_dir(&directory).stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0);
         if root {
             std::os::unix::fs::chown(&directory, Some(NOBODY), Some(NOBODY))?;
             shell.uid(NOBODY).gid(NOBODY);
         }
-        let mut cluster = Self {
-            socket: directory.join(".s.PGSQL.5432"),
-            supervisor: shell.spawn()?,
-            directory: directory.clone(),
-        };
-        cluster
-            .await_ready(&directory)?
-            .run(include_str!("prelude.sql"))?;
+        let mut cluster =
+            Self { socket: directory.join(".s.PGSQL.5432"), supervisor: shell.spawn()?, directory: directory.clone() };
+        cluster.await_ready(&directory)?.run(include_str!("prelude.sql"))?;
         Ok(cluster)
     }
 
@@ -123,9 +108,7 @@ impl Cluster {
                 return Ok(client);
             }
             let log = fs::read_to_string(directory.join("log")).unwrap_or_default();
-            let refused = log
-                .lines()
-                .any(|line| line.contains("FATAL") && !line.contains("database system is"));
+            let refused = log.lines().any(|line| line.contains("FATAL") && !line.contains("database system is"));
             if refused || self.supervisor.try_wait()?.is_some() {
                 return fail(2, format!("PostgreSQL did not start\n{log}"));
             }

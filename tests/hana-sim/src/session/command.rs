@@ -15,9 +15,7 @@ pub fn is_allowed_before_password_change(plan: &Plan) -> bool {
 impl Session {
     pub(super) fn command(&mut self, command: &Command, schema: &str) -> Result<()> {
         match command {
-            Command::Snapshot(snapshot) => {
-                (self.settings.snapshot, self.settings.applied) = (*snapshot, false)
-            }
+            Command::Snapshot(snapshot) => (self.settings.snapshot, self.settings.applied) = (*snapshot, false),
             Command::LockTimeout(timeout) => {
                 (self.settings.lock_timeout, self.settings.applied) = (Some(*timeout), false)
             }
@@ -29,29 +27,14 @@ impl Session {
                 self.link.state.lock().schema.clone_from(name);
                 self.settings.applied = false;
             }
-            Command::Cancel {
-                session,
-                disconnect,
-            } => {
-                let link = session
-                    .trim()
-                    .parse()
-                    .ok()
-                    .and_then(|id| self.server.links.lock().get(&id).cloned());
-                let link =
-                    link.ok_or_else(|| Error::new(8, format!("there is no session {session}")))?;
+            Command::Cancel { session, disconnect } => {
+                let link = session.trim().parse().ok().and_then(|id| self.server.links.lock().get(&id).cloned());
+                let link = link.ok_or_else(|| Error::new(8, format!("there is no session {session}")))?;
                 allowed(
                     link.user == self.link.user && !disconnect
-                        || self
-                            .server
-                            .catalog()
-                            .has_system(&self.link.user, "SESSION ADMIN"),
+                        || self.server.catalog().has_system(&self.link.user, "SESSION ADMIN"),
                 )?;
-                if *disconnect {
-                    link.cut()
-                } else {
-                    link.cancelled.store(true, SeqCst)
-                }
+                if *disconnect { link.cut() } else { link.cancelled.store(true, SeqCst) }
             }
             Command::Control(name, args) => {
                 allowed(self.link.user == SYSTEM)?;
@@ -67,15 +50,8 @@ impl Session {
                 self.end(true)?;
                 self.apply_settings()?;
                 let patience = self.settings.lock_timeout.unwrap_or(1_800_000);
-                ddl::define(
-                    &self.server,
-                    &mut self.pg,
-                    &self.link,
-                    schema,
-                    definition,
-                    patience,
-                )
-                .map_err(|error| self.with_names(error))?;
+                ddl::define(&self.server, &mut self.pg, &self.link, schema, definition, patience)
+                    .map_err(|error| self.with_names(error))?;
             }
             Command::Commit | Command::Rollback | Command::Nothing => {}
         }

@@ -40,20 +40,14 @@ fn no_cursor() -> Error {
 }
 
 impl Session {
-    pub(super) fn open_cursor(
-        &mut self,
-        prepared: &Rc<Prepared>,
-        params: &[Value],
-        holdable: bool,
-    ) -> Result<u64> {
+    pub(super) fn open_cursor(&mut self, prepared: &Rc<Prepared>, params: &[Value], holdable: bool) -> Result<u64> {
         let (id, mut rows) = (self.next_id(), Vec::new());
         // FOR UPDATE locks all its rows at once.
         let limit = if prepared.plan.locks { 0 } else { FIRST_ROWS };
-        let outcomes = self.attempt(
-            false,
-            |pg| pg.queue(&id.to_string(), &prepared.plan.sql, params, limit),
-            &mut |row| keep(&mut rows, row),
-        )?;
+        let outcomes =
+            self.attempt(false, |pg| pg.queue(&id.to_string(), &prepared.plan.sql, params, limit), &mut |row| {
+                keep(&mut rows, row)
+            })?;
         let live = outcomes == [Outcome::Suspended];
         if !live {
             self.pg.queue_close(&id.to_string());
@@ -76,11 +70,8 @@ impl Session {
     fn pull(&mut self, id: u64, limit: usize) -> Result<()> {
         let mut cursor = self.cursors.remove(&id).ok_or_else(no_cursor)?;
         cursor.rows.drain(..std::mem::take(&mut cursor.at));
-        let outcomes = self.attempt(
-            false,
-            |pg| pg.queue_fetch(&id.to_string(), limit),
-            &mut |row| keep(&mut cursor.rows, row),
-        )?;
+        let outcomes =
+            self.attempt(false, |pg| pg.queue_fetch(&id.to_string(), limit), &mut |row| keep(&mut cursor.rows, row))?;
         cursor.live = outcomes == [Outcome::Suspended];
         if !cursor.live {
             self.pg.queue_close(&id.to_string());
@@ -90,12 +81,7 @@ impl Session {
     }
 
     pub(super) fn spill_cursors(&mut self) -> Result<()> {
-        let live: Vec<_> = self
-            .cursors
-            .iter()
-            .filter(|(_, cursor)| cursor.live)
-            .map(|(id, _)| *id)
-            .collect();
+        let live: Vec<_> = self.cursors.iter().filter(|(_, cursor)| cursor.live).map(|(id, _)| *id).collect();
         live.into_iter().try_for_each(|id| self.pull(id, 0))
     }
 
@@ -109,49 +95,35 @@ impl Session {
         count: usize,
         sink: &mut dyn FnMut(&[u8]) -> Result<bool>,
     ) -> Result<bool> {
-        let text = self
-            .cursors
-            .get(&id)
-            .map(|cursor| cursor.prepared.text.clone());
-        self.request(
-            text.as_deref().filter(|_| asked).map(Event::Fetch),
-            |session| {
-                let mut sent = 0;
-                let ended = loop {
-                    let cursor = session.cursors.get_mut(&id).ok_or_else(no_cursor)?;
-                    let mut room = true;
-                    while room
-                        && sent < count
-                        && let Some(row) = cursor.next()
-                    {
-                        room = sink(row)?;
-                        sent += 1;
-                    }
-                    let drained = cursor.at == cursor.rows.len();
-                    if !room || sent == count || !cursor.live {
-                        break drained && !cursor.live;
-                    }
-                    let large = cursor
-                        .prepared
-                        .plan
-                        .columns
-                        .iter()
-                        .any(|column| column.term.ty.is_lob());
-                    session.pull(
-                        id,
-                        (count - sent).min(if large { FIRST_ROWS } else { MOST_ROWS }) + 1,
-                    )?;
-                };
-                session.server.count(&session.link.user, |usage| {
-                    usage.fetches += u64::from(asked);
-                    usage.rows_sent += sent as u64;
-                });
-                if ended {
-                    session.cursors.remove(&id);
+        let text = self.cursors.get(&id).map(|cursor| cursor.prepared.text.clone());
+        self.request(text.as_deref().filter(|_| asked).map(Event::Fetch), |session| {
+            let mut sent = 0;
+            let ended = loop {
+                let cursor = session.cursors.get_mut(&id).ok_or_else(no_cursor)?;
+                let mut room = true;
+                while room
+                    && sent < count
+                    && let Some(row) = cursor.next()
+                {
+                    room = sink(row)?;
+                    sent += 1;
                 }
-                Ok(ended)
-            },
-        )
+                let drained = cursor.at == cursor.rows.len();
+                if !room || sent == count || !cursor.live {
+                    break drained && !cursor.live;
+                }
+                let large = cursor.prepared.plan.columns.iter().any(|column| column.term.ty.is_lob());
+                session.pull(id, (count - sent).min(if large { FIRST_ROWS } else { MOST_ROWS }) + 1)?;
+            };
+            session.server.count(&session.link.user, |usage| {
+                usage.fetches += u64::from(asked);
+                usage.rows_sent += sent as u64;
+            });
+            if ended {
+                session.cursors.remove(&id);
+            }
+            Ok(ended)
+        })
     }
 
     pub fn close_cursor(&mut self, id: u64) -> Result<()> {

@@ -36,95 +36,62 @@ impl Session {
             Some(Command::Rollback) => return self.rollback().map(|()| Executed::Done),
             _ => {}
         }
-        let controls = matches!(plan.command, Some(Command::Control(..)))
-            || plan.views.iter().any(|view| view.schema == "SIM");
+        let controls =
+            matches!(plan.command, Some(Command::Control(..))) || plan.views.iter().any(|view| view.schema == "SIM");
         if !controls {
             self.log(format_args!("{}", prepared.text));
             self.server.count(&self.link.user, |usage| {
                 usage.statements += 1;
-                if usage.texts.len() < REMEMBERED_TEXTS || usage.texts.contains_key(&prepared.text)
-                {
+                if usage.texts.len() < REMEMBERED_TEXTS || usage.texts.contains_key(&prepared.text) {
                     *usage.texts.entry(prepared.text.clone()).or_default() += 1;
                 }
             });
         }
-        self.request(
-            (!controls).then_some(Event::Statement(&prepared.text)),
-            |session| {
-                // A transaction that only an autocommit cursor keeps open must not lend its
-                // snapshot.
-                if session.transaction.autocommit
-                    && (session.transaction.snapshot || session.settings.snapshot)
-                {
-                    session.end(true)?;
-                }
-                session.transaction.autocommit = autocommit;
-                if let Some(command) = &plan.command {
-                    return session
-                        .command(command, &prepared.schema)
-                        .map(|()| Executed::Done);
-                }
-                if plan.locks && session.settings.read_only {
-                    return fail(
-                        7,
-                        "a statement that writes or locks, in a READ ONLY transaction",
-                    );
-                }
-                session
-                    .link
-                    .state
-                    .lock()
-                    .transaction_start
-                    .get_or_insert_with(calendar::now);
-                if session.transaction.texts.len() < 100
-                    && !session.transaction.texts.contains(&prepared.text)
-                {
-                    session.transaction.texts.push(prepared.text.clone());
-                }
-                let usual = session.settings.lock_timeout;
-                if let Wait::Seconds(seconds) = plan.wait {
-                    (session.settings.lock_timeout, session.settings.applied) =
-                        (Some(seconds.saturating_mul(1000)), false);
-                }
-                let outcome = session.run(prepared, batch, holdable);
-                session.settings.applied &= session.settings.lock_timeout == usual;
-                session.settings.lock_timeout = usual;
-                session.transaction.survives_error = plan.verb == Verb::Lock
-                    && outcome.as_ref().is_err_and(|error| error.code == 131);
-                session.transaction.locks |= plan.locks && outcome.is_ok();
-                outcome
-            },
-        )
+        self.request((!controls).then_some(Event::Statement(&prepared.text)), |session| {
+            // A transaction that only an autocommit cursor keeps open must not lend its
+            // snapshot.
+            if session.transaction.autocommit && (session.transaction.snapshot || session.settings.snapshot) {
+                session.end(true)?;
+            }
+            session.transaction.autocommit = autocommit;
+            if let Some(command) = &plan.command {
+                return session.command(command, &prepared.schema).map(|()| Executed::Done);
+            }
+            if plan.locks && session.settings.read_only {
+                return fail(7, "a statement that writes or locks, in a READ ONLY transaction");
+            }
+            session.link.state.lock().transaction_start.get_or_insert_with(calendar::now);
+            if session.transaction.texts.len() < 100 && !session.transaction.texts.contains(&prepared.text) {
+                session.transaction.texts.push(prepared.text.clone());
+            }
+            let usual = session.settings.lock_timeout;
+            if let Wait::Seconds(seconds) = plan.wait {
+                (session.settings.lock_timeout, session.settings.applied) = (Some(seconds.saturating_mul(1000)), false);
+            }
+            let outcome = session.run(prepared, batch, holdable);
+            session.settings.applied &= session.settings.lock_timeout == usual;
+            session.settings.lock_timeout = usual;
+            session.transaction.survives_error =
+                plan.verb == Verb::Lock && outcome.as_ref().is_err_and(|error| error.code == 131);
+            session.transaction.locks |= plan.locks && outcome.is_ok();
+            outcome
+        })
     }
 
-    fn run(
-        &mut self,
-        prepared: &Rc<Prepared>,
-        batch: Vec<Vec<Value>>,
-        holdable: bool,
-    ) -> Result<Executed> {
+    fn run(&mut self, prepared: &Rc<Prepared>, batch: Vec<Vec<Value>>, holdable: bool) -> Result<Executed> {
         let plan = &prepared.plan;
         let views = plan
             .views
             .iter()
             .map(|view| view.rows(&self.server, &self.link).map(Value::Text))
             .collect::<Result<Vec<_>>>()?;
-        let mut batch: Vec<_> = batch
-            .into_iter()
-            .map(|params| bind(plan, params, &views))
-            .collect();
+        let mut batch: Vec<_> = batch.into_iter().map(|params| bind(plan, params, &views)).collect();
         if let [params] = &mut batch[..] {
             let params = std::mem::replace(params, Ok(Vec::new()))?;
             return Ok(match plan.verb {
                 Verb::Select => Executed::Cursor(self.open_cursor(prepared, &params, holdable)?),
-                Verb::Lock | Verb::Other => self
-                    .write_one(plan, &params, false)
-                    .map(|_| Executed::Done)?,
-                _ => Executed::Counts(vec![Ok(self.write_one(
-                    plan,
-                    &params,
-                    self.transaction.autocommit,
-                )?)]),
+                Verb::Lock | Verb::Other => self.write_one(plan, &params, false).map(|_| Executed::Done)?,
+                _ => Executed::Counts(vec![Ok(self.write_one(plan, &params, self.transaction.autocommit)?)]),
             });
         }
         if matches!(plan.verb, Verb::Select | Verb::Lock | Verb::Other) {
@@ -150,21 +117,12 @@ impl Session {
     }
 
     /// A failed entry does not stop the others, unless it ends the transaction.
-    fn write_many(
-        &mut self,
-        plan: &Plan,
-        entries: &[Result<Vec<Value>>],
-    ) -> Result<Vec<Result<i64>>> {
+    fn write_many(&mut self, plan: &Plan, entries: &[Result<Vec<Value>>]) -> Result<Vec<Result<i64>>> {
         let is_fatal = |error: &Error| error.rolls_back() || error.ends_session();
         if entries.iter().all(Result::is_ok) {
             match self.attempt(
                 false,
-                |pg| {
-                    entries
-                        .iter()
-                        .flatten()
-                        .for_each(|params| pg.queue("", &plan.sql, params, 0))
-                },
+                |pg| entries.iter().flatten().for_each(|params| pg.queue("", &plan.sql, params, 0)),
                 &mut |_| {},
             ) {
                 Ok(outcomes) => return Ok(outcomes.into_iter().map(count).map(Ok).collect()),
@@ -172,41 +130,26 @@ impl Session {
                 Err(_) => {}
             }
         }
-        let each = entries.iter().map(|params| {
-            match params
-                .clone()
-                .and_then(|params| self.write_one(plan, &params, false))
-            {
+        let each =
+            entries.iter().map(|params| match params.clone().and_then(|params| self.write_one(plan, &params, false)) {
                 Err(error) if is_fatal(&error) => Err(error),
                 outcome => Ok(outcome),
-            }
-        });
+            });
         each.collect()
     }
 }
 
 fn count(outcome: Outcome) -> i64 {
-    if let Outcome::Rows(count) = outcome {
-        count
-    } else {
-        0
-    }
+    if let Outcome::Rows(count) = outcome { count } else { 0 }
 }
 
 fn bind(plan: &Plan, params: Vec<Value>, views: &[Value]) -> Result<Vec<Value>> {
     if params.len() != plan.params.len() {
-        return fail(
-            340,
-            format!("the statement has {} parameters", plan.params.len()),
-        );
+        return fail(340, format!("the statement has {} parameters", plan.params.len()));
     }
     let converted = params.into_iter().zip(&plan.params).map(|(value, param)| {
         let value = value.convert(param.sent_as.unwrap_or(param.ty))?;
-        let value = if param.sent_as.is_some() {
-            value.convert(param.ty)?
-        } else {
-            value
-        };
+        let value = if param.sent_as.is_some() { value.convert(param.ty)? } else { value };
         match &param.column {
             Some(column) if !value.fits(param.ty) => fail(274, column),
             _ => Ok(value),

@@ -58,10 +58,7 @@ impl Session {
             started: calendar::now(),
             cancelled: false.into(),
             in_the_way: false.into(),
-            state: Shared::new(LinkState {
-                schema: user.to_owned(),
-                ..LinkState::default()
-            }),
+            state: Shared::new(LinkState { schema: user.to_owned(), ..LinkState::default() }),
         });
         let watched = link.clone();
         pg.watch = Some(Box::new(move || watched.is_interrupted()));
@@ -79,18 +76,10 @@ impl Session {
         if !server.is_up() {
             return fail(CUT, "the server restarts");
         }
-        session
-            .request(Some(Event::Login), |_| Ok(()))
-            .inspect_err(|error| {
-                server.count(user, |usage| {
-                    usage.failed_logins += u64::from(!error.ends_session())
-                });
-            })?;
-        let open = server
-            .links()
-            .iter()
-            .filter(|link| link.user == user)
-            .count();
+        session.request(Some(Event::Login), |_| Ok(())).inspect_err(|error| {
+            server.count(user, |usage| usage.failed_logins += u64::from(!error.ends_session()));
+        })?;
+        let open = server.links().iter().filter(|link| link.user == user).count();
         server.count(user, |usage| {
             usage.logins += 1;
             usage.peak_sessions = usage.peak_sessions.max(open);
@@ -116,8 +105,7 @@ impl Session {
 
     pub fn prepare(&mut self, text: &str) -> Result<Rc<Prepared>> {
         let schema = self.link.state.lock().schema.clone();
-        self.prepare_in(text.into(), schema)
-            .inspect_err(|error| self.log(format_args!("{text}\n  {error}")))
+        self.prepare_in(text.into(), schema).inspect_err(|error| self.log(format_args!("{text}\n  {error}")))
     }
 
     /// A statement follows the catalog: it is translated again after every definition.
@@ -130,16 +118,10 @@ impl Session {
             None => crate::sql::parse(&key.0)?,
         };
         let plan = Translator::new(&catalog, &self.link.user, &key.1).plan(&statement, params)?;
-        if catalog
-            .users
-            .get(&self.link.user)
-            .is_some_and(|user| user.must_change)
+        if catalog.users.get(&self.link.user).is_some_and(|user| user.must_change)
             && !command::is_allowed_before_password_change(&plan)
         {
-            return fail(
-                414,
-                format!("alter password required for user {}", self.link.user),
-            );
+            return fail(414, format!("alter password required for user {}", self.link.user));
         }
         let prepared = Rc::new(Prepared {
             text: key.0.clone(),
@@ -164,26 +146,18 @@ impl Session {
     }
 
     /// Runs one request under the faults that match it, and leaves the transaction as HANA would.
-    fn request<T>(
-        &mut self,
-        event: Option<Event>,
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
+    fn request<T>(&mut self, event: Option<Event>, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let fault = event.and_then(|event| self.server.faults.hit(&self.link.user, event));
         self.idle()?;
         self.link.state.lock().running = true;
-        let mut outcome = fault
-            .as_ref()
-            .map_or(Ok(()), |fault| fault.before(&self.link));
+        let mut outcome = fault.as_ref().map_or(Ok(()), |fault| fault.before(&self.link));
         if std::mem::take(&mut self.transaction.cancelled) {
             outcome = fail(139, "");
         }
         let outcome = outcome.and_then(|()| work(self));
         match &outcome {
             Err(error) if error.ends_session() => return outcome,
-            Err(error)
-                if error.rolls_back() && !std::mem::take(&mut self.transaction.survives_error) =>
-            {
+            Err(error) if error.rolls_back() && !std::mem::take(&mut self.transaction.survives_error) => {
                 self.end(false)?
             }
             _ => self.settle()?,
@@ -199,20 +173,13 @@ impl Session {
     }
 
     /// Fills `buffer` from the client, serving other sessions' wishes while it waits.
-    pub fn read(
-        mut session: Option<&mut Self>,
-        stream: &mut dyn Read,
-        mut buffer: &mut [u8],
-    ) -> Result<()> {
+    pub fn read(mut session: Option<&mut Self>, stream: &mut dyn Read, mut buffer: &mut [u8]) -> Result<()> {
         while !buffer.is_empty() {
             match stream.read(buffer) {
                 Ok(0) => return fail(CUT, "by the client"),
                 Ok(count) => buffer = &mut buffer[count..],
                 Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
-                    ) =>
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) =>
                 {
                     session.as_deref_mut().map_or(Ok(()), Self::idle)?;
                 }

@@ -42,9 +42,7 @@ impl Session {
         let texts = self.transaction.texts.clone();
         self.log(format_args!("commit"));
         self.request(Some(Event::Commit(&texts)), |session| {
-            session
-                .server
-                .count(&session.link.user, |usage| usage.commits += 1);
+            session.server.count(&session.link.user, |usage| usage.commits += 1);
             session.cursors.retain(|_, cursor| cursor.holdable);
             session.end(true)
         })
@@ -67,24 +65,15 @@ impl Session {
             self.cursors.retain(|_, cursor| cursor.committed);
             self.abandon()?;
         }
-        self.cursors
-            .values_mut()
-            .for_each(|cursor| cursor.committed = true);
-        self.transaction = Transaction {
-            autocommit: self.transaction.autocommit,
-            ..Transaction::default()
-        };
+        self.cursors.values_mut().for_each(|cursor| cursor.committed = true);
+        self.transaction = Transaction { autocommit: self.transaction.autocommit, ..Transaction::default() };
         self.link.state.lock().transaction_start = None;
         Ok(())
     }
 
     fn abandon(&mut self) -> Result<()> {
         self.settings.applied &= !self.transaction.changed_settings;
-        if std::mem::take(&mut self.transaction.open) {
-            self.finish("ROLLBACK")
-        } else {
-            Ok(())
-        }
+        if std::mem::take(&mut self.transaction.open) { self.finish("ROLLBACK") } else { Ok(()) }
     }
 
     /// PostgreSQL knows a savepoint by its place in the list.
@@ -158,12 +147,7 @@ impl Session {
             return Ok(());
         }
         let state = self.link.state.lock().clone();
-        let context = list(
-            state
-                .variables
-                .iter()
-                .map(|(key, value)| format!("{}: {}", json(key), json(value))),
-        );
+        let context = list(state.variables.iter().map(|(key, value)| format!("{}: {}", json(key), json(value))));
         let settings = [
             ("hana.login", self.link.user.clone()),
             ("hana.schema", state.schema),
@@ -171,29 +155,13 @@ impl Session {
             ("hana.context", format!("{{{context}}}")),
             ("timezone", zone.clone()),
             // Zero means "do not wait" to HANA, and "wait for ever" to PostgreSQL.
-            (
-                "lock_timeout",
-                self.settings
-                    .lock_timeout
-                    .unwrap_or(1_800_000)
-                    .clamp(1, i32::MAX.into())
-                    .to_string(),
-            ),
+            ("lock_timeout", self.settings.lock_timeout.unwrap_or(1_800_000).clamp(1, i32::MAX.into()).to_string()),
             (
                 "default_transaction_isolation",
-                if self.settings.snapshot {
-                    "repeatable read"
-                } else {
-                    "read committed"
-                }
-                .into(),
+                if self.settings.snapshot { "repeatable read" } else { "read committed" }.into(),
             ),
         ];
-        self.finish(
-            &settings
-                .map(|(name, value)| format!("SET {name} = {};", quote(&value)))
-                .concat(),
-        )?;
+        self.finish(&settings.map(|(name, value)| format!("SET {name} = {};", quote(&value))).concat())?;
         self.transaction.changed_settings |= self.transaction.open;
         (self.settings.applied, self.settings.zone) = (true, zone);
         Ok(())
@@ -211,8 +179,7 @@ impl Session {
         let nested = self.transaction.open;
         let framed = nested || !alone;
         if framed {
-            self.pg
-                .queue_plain(if nested { "SAVEPOINT s" } else { "BEGIN" });
+            self.pg.queue_plain(if nested { "SAVEPOINT s" } else { "BEGIN" });
         }
         queue(&mut self.pg);
         if nested {
@@ -221,9 +188,7 @@ impl Session {
             (self.transaction.open, self.transaction.snapshot) = (true, self.settings.snapshot);
         }
         match self.pg.sync(on_row) {
-            Ok(outcomes) => {
-                Ok(outcomes[usize::from(framed)..outcomes.len() - usize::from(nested)].to_vec())
-            }
+            Ok(outcomes) => Ok(outcomes[usize::from(framed)..outcomes.len() - usize::from(nested)].to_vec()),
             Err(error) => {
                 if !nested {
                     self.abandon()?;
@@ -239,13 +204,9 @@ impl Session {
     pub(super) fn with_names(&self, mut error: Error) -> Error {
         if matches!(error.code, 287 | 301 | 461 | 462 | 677) {
             for (key, table) in &self.server.catalog().tables {
-                error.message = error
-                    .message
-                    .replace(&format!("({})", table.pg()), &format!("({})", key.1));
-                if let Some(column) = table
-                    .columns
-                    .iter()
-                    .find(|column| error.code == 287 && error.message.ends_with(&column.pg()))
+                error.message = error.message.replace(&format!("({})", table.pg()), &format!("({})", key.1));
+                if let Some(column) =
+                    table.columns.iter().find(|column| error.code == 287 && error.message.ends_with(&column.pg()))
                 {
                     error.message = error.message.replace(&column.pg(), &column.name);
                 }

@@ -97,12 +97,7 @@ pub enum Item {
 
 #[derive(Clone, Debug)]
 pub enum Source {
-    Table {
-        name: Name,
-        alias: Option<String>,
-        partitions: Vec<i64>,
-        sample: Option<f64>,
-    },
+    Table { name: Name, alias: Option<String>, partitions: Vec<i64>, sample: Option<f64> },
     Derived(Box<Query>, Option<String>),
     Series(Vec<Expr>, Option<String>),
     Join(&'static str, Box<Source>, Box<Source>, Option<Expr>),
@@ -135,23 +130,10 @@ pub struct Write {
 #[derive(Clone, Debug)]
 pub enum Action {
     Insert(Vec<String>, Input),
-    Upsert {
-        columns: Vec<String>,
-        input: Input,
-        by_key: bool,
-        filter: Option<Expr>,
-    },
-    Update {
-        top: Option<Expr>,
-        set: Assignments,
-        filter: Option<Expr>,
-    },
+    Upsert { columns: Vec<String>, input: Input, by_key: bool, filter: Option<Expr> },
+    Update { top: Option<Expr>, set: Assignments, filter: Option<Expr> },
     Delete(Option<Expr>),
-    Merge {
-        source: Source,
-        on: Expr,
-        arms: Vec<(Option<Expr>, Arm)>,
-    },
+    Merge { source: Source, on: Expr, arms: Vec<(Option<Expr>, Arm)> },
 }
 
 #[derive(Clone, Debug)]
@@ -214,19 +196,8 @@ pub enum Definition {
     CreateTable(Name, TableDef),
     AlterTable(Name, Alteration),
     Truncate(Name, Vec<i64>),
-    CreateView {
-        name: Name,
-        columns: Vec<String>,
-        query: Query,
-        text: String,
-        replace: bool,
-    },
-    CreateIndex {
-        name: Name,
-        table: Name,
-        columns: Vec<String>,
-        unique: bool,
-    },
+    CreateView { name: Name, columns: Vec<String>, query: Query, text: String, replace: bool },
+    CreateIndex { name: Name, table: Name, columns: Vec<String>, unique: bool },
     CreateSequence(Name, SequenceDef),
     RestartSequence(Name, i64),
     CreateTrigger(Name, TriggerDef, bool),
@@ -234,20 +205,10 @@ pub enum Definition {
     RenameTable(Name, Name),
     RenameColumn(Name, String, String),
     Comment(Name, Option<String>, Option<String>),
-    CreateUser {
-        name: String,
-        password: String,
-        must_change: bool,
-    },
+    CreateUser { name: String, password: String, must_change: bool },
     AlterUser(String, UserChange),
     CreateRole(String),
-    Grant {
-        revoke: bool,
-        privileges: Vec<String>,
-        on: GrantOn,
-        grantees: Vec<String>,
-        grantable: bool,
-    },
+    Grant { revoke: bool, privileges: Vec<String>, on: GrantOn, grantees: Vec<String>, grantable: bool },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -327,11 +288,7 @@ pub enum Rule {
     Primary,
     Unique,
     Check(Expr),
-    Foreign {
-        table: Name,
-        columns: Vec<String>,
-        actions: String,
-    },
+    Foreign { table: Name, columns: Vec<String>, actions: String },
 }
 
 #[derive(Clone, Debug)]

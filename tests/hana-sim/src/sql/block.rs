@@ -23,11 +23,7 @@ impl Parser<'_> {
         let (mut old, mut new) = (None, None);
         self.after("REFERENCING", |p| {
             p.list(|p| {
-                let image = if p.expect_any(&["OLD", "NEW"])? == "OLD" {
-                    &mut old
-                } else {
-                    &mut new
-                };
+                let image = if p.expect_any(&["OLD", "NEW"])? == "OLD" { &mut old } else { &mut new };
                 if p.expect_any(&["ROW", "TABLE"])? == "TABLE" {
                     return fail(7, "the stand-in has no transition tables");
                 }
@@ -36,25 +32,13 @@ impl Parser<'_> {
                 Ok(())
             })
         })?;
-        let each_row =
-            self.eat_any(&["FOR EACH ROW", "FOR EACH STATEMENT"]) != Some("FOR EACH STATEMENT");
+        let each_row = self.eat_any(&["FOR EACH ROW", "FOR EACH STATEMENT"]) != Some("FOR EACH STATEMENT");
         self.eat("ONLINE");
         let body = self.block()?;
         let text = self.text_since(0);
         Ok(Definition::CreateTrigger(
             name,
-            TriggerDef {
-                before,
-                events,
-                columns,
-                except,
-                table,
-                old,
-                new,
-                each_row,
-                body,
-                text,
-            },
+            TriggerDef { before, events, columns, except, table, old, new, each_row, body, text },
             replace,
         ))
     }
@@ -68,10 +52,7 @@ impl Parser<'_> {
             }
             let names = self.list(Self::identifier)?;
             let ty = self.data_type(1)?;
-            let initial = self
-                .eat_any(&[":=", "=", "DEFAULT"])
-                .map(|_| self.expr())
-                .transpose()?;
+            let initial = self.eat_any(&[":=", "=", "DEFAULT"]).map(|_| self.expr()).transpose()?;
             self.expect(";")?;
             variables.extend(names.into_iter().map(|name| (name, ty, initial.clone())));
         }
@@ -106,54 +87,41 @@ impl Parser<'_> {
         if self.sees("SELECT") {
             let mut query = self.query()?;
             return match &mut query.body {
-                Body::Select(select) if !select.into.is_empty() => Ok(Step::SelectInto(
-                    std::mem::take(&mut select.into),
-                    Box::new(query),
-                )),
+                Body::Select(select) if !select.into.is_empty() => {
+                    Ok(Step::SelectInto(std::mem::take(&mut select.into), Box::new(query)))
+                }
                 _ => fail(7, "a result set from a block"),
             };
         }
-        Ok(
-            match self.eat_any(&[
-                "IF",
-                "WHILE",
-                "FOR",
-                "SIGNAL SQL_ERROR_CODE",
-                "COMMIT",
-                "ROLLBACK",
-            ]) {
-                Some("IF") => {
-                    let mut arms = Vec::new();
-                    while arms.is_empty() || self.eat("ELSEIF") {
-                        let condition = self.expr()?;
-                        self.expect("THEN")?;
-                        arms.push((condition, self.steps()?));
-                    }
-                    let otherwise = self.after("ELSE", Self::steps)?.unwrap_or_default();
-                    self.expect("END IF")?;
-                    Step::If(arms, otherwise)
+        Ok(match self.eat_any(&["IF", "WHILE", "FOR", "SIGNAL SQL_ERROR_CODE", "COMMIT", "ROLLBACK"]) {
+            Some("IF") => {
+                let mut arms = Vec::new();
+                while arms.is_empty() || self.eat("ELSEIF") {
+                    let condition = self.expr()?;
+                    self.expect("THEN")?;
+                    arms.push((condition, self.steps()?));
                 }
-                Some("WHILE") => Step::While(self.expr()?, self.repeated("END WHILE")?),
-                Some("FOR") => {
-                    let variable = self.identifier()?;
-                    self.expect("IN")?;
-                    let first = self.sum()?;
-                    self.expect("..")?;
-                    Step::For(variable, first, self.sum()?, self.repeated("END FOR")?)
-                }
-                Some("COMMIT" | "ROLLBACK") => {
-                    return fail(7, "ending the transaction inside a block");
-                }
-                Some(_) => Step::Signal(
-                    self.unsigned()?,
-                    self.after("SET MESSAGE_TEXT =", Self::expr)?,
-                ),
-                None => {
-                    let (variable, column) = (self.identifier()?, self.after(".", Self::word)?);
-                    self.expect_any(&[":=", "="])?;
-                    Step::Assign(variable, column, self.expr()?)
-                }
-            },
-        )
+                let otherwise = self.after("ELSE", Self::steps)?.unwrap_or_default();
+                self.expect("END IF")?;
+                Step::If(arms, otherwise)
+            }
+            Some("WHILE") => Step::While(self.expr()?, self.repeated("END WHILE")?),
+            Some("FOR") => {
+                let variable = self.identifier()?;
+                self.expect("IN")?;
+                let first = self.sum()?;
+                self.expect("..")?;
+                Step::For(variable, first, self.sum()?, self.repeated("END FOR")?)
+            }
+            Some("COMMIT" | "ROLLBACK") => {
+                return fail(7, "ending the transaction inside a block");
+            }
+            Some(_) => Step::Signal(self.unsigned()?, self.after("SET MESSAGE_TEXT =", Self::expr)?),
+            None => {
+                let (variable, column) = (self.identifier()?, self.after(".", Self::word)?);
+                self.expect_any(&[":=", "="])?;
+                Step::Assign(variable, column, self.expr()?)
+            }
+        })
     }
 }

@@ -25,14 +25,11 @@ impl Parser<'_> {
             "DROP" => self.drop()?,
             "ALTER TABLE" => Definition::AlterTable(self.name()?, self.alteration()?),
             "ALTER USER" => Definition::AlterUser(self.identifier()?, self.user_change()?),
-            "ALTER SEQUENCE" => Definition::RestartSequence(
-                self.name()?,
-                self.expect("RESTART WITH").and_then(|()| self.integer())?,
-            ),
-            "TRUNCATE TABLE" => Definition::Truncate(self.name()?, self.partition_ids()?),
-            "RENAME TABLE" => {
-                Definition::RenameTable(self.name()?, self.expect("TO").and_then(|()| self.name())?)
+            "ALTER SEQUENCE" => {
+                Definition::RestartSequence(self.name()?, self.expect("RESTART WITH").and_then(|()| self.integer())?)
             }
+            "TRUNCATE TABLE" => Definition::Truncate(self.name()?, self.partition_ids()?),
+            "RENAME TABLE" => Definition::RenameTable(self.name()?, self.expect("TO").and_then(|()| self.name())?),
             "RENAME COLUMN" => {
                 let (table, column) = self.column_name()?;
                 self.expect("TO")?;
@@ -40,17 +37,11 @@ impl Parser<'_> {
             }
             "COMMENT ON" => {
                 let (table, column) = match self.expect_any(&["TABLE", "VIEW", "COLUMN"])? {
-                    "COLUMN" => self
-                        .column_name()
-                        .map(|(table, column)| (table, Some(column)))?,
+                    "COLUMN" => self.column_name().map(|(table, column)| (table, Some(column)))?,
                     _ => (self.name()?, None),
                 };
                 self.expect("IS")?;
-                Definition::Comment(
-                    table,
-                    column,
-                    (!self.eat("NULL")).then(|| self.string()).transpose()?,
-                )
+                Definition::Comment(table, column, (!self.eat("NULL")).then(|| self.string()).transpose()?)
             }
             verb => self.grant(verb == "REVOKE")?,
         })
@@ -60,104 +51,62 @@ impl Parser<'_> {
         let first = self.name()?;
         match (self.after(".", Self::word)?, first.schema.clone()) {
             (Some(column), _) => Ok((first, column)),
-            (None, Some(table)) => Ok((
-                Name {
-                    schema: None,
-                    name: table,
-                },
-                first.name,
-            )),
+            (None, Some(table)) => Ok((Name { schema: None, name: table }, first.name)),
             _ => self.unexpected(),
         }
     }
 
     fn create(&mut self) -> Result<Definition> {
         let replace = self.eat("OR REPLACE");
-        let kinds = [
-            "VIEW",
-            "TRIGGER",
-            "SCHEMA",
-            "TABLE",
-            "COLUMN TABLE",
-            "ROW TABLE",
-            "SEQUENCE",
-            "USER",
-            "ROLE",
-        ];
-        Ok(
-            match self.eat_any(if replace { &kinds[..2] } else { &kinds }) {
-                Some("TRIGGER") => self.trigger(replace)?,
-                Some("VIEW") => {
-                    let (name, columns) = (self.name()?, self.optional_identifiers()?);
-                    self.expect("AS")?;
-                    let start = self.at;
-                    let query = self.query()?;
-                    let text = self.text_since(start);
-                    self.eat("WITH READ ONLY");
-                    Definition::CreateView {
-                        name,
-                        columns,
-                        query,
-                        text,
-                        replace,
-                    }
+        let kinds = ["VIEW", "TRIGGER", "SCHEMA", "TABLE", "COLUMN TABLE", "ROW TABLE", "SEQUENCE", "USER", "ROLE"];
+        Ok(match self.eat_any(if replace { &kinds[..2] } else { &kinds }) {
+            Some("TRIGGER") => self.trigger(replace)?,
+            Some("VIEW") => {
+                let (name, columns) = (self.name()?, self.optional_identifiers()?);
+                self.expect("AS")?;
+                let start = self.at;
+                let query = self.query()?;
+                let text = self.text_since(start);
+                self.eat("WITH READ ONLY");
+                Definition::CreateView { name, columns, query, text, replace }
+            }
+            Some("SCHEMA") => Definition::CreateSchema(self.identifier()?, self.after("OWNED BY", Self::identifier)?),
+            Some("SEQUENCE") => Definition::CreateSequence(self.name()?, self.sequence_options()?),
+            Some("USER") => {
+                let name = self.identifier()?;
+                self.expect("PASSWORD")?;
+                Definition::CreateUser {
+                    name,
+                    password: self.password()?,
+                    must_change: !self.eat("NO FORCE_FIRST_PASSWORD_CHANGE"),
                 }
-                Some("SCHEMA") => Definition::CreateSchema(
-                    self.identifier()?,
-                    self.after("OWNED BY", Self::identifier)?,
-                ),
-                Some("SEQUENCE") => {
-                    Definition::CreateSequence(self.name()?, self.sequence_options()?)
-                }
-                Some("USER") => {
-                    let name = self.identifier()?;
-                    self.expect("PASSWORD")?;
-                    Definition::CreateUser {
-                        name,
-                        password: self.password()?,
-                        must_change: !self.eat("NO FORCE_FIRST_PASSWORD_CHANGE"),
-                    }
-                }
-                Some("ROLE") => Definition::CreateRole(self.identifier()?),
-                Some(store) => {
-                    Definition::CreateTable(self.name()?, self.table(store == "ROW TABLE")?)
-                }
-                None if replace => return self.unexpected(),
-                None => {
-                    let unique = self.eat("UNIQUE");
-                    self.index_type();
-                    self.expect("INDEX")?;
-                    let name = self.name()?;
-                    self.expect("ON")?;
-                    let table = self.name()?;
-                    let columns = self.enclosed(|p| {
-                        p.list(|p| {
-                            p.identifier().inspect(|_| {
-                                p.eat_any(&["ASC", "DESC"]);
-                            })
+            }
+            Some("ROLE") => Definition::CreateRole(self.identifier()?),
+            Some(store) => Definition::CreateTable(self.name()?, self.table(store == "ROW TABLE")?),
+            None if replace => return self.unexpected(),
+            None => {
+                let unique = self.eat("UNIQUE");
+                self.index_type();
+                self.expect("INDEX")?;
+                let name = self.name()?;
+                self.expect("ON")?;
+                let table = self.name()?;
+                let columns = self.enclosed(|p| {
+                    p.list(|p| {
+                        p.identifier().inspect(|_| {
+                            p.eat_any(&["ASC", "DESC"]);
                         })
-                    })?;
-                    self.eat_any(&["ASC", "DESC"]);
-                    self.eat("ONLINE");
-                    Definition::CreateIndex {
-                        name,
-                        table,
-                        columns,
-                        unique,
-                    }
-                }
-            },
-        )
+                    })
+                })?;
+                self.eat_any(&["ASC", "DESC"]);
+                self.eat("ONLINE");
+                Definition::CreateIndex { name, table, columns, unique }
+            }
+        })
     }
 
     pub fn index_type(&mut self) {
-        self.eat_any(&[
-            "BTREE",
-            "CPBTREE",
-            "INVERTED HASH",
-            "INVERTED VALUE",
-            "INVERTED INDIVIDUAL",
-        ]);
+        self.eat_any(&["BTREE", "CPBTREE", "INVERTED HASH", "INVERTED VALUE", "INVERTED INDIVIDUAL"]);
     }
 
     fn drop(&mut self) -> Result<Definition> {
@@ -176,20 +125,13 @@ impl Parser<'_> {
             return self.unexpected();
         };
         let name = if matches!(kind, Schema | User | Role) {
-            Name {
-                schema: None,
-                name: self.identifier()?,
-            }
+            Name { schema: None, name: self.identifier()? }
         } else {
             self.name()?
         };
-        let dependants = self.eat_any(&["CASCADE", "RESTRICT"]).map(|word| {
-            if word == "CASCADE" {
-                Dependants::Cascade
-            } else {
-                Dependants::Restrict
-            }
-        });
+        let dependants = self
+            .eat_any(&["CASCADE", "RESTRICT"])
+            .map(|word| if word == "CASCADE" { Dependants::Cascade } else { Dependants::Restrict });
         if matches!(kind, Trigger | Index) {
             self.eat("ONLINE");
         }
@@ -266,18 +208,8 @@ impl Parser<'_> {
         };
         self.expect(if revoke { "FROM" } else { "TO" })?;
         let grantees = self.list(Self::identifier)?;
-        let grantable = !revoke
-            && self.eat(if matches!(on, GrantOn::System) {
-                "WITH ADMIN OPTION"
-            } else {
-                "WITH GRANT OPTION"
-            });
-        Ok(Definition::Grant {
-            revoke,
-            privileges,
-            on,
-            grantees,
-            grantable,
-        })
+        let grantable =
+            !revoke && self.eat(if matches!(on, GrantOn::System) { "WITH ADMIN OPTION" } else { "WITH GRANT OPTION" });
+        Ok(Definition::Grant { revoke, privileges, on, grantees, grantable })
     }
 }

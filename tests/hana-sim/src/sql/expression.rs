@@ -23,11 +23,7 @@ const BARE_FUNCTIONS: [&str; 12] = [
 ];
 
 fn call(name: &str, args: Vec<Expr>) -> Expr {
-    Expr::Call(Box::new(Call {
-        name: name.to_owned(),
-        args,
-        ..Call::default()
-    }))
+    Expr::Call(Box::new(Call { name: name.to_owned(), args, ..Call::default() }))
 }
 
 fn compare(operator: &'static str, left: &Expr, right: Expr) -> Expr {
@@ -36,25 +32,14 @@ fn compare(operator: &'static str, left: &Expr, right: Expr) -> Expr {
 
 fn number(text: &str) -> Result<Expr> {
     if let Ok(n) = text.parse::<i64>() {
-        let kind = if i32::try_from(n).is_ok() {
-            Kind::Integer
-        } else {
-            Kind::BigInt
-        };
+        let kind = if i32::try_from(n).is_ok() { Kind::Integer } else { Kind::BigInt };
         return Ok(Expr::Literal(Value::Int(n), kind.into()));
     }
     let number = Decimal::parse(text).ok_or_else(|| Error::new(339, text))?;
     let scale = number.exponent.unsigned_abs();
     let ty = if text.contains(['e', 'E']) {
-        let finite = text
-            .parse::<f64>()
-            .is_ok_and(|f| f.is_finite() && (f != 0.0 || number.mantissa == 0));
-        if finite && number.digits() <= 17 {
-            Kind::Double
-        } else {
-            Kind::Decimal
-        }
-        .into()
+        let finite = text.parse::<f64>().is_ok_and(|f| f.is_finite() && (f != 0.0 || number.mantissa == 0));
+        if finite && number.digits() <= 17 { Kind::Double } else { Kind::Decimal }.into()
     } else if number.exponent <= 0 && scale <= 38 {
         Type::fixed(number.digits().max(scale), scale)
     } else {
@@ -65,30 +50,19 @@ fn number(text: &str) -> Result<Expr> {
 
 impl Parser<'_> {
     pub fn expr(&mut self) -> Result<Expr> {
-        self.chain("OR", Expr::Or, |p| {
-            p.chain("AND", Expr::And, Self::predicate)
-        })
+        self.chain("OR", Expr::Or, |p| p.chain("AND", Expr::And, Self::predicate))
     }
 
     pub fn exprs(&mut self) -> Result<Vec<Expr>> {
         self.list(Self::expr)
     }
 
-    fn chain(
-        &mut self,
-        word: &str,
-        join: fn(Vec<Expr>) -> Expr,
-        item: fn(&mut Self) -> Result<Expr>,
-    ) -> Result<Expr> {
+    fn chain(&mut self, word: &str, join: fn(Vec<Expr>) -> Expr, item: fn(&mut Self) -> Result<Expr>) -> Result<Expr> {
         let mut items = vec![item(self)?];
         while self.eat(word) {
             items.push(item(self)?);
         }
-        Ok(if items.len() == 1 {
-            items.remove(0)
-        } else {
-            join(items)
-        })
+        Ok(if items.len() == 1 { items.remove(0) } else { join(items) })
     }
 
     fn predicate(&mut self) -> Result<Expr> {
@@ -106,16 +80,9 @@ impl Parser<'_> {
                 Box::new(self.sum()?),
             ));
         }
-        let Some(test) = self.eat_any(&[
-            "IS NULL",
-            "IS NOT NULL",
-            "BETWEEN",
-            "NOT BETWEEN",
-            "LIKE",
-            "NOT LIKE",
-            "IN",
-            "NOT IN",
-        ]) else {
+        let Some(test) =
+            self.eat_any(&["IS NULL", "IS NOT NULL", "BETWEEN", "NOT BETWEEN", "LIKE", "NOT LIKE", "IN", "NOT IN"])
+        else {
             return Ok(left);
         };
         let left = Box::new(left);
@@ -124,39 +91,22 @@ impl Parser<'_> {
             Some("BETWEEN") => {
                 let low = self.sum()?;
                 self.expect("AND")?;
-                Expr::And(vec![
-                    compare(">=", &left, low),
-                    compare("<=", &left, self.sum()?),
-                ])
+                Expr::And(vec![compare(">=", &left, low), compare("<=", &left, self.sum()?)])
             }
-            Some("LIKE") => Expr::Like(
-                left,
-                Box::new(self.sum()?),
-                self.after("ESCAPE", Self::sum)?.map(Box::new),
-            ),
+            Some("LIKE") => Expr::Like(left, Box::new(self.sum()?), self.after("ESCAPE", Self::sum)?.map(Box::new)),
             _ if self.sees("( SELECT") || self.sees("( WITH") => {
                 Expr::InQuery(left, Box::new(self.enclosed(Self::query)?))
             }
             _ => Expr::InList(left, self.enclosed(Self::exprs)?),
         };
-        Ok(if test.contains("NOT") {
-            Expr::Not(Box::new(positive))
-        } else {
-            positive
-        })
+        Ok(if test.contains("NOT") { Expr::Not(Box::new(positive)) } else { positive })
     }
 
     pub fn sum(&mut self) -> Result<Expr> {
-        self.operators(&["||"], |p| {
-            p.operators(&["+", "-"], |p| p.operators(&["*", "/"], Self::signed))
-        })
+        self.operators(&["||"], |p| p.operators(&["+", "-"], |p| p.operators(&["*", "/"], Self::signed)))
     }
 
-    fn operators(
-        &mut self,
-        operators: &[&'static str],
-        item: fn(&mut Self) -> Result<Expr>,
-    ) -> Result<Expr> {
+    fn operators(&mut self, operators: &[&'static str], item: fn(&mut Self) -> Result<Expr>) -> Result<Expr> {
         let mut left = item(self)?;
         for _ in 0..2000 {
             let Some(operator) = self.eat_any(operators) else {
@@ -192,20 +142,12 @@ impl Parser<'_> {
     }
 
     fn arguments(&mut self) -> Result<Vec<Expr>> {
-        if self.eat("( )") {
-            Ok(Vec::new())
-        } else {
-            self.enclosed(Self::exprs)
-        }
+        if self.eat("( )") { Ok(Vec::new()) } else { self.enclosed(Self::exprs) }
     }
 
     fn primary(&mut self) -> Result<Expr> {
         let sized = |kind, lob, length: usize| {
-            if length > 5000 {
-                Type::of(lob)
-            } else {
-                Type::sized(kind, length.max(1) as u32)
-            }
+            if length > 5000 { Type::of(lob) } else { Type::sized(kind, length.max(1) as u32) }
         };
         let expr = match self.peek(0).clone() {
             Token::Number(digits) => number(&digits)?,
@@ -230,11 +172,7 @@ impl Parser<'_> {
             }
             Token::Symbol("(") => {
                 let mut items = self.enclosed(Self::exprs)?;
-                return Ok(if items.len() == 1 {
-                    items.remove(0)
-                } else {
-                    Expr::Tuple(items)
-                });
+                return Ok(if items.len() == 1 { items.remove(0) } else { Expr::Tuple(items) });
             }
             Token::Word(word) => return self.worded(&word),
             _ => return self.column(),
@@ -265,10 +203,7 @@ impl Parser<'_> {
             "EXTRACT" if opens => self.enclosed(|p| {
                 let field = p.expect_any(&["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"])?;
                 p.expect("FROM")?;
-                Ok(call(
-                    if field == "DAY" { "DAYOFMONTH" } else { field },
-                    vec![p.expr()?],
-                ))
+                Ok(call(if field == "DAY" { "DAYOFMONTH" } else { field }, vec![p.expr()?]))
             })?,
             "TRIM" if opens => self.enclosed(|p| {
                 let name = match p.eat_any(&["LEADING", "TRAILING", "BOTH"]) {
@@ -277,13 +212,7 @@ impl Parser<'_> {
                     _ => "TRIM",
                 };
                 let first = p.expr()?;
-                Ok(call(
-                    name,
-                    p.after("FROM", Self::expr)?
-                        .into_iter()
-                        .chain([first])
-                        .collect(),
-                ))
+                Ok(call(name, p.after("FROM", Self::expr)?.into_iter().chain([first]).collect()))
             })?,
             "NEW" if self.sees("ST_POINT (") => call(&self.word()?, self.arguments()?),
             _ if opens => self.call(word)?,
@@ -301,13 +230,7 @@ impl Parser<'_> {
             self.at += 1;
             if let Some(function) = self.eat_any(&["NEXTVAL", "CURRVAL"]) {
                 let name = path.remove(path.len() - 1);
-                return Ok(Expr::Sequence(
-                    Name {
-                        schema: path.pop(),
-                        name,
-                    },
-                    function,
-                ));
+                return Ok(Expr::Sequence(Name { schema: path.pop(), name }, function));
             }
             path.push(self.word()?);
         }
@@ -315,11 +238,7 @@ impl Parser<'_> {
     }
 
     fn case(&mut self) -> Result<Expr> {
-        let subject = if self.sees("WHEN") {
-            None
-        } else {
-            Some(self.sum()?)
-        };
+        let subject = if self.sees("WHEN") { None } else { Some(self.sum()?) };
         let mut arms = Vec::new();
         while arms.is_empty() || self.sees("WHEN") {
             self.expect("WHEN")?;
@@ -339,15 +258,8 @@ impl Parser<'_> {
     }
 
     fn call(&mut self, name: &str) -> Result<Expr> {
-        let mut call = Call {
-            name: name.to_owned(),
-            ..Call::default()
-        };
-        if !(if name == "COUNT" {
-            self.eat("( * )")
-        } else {
-            self.eat("( )")
-        }) {
+        let mut call = Call { name: name.to_owned(), ..Call::default() };
+        if !(if name == "COUNT" { self.eat("( * )") } else { self.eat("( )") }) {
             self.enclosed(|p| {
                 call.distinct = p.eat_any(&["DISTINCT", "ALL"]) == Some("DISTINCT");
                 call.args = p.exprs()?;
@@ -362,17 +274,9 @@ impl Parser<'_> {
     fn window(&mut self) -> Result<Window> {
         let partition = self.after("PARTITION BY", Self::exprs)?.unwrap_or_default();
         let order = self.order_by()?;
-        let bound = |p: &mut Self| match p.eat_any(&[
-            "UNBOUNDED PRECEDING",
-            "UNBOUNDED FOLLOWING",
-            "CURRENT ROW",
-        ]) {
+        let bound = |p: &mut Self| match p.eat_any(&["UNBOUNDED PRECEDING", "UNBOUNDED FOLLOWING", "CURRENT ROW"]) {
             Some(bound) => Ok(bound.to_owned()),
-            None => Ok::<_, Error>(format!(
-                "{} {}",
-                p.unsigned()?,
-                p.expect_any(&["PRECEDING", "FOLLOWING"])?
-            )),
+            None => Ok::<_, Error>(format!("{} {}", p.unsigned()?, p.expect_any(&["PRECEDING", "FOLLOWING"])?)),
         };
         let mut frame = String::new();
         if !order.is_empty() && self.eat("ROWS BETWEEN") {
@@ -382,28 +286,17 @@ impl Parser<'_> {
         } else if !order.is_empty() && self.eat("ROWS") {
             frame = format!(" ROWS {}", bound(self)?);
         }
-        Ok(Window {
-            partition,
-            order,
-            frame,
-        })
+        Ok(Window { partition, order, frame })
     }
 
     pub fn order_by(&mut self) -> Result<Vec<Order>> {
         let item = |p: &mut Self| {
             let expr = p.expr()?;
             let descending = p.eat_any(&["ASC", "DESC"]) == Some("DESC");
-            let nulls_first = p
-                .eat_any(&["NULLS FIRST", "NULLS LAST"])
-                .map_or(!descending, |nulls| nulls == "NULLS FIRST");
-            Ok(Order {
-                expr,
-                descending,
-                nulls_first,
-            })
+            let nulls_first =
+                p.eat_any(&["NULLS FIRST", "NULLS LAST"]).map_or(!descending, |nulls| nulls == "NULLS FIRST");
+            Ok(Order { expr, descending, nulls_first })
         };
-        Ok(self
-            .after("ORDER BY", |p| p.list(item))?
-            .unwrap_or_default())
+        Ok(self.after("ORDER BY", |p| p.list(item))?.unwrap_or_default())
     }
 }

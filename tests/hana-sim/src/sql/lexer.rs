@@ -15,22 +15,16 @@ pub enum Token {
     End,
 }
 
-const SYMBOLS: [&str; 21] = [
-    "<>", "!=", "<=", ">=", "||", ":=", "..", "(", ")", ",", ".", ";", ":", "?", "+", "-", "*",
-    "/", "=", "<", ">",
-];
+const SYMBOLS: [&str; 21] =
+    ["<>", "!=", "<=", ">=", "||", ":=", "..", "(", ")", ",", ".", ";", ":", "?", "+", "-", "*", "/", "=", "<", ">"];
 
 pub fn syntax_error(sql: &str, at: usize, near: &str) -> Error {
     let before = &sql[..at];
     let line = before.matches('\n').count() + 1;
     let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
     let position = before.chars().count() + 1;
-    let detail =
-        format!("incorrect syntax near \"{near}\": line {line} col {column} (at pos {position})");
-    Error {
-        position,
-        ..Error::new(257, detail)
-    }
+    let detail = format!("incorrect syntax near \"{near}\": line {line} col {column} (at pos {position})");
+    Error { position, ..Error::new(257, detail) }
 }
 
 /// Each token with the bytes that it spans. The last is `End`.
@@ -51,14 +45,7 @@ pub fn tokens(sql: &str) -> Result<Vec<(Token, usize, usize)>> {
                 if first == '"' && content.is_empty() {
                     return Err(bad());
                 }
-                (
-                    Some(if first == '"' {
-                        Token::Quoted(content)
-                    } else {
-                        Token::Text(content)
-                    }),
-                    length,
-                )
+                (Some(if first == '"' { Token::Quoted(content) } else { Token::Text(content) }), length)
             }
             ('N' | 'n' | 'X' | 'x', b'\'') => {
                 let (content, length) = quoted(&rest[1..], '\'').ok_or_else(bad)?;
@@ -74,10 +61,7 @@ pub fn tokens(sql: &str) -> Result<Vec<(Token, usize, usize)>> {
             }
             ('0', b'x') => {
                 let length = span(|c| c.is_ascii_alphanumeric());
-                (
-                    Some(Token::Bytes(text::unhex(&rest[2..length]).ok_or_else(bad)?)),
-                    length,
-                )
+                (Some(Token::Bytes(text::unhex(&rest[2..length]).ok_or_else(bad)?)), length)
             }
             ('0'..='9', _) | ('.', b'0'..=b'9') => {
                 let length = number_length(rest.as_bytes());
@@ -88,10 +72,7 @@ pub fn tokens(sql: &str) -> Result<Vec<(Token, usize, usize)>> {
                 (Some(Token::Word(rest[..length].to_uppercase())), length)
             }
             _ => {
-                let symbol = SYMBOLS
-                    .iter()
-                    .find(|symbol| rest.starts_with(**symbol))
-                    .ok_or_else(bad)?;
+                let symbol = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)).ok_or_else(bad)?;
                 (Some(Token::Symbol(symbol)), symbol.len())
             }
         };
@@ -122,12 +103,7 @@ fn quoted(text: &str, quote: char) -> Option<(String, usize)> {
 }
 
 fn number_length(text: &[u8]) -> usize {
-    let digits = |from: usize| {
-        from + text[from..]
-            .iter()
-            .take_while(|b| b.is_ascii_digit())
-            .count()
-    };
+    let digits = |from: usize| from + text[from..].iter().take_while(|b| b.is_ascii_digit()).count();
     let mut end = digits(0);
     if text[end..].starts_with(b".") && !text[end..].starts_with(b"..") {
         end = digits(end + 1);

@@ -22,13 +22,7 @@ pub struct Parser<'a> {
 
 /// The statement, and the number of its parameters.
 pub fn parse(sql: &str) -> Result<(Statement, usize)> {
-    let mut parser = Parser {
-        sql,
-        tokens: lexer::tokens(sql)?,
-        at: 0,
-        params: 0,
-        depth: 0,
-    };
+    let mut parser = Parser { sql, tokens: lexer::tokens(sql)?, at: 0, params: 0, depth: 0 };
     let statement = parser.statement()?;
     parser.eat(";");
     if *parser.peek(0) != Token::End {
@@ -39,9 +33,7 @@ pub fn parse(sql: &str) -> Result<(Statement, usize)> {
 
 impl Parser<'_> {
     pub fn peek(&self, ahead: usize) -> &Token {
-        self.tokens
-            .get(self.at + ahead)
-            .map_or(&Token::End, |token| &token.0)
+        self.tokens.get(self.at + ahead).map_or(&Token::End, |token| &token.0)
     }
 
     pub fn unexpected<T>(&self) -> Result<T> {
@@ -56,14 +48,11 @@ impl Parser<'_> {
 
     /// Whether these keywords and symbols, separated by spaces, come next.
     pub fn sees(&self, words: &str) -> bool {
-        words
-            .split(' ')
-            .enumerate()
-            .all(|(ahead, word)| match self.peek(ahead) {
-                Token::Word(next) => next == word,
-                Token::Symbol(next) => *next == word,
-                _ => false,
-            })
+        words.split(' ').enumerate().all(|(ahead, word)| match self.peek(ahead) {
+            Token::Word(next) => next == word,
+            Token::Symbol(next) => *next == word,
+            _ => false,
+        })
     }
 
     pub fn eat(&mut self, words: &str) -> bool {
@@ -79,24 +68,14 @@ impl Parser<'_> {
     }
 
     pub fn expect(&mut self, words: &str) -> Result<()> {
-        words.split(' ').try_for_each(|word| {
-            if self.eat(word) {
-                Ok(())
-            } else {
-                self.unexpected()
-            }
-        })
+        words.split(' ').try_for_each(|word| if self.eat(word) { Ok(()) } else { self.unexpected() })
     }
 
     pub fn expect_any(&mut self, choices: &[&'static str]) -> Result<&'static str> {
         self.eat_any(choices).map_or_else(|| self.unexpected(), Ok)
     }
 
-    pub fn after<T>(
-        &mut self,
-        words: &str,
-        item: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<Option<T>> {
+    pub fn after<T>(&mut self, words: &str, item: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         self.eat(words).then(|| item(self)).transpose()
     }
 
@@ -133,11 +112,7 @@ impl Parser<'_> {
     }
 
     pub fn identifier(&mut self) -> Result<String> {
-        if self.sees_identifier() {
-            self.word()
-        } else {
-            self.unexpected()
-        }
+        if self.sees_identifier() { self.word() } else { self.unexpected() }
     }
 
     /// A name, reserved or not.
@@ -153,11 +128,7 @@ impl Parser<'_> {
     pub fn password(&mut self) -> Result<String> {
         let quoted = matches!(self.peek(0), Token::Quoted(_));
         let word = self.word()?;
-        Ok(if quoted {
-            word
-        } else {
-            self.text_since(self.at - 1)
-        })
+        Ok(if quoted { word } else { self.text_since(self.at - 1) })
     }
 
     pub fn identifiers(&mut self) -> Result<Vec<String>> {
@@ -165,24 +136,14 @@ impl Parser<'_> {
     }
 
     pub fn optional_identifiers(&mut self) -> Result<Vec<String>> {
-        if self.sees("(") && !self.sees_query() {
-            self.identifiers()
-        } else {
-            Ok(Vec::new())
-        }
+        if self.sees("(") && !self.sees_query() { self.identifiers() } else { Ok(Vec::new()) }
     }
 
     pub fn name(&mut self) -> Result<Name> {
         let first = self.identifier()?;
         Ok(match self.after(".", Self::word)? {
-            Some(name) => Name {
-                schema: Some(first),
-                name,
-            },
-            None => Name {
-                schema: None,
-                name: first,
-            },
+            Some(name) => Name { schema: Some(first), name },
+            None => Name { schema: None, name: first },
         })
     }
 
@@ -195,11 +156,7 @@ impl Parser<'_> {
     }
 
     pub fn unsigned(&mut self) -> Result<i64> {
-        if self.sees("-") {
-            self.unexpected()
-        } else {
-            self.integer()
-        }
+        if self.sees("-") { self.unexpected() } else { self.integer() }
     }
 
     pub fn integer(&mut self) -> Result<i64> {
@@ -207,9 +164,7 @@ impl Parser<'_> {
         let Token::Number(digits) = self.peek(0) else {
             return self.unexpected();
         };
-        let number = format!("{sign}{digits}")
-            .parse()
-            .or_else(|_| self.unexpected())?;
+        let number = format!("{sign}{digits}").parse().or_else(|_| self.unexpected())?;
         self.at += 1;
         Ok(number)
     }

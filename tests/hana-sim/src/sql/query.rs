@@ -9,9 +9,7 @@ use crate::value::Value;
 
 impl Parser<'_> {
     pub fn sees_query(&self) -> bool {
-        let opened = (0..)
-            .take_while(|&ahead| *self.peek(ahead) == Token::Symbol("("))
-            .count();
+        let opened = (0..).take_while(|&ahead| *self.peek(ahead) == Token::Symbol("(")).count();
         matches!(self.peek(opened), Token::Word(word) if word == "SELECT" || word == "WITH")
     }
 
@@ -23,38 +21,19 @@ impl Parser<'_> {
         };
         let with = self.after("WITH", |p| p.list(named))?.unwrap_or_default();
         let mut body = self.intersection()?;
-        while let Some(operator) = self.eat_any(&[
-            "UNION ALL",
-            "UNION DISTINCT",
-            "UNION",
-            "EXCEPT DISTINCT",
-            "EXCEPT",
-            "MINUS",
-        ]) {
+        while let Some(operator) =
+            self.eat_any(&["UNION ALL", "UNION DISTINCT", "UNION", "EXCEPT DISTINCT", "EXCEPT", "MINUS"])
+        {
             body = Body::Set(
-                if operator == "MINUS" {
-                    "EXCEPT"
-                } else {
-                    operator
-                },
+                if operator == "MINUS" { "EXCEPT" } else { operator },
                 Box::new(body),
                 Box::new(self.intersection()?),
             );
         }
         let order = self.order_by()?;
         let limit = self.after("LIMIT", Self::row_count)?;
-        let offset = if limit.is_some() {
-            self.after("OFFSET", Self::row_count)?
-        } else {
-            None
-        };
-        Ok(Query {
-            with,
-            body,
-            order,
-            limit,
-            offset,
-        })
+        let offset = if limit.is_some() { self.after("OFFSET", Self::row_count)? } else { None };
+        Ok(Query { with, body, order, limit, offset })
     }
 
     pub fn row_count(&mut self) -> Result<Expr> {
@@ -65,19 +44,12 @@ impl Parser<'_> {
         if self.eat(":") {
             return Ok(Expr::Variable(self.word()?, None));
         }
-        Ok(Expr::Literal(
-            Value::Int(self.unsigned()?),
-            Kind::BigInt.into(),
-        ))
+        Ok(Expr::Literal(Value::Int(self.unsigned()?), Kind::BigInt.into()))
     }
 
     fn intersection(&mut self) -> Result<Body> {
         let term = |p: &mut Self| {
-            if p.sees("(") {
-                Ok(Body::Nested(Box::new(p.enclosed(Self::query)?)))
-            } else {
-                p.select()
-            }
+            if p.sees("(") { Ok(Body::Nested(Box::new(p.enclosed(Self::query)?))) } else { p.select() }
         };
         let mut body = term(self)?;
         while let Some(operator) = self.eat_any(&["INTERSECT DISTINCT", "INTERSECT"]) {
@@ -91,24 +63,13 @@ impl Parser<'_> {
         let top = self.after("TOP", Self::row_count)?;
         let distinct = self.eat_any(&["DISTINCT", "ALL"]) == Some("DISTINCT");
         let items = self.list(Self::item)?;
-        let into = self
-            .after("INTO", |p| p.list(Self::identifier))?
-            .unwrap_or_default();
+        let into = self.after("INTO", |p| p.list(Self::identifier))?.unwrap_or_default();
         self.expect("FROM")?;
         let from = self.list(Self::source)?;
         let filter = self.after("WHERE", Self::expr)?;
         let group = self.after("GROUP BY", Self::exprs)?.unwrap_or_default();
         let having = self.after("HAVING", Self::expr)?;
-        Ok(Body::Select(Box::new(Select {
-            top,
-            distinct,
-            items,
-            into,
-            from,
-            filter,
-            group,
-            having,
-        })))
+        Ok(Body::Select(Box::new(Select { top, distinct, items, into, from, filter, group, having })))
     }
 
     fn item(&mut self) -> Result<Item> {
@@ -128,9 +89,7 @@ impl Parser<'_> {
     }
 
     pub fn alias(&mut self) -> Result<Option<String>> {
-        (self.eat("AS") || self.sees_identifier())
-            .then(|| self.identifier())
-            .transpose()
+        (self.eat("AS") || self.sees_identifier()).then(|| self.identifier()).transpose()
     }
 
     pub fn source(&mut self) -> Result<Source> {
@@ -148,28 +107,19 @@ impl Parser<'_> {
         let mut left = self.table_reference()?;
         while let Some(join) = self.eat_any(&joins) {
             let right = self.table_reference()?;
-            let on = if join == "CROSS JOIN" {
-                None
-            } else {
-                Some(self.expect("ON").and_then(|()| self.expr())?)
-            };
+            let on = if join == "CROSS JOIN" { None } else { Some(self.expect("ON").and_then(|()| self.expr())?) };
             left = Source::Join(join, Box::new(left), Box::new(right), on);
         }
         Ok(left)
     }
 
     pub fn partition_ids(&mut self) -> Result<Vec<i64>> {
-        Ok(self
-            .after("PARTITION", |p| p.enclosed(|p| p.list(Self::unsigned)))?
-            .unwrap_or_default())
+        Ok(self.after("PARTITION", |p| p.enclosed(|p| p.list(Self::unsigned)))?.unwrap_or_default())
     }
 
     pub fn table_reference(&mut self) -> Result<Source> {
         if self.sees("(") && self.sees_query() {
-            return Ok(Source::Derived(
-                Box::new(self.enclosed(Self::query)?),
-                self.alias()?,
-            ));
+            return Ok(Source::Derived(Box::new(self.enclosed(Self::query)?), self.alias()?));
         }
         if self.sees("(") {
             return self.enclosed(Self::source);
@@ -190,11 +140,6 @@ impl Parser<'_> {
                 _ => fail(8, "the sample size must be above 0 and at most 100"),
             }
         })?;
-        Ok(Source::Table {
-            name,
-            alias,
-            partitions,
-            sample,
-        })
+        Ok(Source::Table { name, alias, partitions, sample })
     }
 }

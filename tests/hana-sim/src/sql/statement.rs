@@ -24,11 +24,7 @@ impl Parser<'_> {
             let mode = self.expect_any(&["IN EXCLUSIVE MODE", "IN INTENTIONAL EXCLUSIVE MODE"])?;
             return Ok(Statement::Lock(
                 table,
-                if mode == "IN EXCLUSIVE MODE" {
-                    "EXCLUSIVE"
-                } else {
-                    "ROW EXCLUSIVE"
-                },
+                if mode == "IN EXCLUSIVE MODE" { "EXCLUSIVE" } else { "ROW EXCLUSIVE" },
                 self.wait()?,
             ));
         }
@@ -40,11 +36,7 @@ impl Parser<'_> {
             return Ok(None);
         };
         self.after("OF", Self::exprs)?;
-        let wait = if self.eat("IGNORE LOCKED") {
-            Wait::IgnoreLocked
-        } else {
-            self.wait()?
-        };
+        let wait = if self.eat("IGNORE LOCKED") { Wait::IgnoreLocked } else { self.wait()? };
         Ok(Some((lock.trim_end_matches(" LOCK"), wait)))
     }
 
@@ -54,89 +46,43 @@ impl Parser<'_> {
         }
         Ok(self
             .after("WAIT", Self::unsigned)?
-            .map_or(Wait::Default, |seconds| {
-                if seconds == 0 {
-                    Wait::Never
-                } else {
-                    Wait::Seconds(seconds)
-                }
-            }))
+            .map_or(Wait::Default, |seconds| if seconds == 0 { Wait::Never } else { Wait::Seconds(seconds) }))
     }
 
     fn hints(&mut self) -> Result<()> {
         let hint = |p: &mut Self| {
             p.word()?;
-            if p.sees("(") {
-                p.enclosed(Self::exprs).map(drop)
-            } else {
-                Ok(())
-            }
+            if p.sees("(") { p.enclosed(Self::exprs).map(drop) } else { Ok(()) }
         };
-        self.after("WITH HINT", |p| p.enclosed(|p| p.list(hint)))
-            .map(drop)
+        self.after("WITH HINT", |p| p.enclosed(|p| p.list(hint))).map(drop)
     }
 
     pub fn write(&mut self) -> Result<Option<Write>> {
-        let Some(verb) = self.eat_any(&[
-            "INSERT INTO",
-            "UPSERT",
-            "REPLACE",
-            "UPDATE",
-            "DELETE FROM",
-            "MERGE INTO",
-        ]) else {
+        let Some(verb) = self.eat_any(&["INSERT INTO", "UPSERT", "REPLACE", "UPDATE", "DELETE FROM", "MERGE INTO"])
+        else {
             return Ok(None);
         };
-        let top = if verb == "UPDATE" {
-            self.after("TOP", Self::row_count)?
-        } else {
-            None
-        };
+        let top = if verb == "UPDATE" { self.after("TOP", Self::row_count)? } else { None };
         let table = self.name()?;
-        let alias = if matches!(verb, "UPDATE" | "DELETE FROM" | "MERGE INTO") {
-            self.alias()?
-        } else {
-            None
-        };
+        let alias = if matches!(verb, "UPDATE" | "DELETE FROM" | "MERGE INTO") { self.alias()? } else { None };
         let action = match verb {
             "INSERT INTO" => Action::Insert(self.optional_identifiers()?, self.input()?),
-            "UPDATE" => Action::Update {
-                top,
-                set: self.assignments()?,
-                filter: self.after("WHERE", Self::expr)?,
-            },
+            "UPDATE" => Action::Update { top, set: self.assignments()?, filter: self.after("WHERE", Self::expr)? },
             "DELETE FROM" => Action::Delete(self.after("WHERE", Self::expr)?),
             "MERGE INTO" => self.merge()?,
             _ => {
                 let (columns, input) = (self.optional_identifiers()?, self.input()?);
                 let by_key = self.eat("WITH PRIMARY KEY") || matches!(input, Input::Query(_));
-                let filter = if by_key {
-                    None
-                } else {
-                    self.after("WHERE", Self::expr)?
-                };
-                Action::Upsert {
-                    columns,
-                    input,
-                    by_key,
-                    filter,
-                }
+                let filter = if by_key { None } else { self.after("WHERE", Self::expr)? };
+                Action::Upsert { columns, input, by_key, filter }
             }
         };
         self.hints()?;
-        Ok(Some(Write {
-            table,
-            alias,
-            action,
-        }))
+        Ok(Some(Write { table, alias, action }))
     }
 
     fn input(&mut self) -> Result<Input> {
-        Ok(if self.sees("VALUES") {
-            Input::Values(self.values()?)
-        } else {
-            Input::Query(Box::new(self.query()?))
-        })
+        Ok(if self.sees("VALUES") { Input::Values(self.values()?) } else { Input::Query(Box::new(self.query()?)) })
     }
 
     fn value_or_default(&mut self) -> Result<Option<Expr>> {
@@ -167,11 +113,7 @@ impl Parser<'_> {
             let matched = self.expect_any(&["WHEN MATCHED", "WHEN NOT MATCHED"])? == "WHEN MATCHED";
             let condition = self.after("AND", Self::expr)?;
             self.expect("THEN")?;
-            let arm = match self.expect_any(if matched {
-                &["UPDATE", "DELETE"]
-            } else {
-                &["INSERT"]
-            })? {
+            let arm = match self.expect_any(if matched { &["UPDATE", "DELETE"] } else { &["INSERT"] })? {
                 "UPDATE" => Arm::Update(self.assignments()?),
                 "DELETE" => Arm::Delete,
                 _ => Arm::Insert(self.optional_identifiers()?, self.values()?),
@@ -193,19 +135,13 @@ impl Parser<'_> {
             "ALTER SYSTEM",
             "MERGE DELTA OF",
         ];
-        if let Some(verb) =
-            self.eat_any(&["SAVEPOINT", "ROLLBACK TO SAVEPOINT", "RELEASE SAVEPOINT"])
-        {
+        if let Some(verb) = self.eat_any(&["SAVEPOINT", "ROLLBACK TO SAVEPOINT", "RELEASE SAVEPOINT"]) {
             return Ok(Command::Savepoint(verb, self.identifier()?));
         }
         Ok(match self.eat_any(&starts) {
             Some(end @ ("COMMIT" | "ROLLBACK")) => {
                 self.eat("WORK");
-                if end == "COMMIT" {
-                    Command::Commit
-                } else {
-                    Command::Rollback
-                }
+                if end == "COMMIT" { Command::Commit } else { Command::Rollback }
             }
             Some("SET TRANSACTION") => self.set_transaction()?,
             Some("SET SCHEMA") => Command::Schema(self.identifier()?),
@@ -214,9 +150,7 @@ impl Parser<'_> {
                 let key = self.string()?;
                 Command::Variable(
                     key,
-                    (verb == "SET")
-                        .then(|| self.expect("=").and_then(|()| self.string()))
-                        .transpose()?,
+                    (verb == "SET").then(|| self.expect("=").and_then(|()| self.string())).transpose()?,
                 )
             }
             Some("CALL") => {
@@ -225,25 +159,11 @@ impl Parser<'_> {
                     return fail(328, name.name);
                 }
                 let bare = *self.peek(0) == Token::End || self.eat("( )");
-                Command::Control(
-                    name.name,
-                    if bare {
-                        Vec::new()
-                    } else {
-                        self.enclosed(|p| p.list(Self::literal))?
-                    },
-                )
+                Command::Control(name.name, if bare { Vec::new() } else { self.enclosed(|p| p.list(Self::literal))? })
             }
             Some("ALTER SYSTEM") => {
-                let verb = self.expect_any(&[
-                    "CANCEL SESSION",
-                    "CANCEL WORK IN SESSION",
-                    "DISCONNECT SESSION",
-                ])?;
-                Command::Cancel {
-                    session: self.string()?,
-                    disconnect: verb == "DISCONNECT SESSION",
-                }
+                let verb = self.expect_any(&["CANCEL SESSION", "CANCEL WORK IN SESSION", "DISCONNECT SESSION"])?;
+                Command::Cancel { session: self.string()?, disconnect: verb == "DISCONNECT SESSION" }
             }
 
             Some(_) => self.name().map(|_| Command::Nothing)?,
@@ -262,8 +182,7 @@ impl Parser<'_> {
         ];
         Ok(match self.expect_any(&settings)? {
             "ISOLATION LEVEL" => Command::Snapshot(
-                self.expect_any(&["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])?
-                    != "READ COMMITTED",
+                self.expect_any(&["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])? != "READ COMMITTED",
             ),
             "LOCK WAIT TIMEOUT" => Command::LockTimeout(self.unsigned()?),
             "AUTOCOMMIT DDL ON" => Command::Nothing,

@@ -1,18 +1,13 @@
 //! CREATE TABLE and ALTER TABLE.
 
-use super::ast::{
-    Alteration, ColumnDef, ConstraintDef, Fill, Partitioning, Range, Rule, SequenceDef, TableDef,
-};
+use super::ast::{Alteration, ColumnDef, ConstraintDef, Fill, Partitioning, Range, Rule, SequenceDef, TableDef};
 use super::lexer::Token;
 use super::parser::Parser;
 use crate::error::{Result, fail};
 
 impl Parser<'_> {
     pub fn table(&mut self, row_store: bool) -> Result<TableDef> {
-        let mut table = TableDef {
-            row_store,
-            ..TableDef::default()
-        };
+        let mut table = TableDef { row_store, ..TableDef::default() };
         if self.eat("LIKE") {
             table.like = Some(self.name()?);
             table.with_data = self.eat_any(&["WITH DATA", "WITH NO DATA"]) == Some("WITH DATA");
@@ -27,9 +22,7 @@ impl Parser<'_> {
                 table.partitioning = Some(self.partitioning()?);
             } else if self.eat("COMMENT") {
                 table.comment = Some(self.string()?);
-            } else if let Some(feature) =
-                self.eat_any(&["RECORD COMMIT TIMESTAMP", "WITH SYSTEM VERSIONING"])
-            {
+            } else if let Some(feature) = self.eat_any(&["RECORD COMMIT TIMESTAMP", "WITH SYSTEM VERSIONING"]) {
                 return fail(7, format!("the stand-in has no {feature}"));
             } else if !self.storage_option()? {
                 return Ok(table);
@@ -39,14 +32,7 @@ impl Parser<'_> {
 
     fn storage_option(&mut self) -> Result<bool> {
         Ok(self.after("UNLOAD PRIORITY", Self::unsigned)?.is_some()
-            || self
-                .eat_any(&[
-                    "AUTO MERGE",
-                    "NO AUTO MERGE",
-                    "PAGE LOADABLE",
-                    "COLUMN LOADABLE",
-                ])
-                .is_some())
+            || self.eat_any(&["AUTO MERGE", "NO AUTO MERGE", "PAGE LOADABLE", "COLUMN LOADABLE"]).is_some())
     }
 
     fn elements(&mut self) -> Result<(Vec<ColumnDef>, Vec<ConstraintDef>)> {
@@ -73,8 +59,7 @@ impl Parser<'_> {
             hidden: false,
         };
         // Exported definitions name the column store's own type.
-        while matches!(self.peek(0), Token::Word(word) if word.starts_with("CS_") || word.starts_with("DDIC_"))
-        {
+        while matches!(self.peek(0), Token::Word(word) if word.starts_with("CS_") || word.starts_with("DDIC_")) {
             self.at += 1;
         }
         let options = [
@@ -93,26 +78,16 @@ impl Parser<'_> {
                 Some(null @ ("NOT NULL" | "NULL")) => column.nullable = Some(null == "NULL"),
                 Some(source @ ("DEFAULT" | "GENERATED ALWAYS AS")) => {
                     let start = self.at;
-                    let fill = if source == "DEFAULT" {
-                        Fill::Default
-                    } else {
-                        Fill::Generated
-                    };
+                    let fill = if source == "DEFAULT" { Fill::Default } else { Fill::Generated };
                     column.fill = fill(self.sum()?, self.text_since(start));
                 }
                 Some("COMMENT") => column.comment = Some(self.string()?),
                 Some("HIDDEN") => column.hidden = true,
                 Some("MEMORY THRESHOLD") => drop(self.literal()?),
                 Some(identity) => {
-                    let sequence = if self.sees("(") {
-                        self.enclosed(Self::sequence_options)?
-                    } else {
-                        SequenceDef::default()
-                    };
-                    column.fill = Fill::Identity {
-                        always: identity.contains("ALWAYS"),
-                        sequence,
-                    };
+                    let sequence =
+                        if self.sees("(") { self.enclosed(Self::sequence_options)? } else { SequenceDef::default() };
+                    column.fill = Fill::Identity { always: identity.contains("ALWAYS"), sequence };
                 }
                 None => match self.constraint(Some(&column.name))? {
                     Some(constraint) => constraints.push(constraint),
@@ -125,17 +100,9 @@ impl Parser<'_> {
     /// A constraint of the table, or of the column that it follows.
     fn constraint(&mut self, column: Option<&str>) -> Result<Option<ConstraintDef>> {
         let name = self.after("CONSTRAINT", Self::name)?.map(|name| name.name);
-        let foreign = if column.is_some() {
-            "REFERENCES"
-        } else {
-            "FOREIGN KEY"
-        };
+        let foreign = if column.is_some() { "REFERENCES" } else { "FOREIGN KEY" };
         let Some(kind) = self.eat_any(&["PRIMARY KEY", "UNIQUE", "CHECK", foreign]) else {
-            return if name.is_some() {
-                self.unexpected()
-            } else {
-                Ok(None)
-            };
+            return if name.is_some() { self.unexpected() } else { Ok(None) };
         };
         if kind == "CHECK" {
             return Ok(Some(ConstraintDef {
@@ -156,26 +123,14 @@ impl Parser<'_> {
                 if column.is_none() {
                     self.expect("REFERENCES")?;
                 }
-                let (table, columns, mut actions) =
-                    (self.name()?, self.optional_identifiers()?, String::new());
+                let (table, columns, mut actions) = (self.name()?, self.optional_identifiers()?, String::new());
                 while let Some(event) = self.eat_any(&["ON UPDATE", "ON DELETE"]) {
-                    actions += &format!(
-                        " {event} {}",
-                        self.expect_any(&["CASCADE", "RESTRICT", "SET NULL"])?
-                    );
+                    actions += &format!(" {event} {}", self.expect_any(&["CASCADE", "RESTRICT", "SET NULL"])?);
                 }
-                Rule::Foreign {
-                    table,
-                    columns,
-                    actions,
-                }
+                Rule::Foreign { table, columns, actions }
             }
         };
-        Ok(Some(ConstraintDef {
-            name,
-            columns,
-            rule,
-        }))
+        Ok(Some(ConstraintDef { name, columns, rule }))
     }
 
     fn partitioning(&mut self) -> Result<Partitioning> {
@@ -227,19 +182,15 @@ impl Parser<'_> {
         let alteration = match self.eat_any(&starts) {
             Some(verb @ ("ADD PARTITION" | "DROP PARTITION")) => {
                 self.optional_identifiers()?;
-                (if verb == "ADD PARTITION" {
-                    Alteration::AddPartition
-                } else {
-                    Alteration::DropPartition
-                })(self.range()?)
+                (if verb == "ADD PARTITION" { Alteration::AddPartition } else { Alteration::DropPartition })(
+                    self.range()?,
+                )
             }
             Some("PARTITION BY") => Alteration::Partition(self.partitioning()?),
             Some("MERGE PARTITIONS") => Alteration::MergePartitions,
             Some("ADD") => match self.constraint(None)? {
                 Some(constraint) => Alteration::Add(Vec::new(), vec![constraint]),
-                None => self
-                    .elements()
-                    .map(|(columns, constraints)| Alteration::Add(columns, constraints))?,
+                None => self.elements().map(|(columns, constraints)| Alteration::Add(columns, constraints))?,
             },
             Some("ALTER") => match self.elements()? {
                 (columns, constraints) if constraints.is_empty() => Alteration::Alter(columns),
@@ -248,10 +199,9 @@ impl Parser<'_> {
             Some("DROP PRIMARY KEY") => Alteration::DropConstraint(None),
             Some("DROP CONSTRAINT") => Alteration::DropConstraint(Some(self.name()?.name)),
             Some("DROP") => Alteration::DropColumns(self.identifiers()?),
-            Some(verb) => Alteration::Triggers(
-                self.sees_identifier().then(|| self.name()).transpose()?,
-                verb == "ENABLE TRIGGER",
-            ),
+            Some(verb) => {
+                Alteration::Triggers(self.sees_identifier().then(|| self.name()).transpose()?, verb == "ENABLE TRIGGER")
+            }
             None if self.storage_option()? => Alteration::Nothing,
             None => return self.unexpected(),
         };

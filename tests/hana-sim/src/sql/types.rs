@@ -47,11 +47,7 @@ impl Parser<'_> {
         let plain = Type::of(kind);
         let has_length = (plain.is_text() || plain.is_bytes()) && !plain.is_lob();
         let takes_size = has_length || kind >= Point || kind == Decimal || name == "FLOAT";
-        let sizes = if takes_size && self.sees("(") {
-            self.enclosed(|p| p.list(Self::unsigned))?
-        } else {
-            Vec::new()
-        };
+        let sizes = if takes_size && self.sees("(") { self.enclosed(|p| p.list(Self::unsigned))? } else { Vec::new() };
         let ty = match (kind, &sizes[..]) {
             (_, []) if has_length => Type::sized(kind, default_length.min(plain.length)),
             (_, []) | (Point | Geometry, [_]) | (Double, [25..=53]) => plain,

@@ -21,11 +21,7 @@ pub const VIEWS: &[View] = &[
             ]])
         },
     ),
-    sys(
-        "M_SERVICES",
-        "HOST:64 PORT:i SERVICE_NAME:32 ACTIVE_STATUS:16 SQL_PORT:i COORDINATOR_TYPE:16",
-        services,
-    ),
+    sys("M_SERVICES", "HOST:64 PORT:i SERVICE_NAME:32 ACTIVE_STATUS:16 SQL_PORT:i COORDINATOR_TYPE:16", services),
     sys(
         "M_CONNECTIONS",
         "HOST:64 PORT:i CONNECTION_ID:i TRANSACTION_ID:i START_TIME:t CONNECTION_STATUS:128 CLIENT_IP:45 USER_NAME CONNECTION_TYPE:128 OWN:5 CURRENT_SCHEMA_NAME",
@@ -36,18 +32,15 @@ pub const VIEWS: &[View] = &[
         "HOST:64 PORT:i CONNECTION_ID:i TRANSACTION_ID:i UPDATE_TRANSACTION_ID:b TRANSACTION_STATUS:128 TRANSACTION_TYPE:128 START_TIME:t",
         transactions,
     ),
-    sys(
-        "M_SESSION_CONTEXT",
-        "HOST:64 PORT:i CONNECTION_ID:i KEY VALUE:512 SECTION:8",
-        |viewer| {
-            let variables = |(link, state): (Arc<Link>, LinkState)| {
-                state.variables.into_iter().map(move |(key, value)| {
-                    row![HOST, viewer.server.port, link.id, key, value, "USER"]
-                })
-            };
-            Ok(links(viewer).flat_map(variables).collect())
-        },
-    ),
+    sys("M_SESSION_CONTEXT", "HOST:64 PORT:i CONNECTION_ID:i KEY VALUE:512 SECTION:8", |viewer| {
+        let variables = |(link, state): (Arc<Link>, LinkState)| {
+            state
+                .variables
+                .into_iter()
+                .map(move |(key, value)| row![HOST, viewer.server.port, link.id, key, value, "USER"])
+        };
+        Ok(links(viewer).flat_map(variables).collect())
+    }),
     View {
         schema: "SIM",
         name: "FAULTS",
@@ -59,12 +52,7 @@ pub const VIEWS: &[View] = &[
                 .all()
                 .iter()
                 .map(|fault| {
-                    row![
-                        fault.name,
-                        fault.matches.load(SeqCst),
-                        fault.fired.load(SeqCst),
-                        fault.waiting.load(SeqCst)
-                    ]
+                    row![fault.name, fault.matches.load(SeqCst), fault.fired.load(SeqCst), fault.waiting.load(SeqCst)]
                 })
                 .collect())
         },
@@ -84,27 +72,17 @@ pub const VIEWS: &[View] = &[
             let usage = viewer.server.usage.lock();
             Ok(usage
                 .iter()
-                .flat_map(|(user, usage)| {
-                    usage
-                        .texts
-                        .iter()
-                        .map(move |(text, count)| row![user, &**text, *count])
-                })
+                .flat_map(|(user, usage)| usage.texts.iter().map(move |(text, count)| row![user, &**text, *count]))
                 .collect())
         },
     },
 ];
 
 fn links(viewer: &Viewer) -> impl Iterator<Item = (Arc<Link>, LinkState)> {
-    viewer
-        .server
-        .links()
-        .into_iter()
-        .filter(|link| viewer.sees_user(&link.user))
-        .map(|link| {
-            let state = link.state.lock().clone();
-            (link, state)
-        })
+    viewer.server.links().into_iter().filter(|link| viewer.sees_user(&link.user)).map(|link| {
+        let state = link.state.lock().clone();
+        (link, state)
+    })
 }
 
 fn services(viewer: &Viewer) -> Result<Rows> {
@@ -114,14 +92,7 @@ fn services(viewer: &Viewer) -> Result<Rows> {
         row![HOST, port, "indexserver", "YES", port, "COORDINATOR"],
     ];
     if viewer.server.switch("hosts") == "2" {
-        rows.push(row![
-            format!("{HOST}-2"),
-            port,
-            "indexserver",
-            "YES",
-            port,
-            "WORKER"
-        ]);
+        rows.push(row![format!("{HOST}-2"), port, "indexserver", "YES", port, "WORKER"]);
     }
     Ok(rows)
 }
@@ -148,22 +119,15 @@ fn connections(viewer: &Viewer) -> Result<Rows> {
 
 fn transactions(viewer: &Viewer) -> Result<Rows> {
     let server = viewer.server;
-    let writers = server
-        .admin("SELECT pid, backend_xid FROM pg_stat_activity WHERE backend_xid IS NOT NULL")?;
+    let writers = server.admin("SELECT pid, backend_xid FROM pg_stat_activity WHERE backend_xid IS NOT NULL")?;
     let local = server.switch("start-time") == "local";
     let rows = links(viewer).map(|(link, state)| {
         let writer = writers
             .iter()
             .find(|writer| writer[0] == link.pg_pid.to_string())
             .filter(|_| state.transaction_start.is_some());
-        let start = state
-            .transaction_start
-            .map(|start| if local { server.local(start) } else { start });
-        let status = if start.is_some() {
-            "ACTIVE"
-        } else {
-            "INACTIVE"
-        };
+        let start = state.transaction_start.map(|start| if local { server.local(start) } else { start });
+        let status = if start.is_some() { "ACTIVE" } else { "INACTIVE" };
         row![
             HOST,
             server.port,
@@ -181,16 +145,11 @@ fn transactions(viewer: &Viewer) -> Result<Rows> {
 fn counters(viewer: &Viewer) -> Result<Rows> {
     let links: Vec<_> = links(viewer).collect();
     let (usage, unused) = (viewer.server.usage.lock(), Usage::default());
-    let users: std::collections::BTreeSet<_> =
-        viewer.catalog.users.keys().chain(usage.keys()).collect();
+    let users: std::collections::BTreeSet<_> = viewer.catalog.users.keys().chain(usage.keys()).collect();
     let rows = users.into_iter().map(|user| {
         let used = usage.get(user).unwrap_or(&unused);
         let total = |part: fn(&LinkState) -> usize| {
-            links
-                .iter()
-                .filter(|(link, _)| link.user == *user)
-                .map(|(_, state)| part(state))
-                .sum::<usize>()
+            links.iter().filter(|(link, _)| link.user == *user).map(|(_, state)| part(state)).sum::<usize>()
         };
         row![
             user,

@@ -31,26 +31,16 @@ struct Viewer<'a> {
 }
 
 const fn sys(name: &'static str, columns: &'static str, rows: fn(&Viewer) -> Result<Rows>) -> View {
-    View {
-        schema: "SYS",
-        name,
-        columns,
-        rows,
-    }
+    View { schema: "SYS", name, columns, rows }
 }
 
 /// Each view of SYS also has a public synonym.
 pub fn find(schema: Option<&str>, name: &str) -> Option<&'static View> {
     let schema = schema.filter(|schema| *schema != "PUBLIC").unwrap_or("SYS");
-    [
-        objects::VIEWS,
-        storage::VIEWS,
-        privileges::VIEWS,
-        activity::VIEWS,
-    ]
-    .into_iter()
-    .flatten()
-    .find(|view| view.schema == schema && view.name == name)
+    [objects::VIEWS, storage::VIEWS, privileges::VIEWS, activity::VIEWS]
+        .into_iter()
+        .flatten()
+        .find(|view| view.schema == schema && view.name == name)
 }
 
 impl View {
@@ -73,25 +63,14 @@ impl View {
 
     pub fn rows(&self, server: &Server, link: &Link) -> Result<String> {
         let catalog = server.catalog();
-        let rows = (self.rows)(&Viewer {
-            server,
-            link,
-            sees_all: catalog.reads_catalog(&link.user),
-            catalog,
-        })?;
-        Ok(format!(
-            "[{}]",
-            list(rows.iter().map(|row| format!("[{}]", row.join(","))))
-        ))
+        let rows = (self.rows)(&Viewer { server, link, sees_all: catalog.reads_catalog(&link.user), catalog })?;
+        Ok(format!("[{}]", list(rows.iter().map(|row| format!("[{}]", row.join(","))))))
     }
 }
 
 impl Viewer<'_> {
     fn sees(&self, key: &Key, header: &Header) -> bool {
-        self.sees_all
-            || self
-                .catalog
-                .holds(&self.link.user, &key.0, Some(header), |_| true)
+        self.sees_all || self.catalog.holds(&self.link.user, &key.0, Some(header), |_| true)
     }
 
     fn tables(&self) -> impl Iterator<Item = (&Key, &Table)> {

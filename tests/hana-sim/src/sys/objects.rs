@@ -17,16 +17,8 @@ macro_rules! column_facts {
 
 pub const VIEWS: &[View] = &[
     sys("DUMMY", "DUMMY", |_| Ok(vec![row!["X"]])),
-    sys(
-        "SCHEMAS",
-        "SCHEMA_NAME SCHEMA_OWNER HAS_PRIVILEGES:5 CREATE_TIME:t",
-        schemas,
-    ),
-    sys(
-        "OBJECTS",
-        "SCHEMA_NAME OBJECT_NAME OBJECT_TYPE:32 OBJECT_OID:b",
-        objects,
-    ),
+    sys("SCHEMAS", "SCHEMA_NAME SCHEMA_OWNER HAS_PRIVILEGES:5 CREATE_TIME:t", schemas),
+    sys("OBJECTS", "SCHEMA_NAME OBJECT_NAME OBJECT_TYPE:32 OBJECT_OID:b", objects),
     sys(
         "TABLES",
         "SCHEMA_NAME TABLE_NAME TABLE_OID:b COMMENTS:5000 IS_COLUMN_TABLE:5 TABLE_TYPE:16 IS_TEMPORARY:5 IS_USER_DEFINED_TYPE:5 HAS_PRIMARY_KEY:5 \
@@ -39,20 +31,11 @@ pub const VIEWS: &[View] = &[
         views,
     ),
     sys("TABLE_COLUMNS", column_facts!("TABLE"), |viewer| {
-        Ok(viewer
-            .tables()
-            .flat_map(|(key, table)| columns(key, table.header.oid, &table.columns))
-            .collect())
+        Ok(viewer.tables().flat_map(|(key, table)| columns(key, table.header.oid, &table.columns)).collect())
     }),
     sys("VIEW_COLUMNS", column_facts!("VIEW"), |viewer| {
-        let views = viewer
-            .catalog
-            .views
-            .iter()
-            .filter(|(key, view)| viewer.sees(key, &view.header));
-        Ok(views
-            .flat_map(|(key, view)| columns(key, view.header.oid, &view.columns))
-            .collect())
+        let views = viewer.catalog.views.iter().filter(|(key, view)| viewer.sees(key, &view.header));
+        Ok(views.flat_map(|(key, view)| columns(key, view.header.oid, &view.columns)).collect())
     }),
     sys(
         "ELEMENT_TYPES",
@@ -64,24 +47,17 @@ pub const VIEWS: &[View] = &[
         "SCHEMA_NAME TABLE_NAME COLUMN_NAME POSITION:s CONSTRAINT_NAME IS_PRIMARY_KEY:5 IS_UNIQUE_KEY:5",
         constraints,
     ),
-    sys(
-        "INDEXES",
-        "SCHEMA_NAME TABLE_NAME TABLE_OID:b INDEX_NAME INDEX_OID:b CONSTRAINT:32 INDEX_TYPE:32",
-        |viewer| {
-            Ok(indexes(viewer)
-                .map(|(_, _, facts)| [facts, row!["INVERTED VALUE"]].concat())
-                .collect())
-        },
-    ),
+    sys("INDEXES", "SCHEMA_NAME TABLE_NAME TABLE_OID:b INDEX_NAME INDEX_OID:b CONSTRAINT:32 INDEX_TYPE:32", |viewer| {
+        Ok(indexes(viewer).map(|(_, _, facts)| [facts, row!["INVERTED VALUE"]].concat()).collect())
+    }),
     sys(
         "INDEX_COLUMNS",
         "SCHEMA_NAME TABLE_NAME TABLE_OID:b INDEX_NAME INDEX_OID:b CONSTRAINT:32 COLUMN_NAME POSITION:s ASCENDING_ORDER:5",
         |viewer| {
             Ok(indexes(viewer)
                 .flat_map(|(table, index, facts)| {
-                    members(table, index).map(move |(name, position)| {
-                        [facts.clone(), row![name, position, true]].concat()
-                    })
+                    members(table, index)
+                        .map(move |(name, position)| [facts.clone(), row![name, position, true]].concat())
                 })
                 .collect())
         },
@@ -108,29 +84,18 @@ fn schemas(viewer: &Viewer) -> Result<Rows> {
     let (catalog, user) = (&viewer.catalog, &viewer.link.user);
     let rows = catalog.schemas.iter().filter_map(|(name, header)| {
         let held = catalog.holds(user, name, None, |_| true)
-            || catalog.objects().any(|(key, object, _)| {
-                key.0 == *name && catalog.holds(user, name, Some(object), |_| true)
-            });
-        (held || viewer.sees_all || name == "SYS")
-            .then(|| row![name, header.owner, held, header.created])
+            || catalog
+                .objects()
+                .any(|(key, object, _)| key.0 == *name && catalog.holds(user, name, Some(object), |_| true));
+        (held || viewer.sees_all || name == "SYS").then(|| row![name, header.owner, held, header.created])
     });
     Ok(rows.collect())
 }
 
 fn objects(viewer: &Viewer) -> Result<Rows> {
-    let triggers = viewer
-        .catalog
-        .triggers
-        .iter()
-        .map(|(key, trigger)| (key, &trigger.header, "TRIGGER"));
-    let seen = viewer
-        .catalog
-        .objects()
-        .chain(triggers)
-        .filter(|(key, header, _)| viewer.sees(key, header));
-    Ok(seen
-        .map(|(key, header, kind)| row![key.0, key.1, kind, header.oid])
-        .collect())
+    let triggers = viewer.catalog.triggers.iter().map(|(key, trigger)| (key, &trigger.header, "TRIGGER"));
+    let seen = viewer.catalog.objects().chain(triggers).filter(|(key, header, _)| viewer.sees(key, header));
+    Ok(seen.map(|(key, header, kind)| row![key.0, key.1, kind, header.oid]).collect())
 }
 
 pub fn store(table: &Table) -> &'static str {
@@ -139,10 +104,7 @@ pub fn store(table: &Table) -> &'static str {
 
 fn tables(viewer: &Viewer) -> Result<Rows> {
     let rows = viewer.tables().map(|(key, table)| {
-        let (header, keyed) = (
-            &table.header,
-            !table.row_store && table.primary_key().is_some(),
-        );
+        let (header, keyed) = (&table.header, !table.row_store && table.primary_key().is_some());
         row![
             key.0,
             key.1,
@@ -166,89 +128,63 @@ fn tables(viewer: &Viewer) -> Result<Rows> {
 }
 
 fn views(viewer: &Viewer) -> Result<Rows> {
-    let rows = viewer
-        .catalog
-        .views
-        .iter()
-        .filter(|(key, view)| viewer.sees(key, &view.header))
-        .map(|(key, view)| {
-            let valid = Translator::new(&viewer.catalog, &viewer.link.user, &key.0)
-                .view(key, view)
-                .is_ok();
-            row![
-                key.0,
-                key.1,
-                view.header.oid,
-                view.text,
-                view.header.comment,
-                false,
-                "ROW",
-                valid,
-                false,
-                false,
-                view.header.created
-            ]
-        });
+    let rows = viewer.catalog.views.iter().filter(|(key, view)| viewer.sees(key, &view.header)).map(|(key, view)| {
+        let valid = Translator::new(&viewer.catalog, &viewer.link.user, &key.0).view(key, view).is_ok();
+        row![
+            key.0,
+            key.1,
+            view.header.oid,
+            view.text,
+            view.header.comment,
+            false,
+            "ROW",
+            valid,
+            false,
+            false,
+            view.header.created
+        ]
+    });
     Ok(rows.collect())
 }
 
-fn columns<'a>(
-    key: &'a Key,
-    oid: i64,
-    columns: &'a [Column],
-) -> impl Iterator<Item = Vec<String>> + 'a {
-    columns
-        .iter()
-        .zip(1..)
-        .map(move |(column, position): (_, i32)| {
-            let ty = column.ty;
-            let (id, name, length) = if ty.array {
-                (2003, "ARRAY", i32::MAX as u32)
-            } else {
-                (ty.catalog_id(), ty.name(), ty.length)
-            };
-            let (default, formula, generation) = match &column.fill {
-                Fill::Null => (None, None, None),
-                Fill::Default(Expr::Literal(value, _), _) => {
-                    (value.to_pg().map(|_| value.to_text()), None, None)
-                }
-                Fill::Default(_, text) => (Some(text.clone()), None, None),
-                Fill::Identity { always, .. } => (
-                    None,
-                    None,
-                    Some(if *always {
-                        "ALWAYS AS IDENTITY"
-                    } else {
-                        "BY DEFAULT AS IDENTITY"
-                    }),
-                ),
-                Fill::Generated(_, text) => (None, Some(text), Some("ALWAYS AS")),
-            };
-            row![
-                key.0,
-                key.1,
-                oid,
-                column.name,
-                position,
-                id,
-                name,
-                length,
-                scale(ty),
-                column.nullable,
-                default,
-                column.comment,
-                column.oid,
-                formula,
-                generation,
-                column.hidden,
-                false
-            ]
-        })
+fn columns<'a>(key: &'a Key, oid: i64, columns: &'a [Column]) -> impl Iterator<Item = Vec<String>> + 'a {
+    columns.iter().zip(1..).map(move |(column, position): (_, i32)| {
+        let ty = column.ty;
+        let (id, name, length) =
+            if ty.array { (2003, "ARRAY", i32::MAX as u32) } else { (ty.catalog_id(), ty.name(), ty.length) };
+        let (default, formula, generation) = match &column.fill {
+            Fill::Null => (None, None, None),
+            Fill::Default(Expr::Literal(value, _), _) => (value.to_pg().map(|_| value.to_text()), None, None),
+            Fill::Default(_, text) => (Some(text.clone()), None, None),
+            Fill::Identity { always, .. } => {
+                (None, None, Some(if *always { "ALWAYS AS IDENTITY" } else { "BY DEFAULT AS IDENTITY" }))
+            }
+            Fill::Generated(_, text) => (None, Some(text), Some("ALWAYS AS")),
+        };
+        row![
+            key.0,
+            key.1,
+            oid,
+            column.name,
+            position,
+            id,
+            name,
+            length,
+            scale(ty),
+            column.nullable,
+            default,
+            column.comment,
+            column.oid,
+            formula,
+            generation,
+            column.hidden,
+            false
+        ]
+    })
 }
 
 fn scale(ty: Type) -> Option<u32> {
-    (ty.is_integer() || ty.is_temporal() || ty.is_decimal() && ty.kind == Kind::Fixed)
-        .then_some(ty.scale)
+    (ty.is_integer() || ty.is_temporal() || ty.is_decimal() && ty.kind == Kind::Fixed).then_some(ty.scale)
 }
 
 fn elements(viewer: &Viewer) -> Result<Rows> {
@@ -258,37 +194,18 @@ fn elements(viewer: &Viewer) -> Result<Rows> {
         .iter()
         .filter(|(key, view)| viewer.sees(key, &view.header))
         .map(|(key, view)| (key, &view.header, "VIEW", &view.columns));
-    let owners = viewer
-        .tables()
-        .map(|(key, table)| (key, &table.header, "TABLE", &table.columns))
-        .chain(views);
+    let owners = viewer.tables().map(|(key, table)| (key, &table.header, "TABLE", &table.columns)).chain(views);
     let rows = owners.flat_map(|(key, header, kind, columns)| {
-        columns
-            .iter()
-            .filter(|column| column.ty.array)
-            .map(move |column| {
-                let ty = column.ty.element();
-                row![
-                    key.0,
-                    key.1,
-                    header.oid,
-                    kind,
-                    column.name,
-                    ty.catalog_id(),
-                    ty.name(),
-                    ty.length,
-                    scale(ty)
-                ]
-            })
+        columns.iter().filter(|column| column.ty.array).map(move |column| {
+            let ty = column.ty.element();
+            row![key.0, key.1, header.oid, kind, column.name, ty.catalog_id(), ty.name(), ty.length, scale(ty)]
+        })
     });
     Ok(rows.collect())
 }
 
 /// Each column's name and position.
-fn members<'a>(
-    table: &'a Table,
-    constraint: &'a Constraint,
-) -> impl Iterator<Item = (&'a String, i32)> {
+fn members<'a>(table: &'a Table, constraint: &'a Constraint) -> impl Iterator<Item = (&'a String, i32)> {
     constraint
         .columns
         .iter()
@@ -300,31 +217,20 @@ fn members<'a>(
 fn constraints(viewer: &Viewer) -> Result<Rows> {
     let mut rows = Vec::new();
     for (key, table) in viewer.tables() {
-        for constraint in table.constraints.iter().filter(|constraint| {
-            matches!(
-                constraint.kind,
-                ConstraintKind::Primary | ConstraintKind::Unique
-            )
-        }) {
+        for constraint in table
+            .constraints
+            .iter()
+            .filter(|constraint| matches!(constraint.kind, ConstraintKind::Primary | ConstraintKind::Unique))
+        {
             rows.extend(members(table, constraint).map(|(name, position)| {
-                row![
-                    key.0,
-                    key.1,
-                    name,
-                    position,
-                    constraint.name,
-                    constraint.kind == ConstraintKind::Primary,
-                    true
-                ]
+                row![key.0, key.1, name, position, constraint.name, constraint.kind == ConstraintKind::Primary, true]
             }));
         }
     }
     Ok(rows)
 }
 
-fn indexes<'a>(
-    viewer: &'a Viewer,
-) -> impl Iterator<Item = (&'a Table, &'a Constraint, Vec<String>)> {
+fn indexes<'a>(viewer: &'a Viewer) -> impl Iterator<Item = (&'a Table, &'a Constraint, Vec<String>)> {
     viewer.tables().flat_map(|(key, table)| {
         table.constraints.iter().filter_map(move |index| {
             let constraint = match index.kind {
@@ -333,18 +239,7 @@ fn indexes<'a>(
                 ConstraintKind::Index => None,
                 _ => return None,
             };
-            Some((
-                table,
-                index,
-                row![
-                    key.0,
-                    key.1,
-                    table.header.oid,
-                    index.name,
-                    index.oid,
-                    constraint
-                ],
-            ))
+            Some((table, index, row![key.0, key.1, table.header.oid, index.name, index.oid, constraint]))
         })
     })
 }
@@ -353,24 +248,10 @@ fn triggers(viewer: &Viewer) -> Result<Rows> {
     let rows = viewer.catalog.triggers.iter().filter_map(|(key, trigger)| {
         let (subject, table) = viewer.catalog.table_by_oid(trigger.table)?;
         let (header, definition) = (&trigger.header, &trigger.definition);
-        let (time, level) = (
-            if definition.before { "BEFORE" } else { "AFTER" },
-            if definition.each_row {
-                "ROW"
-            } else {
-                "STATEMENT"
-            },
-        );
+        let (time, level) =
+            (if definition.before { "BEFORE" } else { "AFTER" }, if definition.each_row { "ROW" } else { "STATEMENT" });
         (viewer.sees(key, header)
-            || viewer
-                .catalog
-                .require(
-                    &viewer.link.user,
-                    "TRIGGER",
-                    &subject.0,
-                    Some(&table.header),
-                )
-                .is_ok())
+            || viewer.catalog.require(&viewer.link.user, "TRIGGER", &subject.0, Some(&table.header)).is_ok())
         .then(|| {
             row![
                 key.0,
@@ -393,12 +274,8 @@ fn triggers(viewer: &Viewer) -> Result<Rows> {
 }
 
 fn sequences(viewer: &Viewer) -> Result<Rows> {
-    let rows = viewer
-        .catalog
-        .sequences
-        .iter()
-        .filter(|(key, sequence)| viewer.sees(key, &sequence.header))
-        .map(|(key, sequence)| {
+    let rows = viewer.catalog.sequences.iter().filter(|(key, sequence)| viewer.sees(key, &sequence.header)).map(
+        |(key, sequence)| {
             let (start, increment, min, max) = sequence.options.resolved();
             row![
                 key.0,
@@ -413,6 +290,7 @@ fn sequences(viewer: &Viewer) -> Result<Rows> {
                 sequence.options.cache.unwrap_or(1),
                 sequence.header.created
             ]
-        });
+        },
+    );
     Ok(rows.collect())
 }

@@ -18,51 +18,32 @@ pub const VIEWS: &[View] = &[
         "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:count CREATE_TIME:t LAST_TRUNCATION_TIME:t LOADED:10",
         |viewer| parts(viewer, 0),
     ),
-    sys(
-        "M_TABLE_PARTITIONS",
-        "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:count",
-        |viewer| parts(viewer, 1),
-    ),
+    sys("M_TABLE_PARTITIONS", "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:count", |viewer| {
+        parts(viewer, 1)
+    }),
     sys(
         "TABLE_PARTITIONS",
         "SCHEMA_NAME TABLE_NAME PART_ID:i LEVEL_1_PARTITION:i LEVEL_1_RANGE_MIN_VALUE:5000 LEVEL_1_RANGE_MAX_VALUE:5000",
         partitions,
     ),
-    sys(
-        "PARTITIONED_TABLES",
-        "SCHEMA_NAME TABLE_NAME LEVEL_1_COUNT:i LEVEL_1_TYPE:16",
-        |viewer| {
-            let method = |partitioning: &Partitioning| {
-                if let Partitioning::Spread(method, _) = partitioning {
-                    *method
-                } else {
-                    "RANGE"
-                }
-            };
-            Ok(viewer
-                .tables()
-                .filter_map(|(key, table)| {
-                    Some(row![
-                        key.0,
-                        key.1,
-                        partition::count(table),
-                        method(table.partitioning.as_ref()?)
-                    ])
-                })
-                .collect())
-        },
-    ),
+    sys("PARTITIONED_TABLES", "SCHEMA_NAME TABLE_NAME LEVEL_1_COUNT:i LEVEL_1_TYPE:16", |viewer| {
+        let method = |partitioning: &Partitioning| {
+            if let Partitioning::Spread(method, _) = partitioning { *method } else { "RANGE" }
+        };
+        Ok(viewer
+            .tables()
+            .filter_map(|(key, table)| {
+                Some(row![key.0, key.1, partition::count(table), method(table.partitioning.as_ref()?)])
+            })
+            .collect())
+    }),
 ];
 
 fn sizes(viewer: &Viewer) -> Result<Rows> {
-    let pages = viewer
-        .server
-        .admin("SELECT relname, relpages::int8 * 8192 FROM pg_class WHERE relname ~ '^t[0-9]+$'")?;
+    let pages =
+        viewer.server.admin("SELECT relname, relpages::int8 * 8192 FROM pg_class WHERE relname ~ '^t[0-9]+$'")?;
     let rows = viewer.tables().map(|(key, table)| {
-        let size = pages
-            .iter()
-            .find(|found| found[0] == table.pg())
-            .map_or("0", |found| &found[1]);
+        let size = pages.iter().find(|found| found[0] == table.pg()).map_or("0", |found| &found[1]);
         row![
             key.0,
             key.1,
@@ -83,14 +64,8 @@ fn parts(viewer: &Viewer, first: i64) -> Result<Rows> {
     for (key, table) in viewer.tables().filter(|(_, table)| !table.row_store) {
         let count = partition::count(table);
         for id in count.min(1).max(first)..=count {
-            let counted = Count(
-                table.header.oid,
-                if id == 0 {
-                    "true".into()
-                } else {
-                    partition::condition(table, id)?
-                },
-            );
+            let counted =
+                Count(table.header.oid, if id == 0 { "true".into() } else { partition::condition(table, id)? });
             rows.push(row![
                 HOST,
                 viewer.server.port,

@@ -8,23 +8,10 @@ use crate::types::{Kind, STRING, Type};
 
 const RANKS: [&str; 4] = ["ROW_NUMBER", "RANK", "DENSE_RANK", "NTILE"];
 const WINDOW_VALUES: [&str; 4] = ["LAG", "LEAD", "FIRST_VALUE", "LAST_VALUE"];
-const AGGREGATES: [&str; 8] = [
-    "COUNT",
-    "MIN",
-    "MAX",
-    "SUM",
-    "AVG",
-    "STDDEV",
-    "VAR",
-    "STRING_AGG",
-];
+const AGGREGATES: [&str; 8] = ["COUNT", "MIN", "MAX", "SUM", "AVG", "STDDEV", "VAR", "STRING_AGG"];
 
 pub fn is_aggregate(name: &str) -> bool {
-    RANKS
-        .iter()
-        .chain(&WINDOW_VALUES)
-        .chain(&AGGREGATES)
-        .any(|known| *known == name)
+    RANKS.iter().chain(&WINDOW_VALUES).chain(&AGGREGATES).any(|known| *known == name)
 }
 
 impl Translator<'_> {
@@ -35,9 +22,7 @@ impl Translator<'_> {
         let distinct = if call.distinct { "DISTINCT " } else { "" };
         let apply = |function: &str, args: &str| format!("{function}({distinct}{args}){over}");
         let first = match call.args.first() {
-            Some(arg) if name != "NTILE" => {
-                Some(self.value(arg).and_then(|term| self.settle(term))?)
-            }
+            Some(arg) if name != "NTILE" => Some(self.value(arg).and_then(|term| self.settle(term))?),
             _ => None,
         };
         if let Some(term) = &first
@@ -48,27 +33,18 @@ impl Translator<'_> {
         Ok(match (name, first, call.args.len()) {
             ("COUNT", None, _) => Term::new(apply(name, "*"), Kind::BigInt, false),
             ("COUNT", Some(term), 1) => Term::new(apply(name, &term.sql), Kind::BigInt, false),
-            ("ROW_NUMBER" | "RANK" | "DENSE_RANK", None, _) => {
-                Term::new(apply(name, ""), Kind::BigInt, false)
-            }
+            ("ROW_NUMBER" | "RANK" | "DENSE_RANK", None, _) => Term::new(apply(name, ""), Kind::BigInt, false),
             ("NTILE", _, 1) => Term::new(
-                format!(
-                    "({})::int8",
-                    apply(name, &self.value_as(&call.args[0], Kind::Integer)?.sql)
-                ),
+                format!("({})::int8", apply(name, &self.value_as(&call.args[0], Kind::Integer)?.sql)),
                 Kind::BigInt,
                 false,
             ),
             ("MIN" | "MAX", Some(term), 1) => {
                 let sql = match term.ty.kind {
-                    Kind::Boolean => apply(
-                        if name == "MIN" { "bool_and" } else { "bool_or" },
-                        &term.sql,
-                    ),
-                    _ if term.ty.is_bytes() => format!(
-                        "decode({}, 'hex')",
-                        apply(name, &format!("encode({}, 'hex')", term.sql))
-                    ),
+                    Kind::Boolean => apply(if name == "MIN" { "bool_and" } else { "bool_or" }, &term.sql),
+                    _ if term.ty.is_bytes() => {
+                        format!("decode({}, 'hex')", apply(name, &format!("encode({}, 'hex')", term.sql)))
+                    }
                     _ => apply(name, &term.sql),
                 };
                 Term::new(sql, term.ty, true)
@@ -82,37 +58,21 @@ impl Translator<'_> {
                 match (name, term.ty) {
                     ("SUM", ty) if ty.kind == Kind::Fixed => Term::new(
                         sql,
-                        Type::fixed(
-                            [18, 28].into_iter().find(|&p| ty.length <= p).unwrap_or(38),
-                            ty.scale,
-                        ),
+                        Type::fixed([18, 28].into_iter().find(|&p| ty.length <= p).unwrap_or(38), ty.scale),
                         true,
                     ),
-                    (_, ty) if name == "SUM" || ty.is_float() => {
-                        Term::new(format!("({sql})::{}", ty.pg()), ty, true)
+                    (_, ty) if name == "SUM" || ty.is_float() => Term::new(format!("({sql})::{}", ty.pg()), ty, true),
+                    ("AVG", ty) if ty.is_integer() => {
+                        Term::new(format!("trunc({sql}, 6)"), Type::fixed(ty.length + 6, 6), true)
                     }
-                    ("AVG", ty) if ty.is_integer() => Term::new(
-                        format!("trunc({sql}, 6)"),
-                        Type::fixed(ty.length + 6, 6),
-                        true,
-                    ),
                     _ => Term::new(sql, Kind::Decimal, true),
                 }
             }
             ("STRING_AGG", Some(term), 1 | 2) => {
-                let separator = call.args.get(1).map_or(Ok("''".into()), |arg| {
-                    self.value_as(arg, STRING).map(|term| term.sql)
-                })?;
-                let args = format!(
-                    "{}, {separator}{}",
-                    self.textual(term)?.sql,
-                    self.order_by(&call.order, &[])?
-                );
-                Term::new(
-                    apply(name, &args),
-                    Type::sized(Kind::NVarchar, 8_388_607),
-                    true,
-                )
+                let separator =
+                    call.args.get(1).map_or(Ok("''".into()), |arg| self.value_as(arg, STRING).map(|term| term.sql))?;
+                let args = format!("{}, {separator}{}", self.textual(term)?.sql, self.order_by(&call.order, &[])?);
+                Term::new(apply(name, &args), Type::sized(Kind::NVarchar, 8_388_607), true)
             }
             ("LAG" | "LEAD", Some(term), 1..=3) | ("FIRST_VALUE" | "LAST_VALUE", Some(term), 1) => {
                 let mut args = vec![term.sql];
@@ -134,19 +94,14 @@ impl Translator<'_> {
                 fail(257, format!("{name} needs an OVER clause"))
             };
         };
-        if window.order.is_empty() && ["RANK", "DENSE_RANK", "NTILE", "LAG", "LEAD"].contains(&name)
-        {
+        if window.order.is_empty() && ["RANK", "DENSE_RANK", "NTILE", "LAG", "LEAD"].contains(&name) {
             return fail(7, "this window function must have an ORDER BY clause");
         }
         if !window.frame.is_empty() && (RANKS.contains(&name) || name == "LAG" || name == "LEAD") {
             return fail(7, "this window function takes no frame");
         }
         let partition = self.grouping(" PARTITION BY ", &window.partition)?;
-        Ok(format!(
-            " OVER ({partition}{}{})",
-            self.order_by(&window.order, &[])?,
-            window.frame
-        ))
+        Ok(format!(" OVER ({partition}{}{})", self.order_by(&window.order, &[])?, window.frame))
     }
 
     pub(super) fn grouping(&mut self, clause: &str, exprs: &[Expr]) -> Result<String> {

@@ -9,29 +9,17 @@ use crate::types::{Kind, STRING, Type};
 
 impl Translator<'_> {
     pub fn trigger(&mut self, definition: &TriggerDef, key: &Key, table: &Table) -> Result<String> {
-        for (name, row, lacking) in [
-            (&definition.old, "OLD", "INSERT"),
-            (&definition.new, "NEW", "DELETE"),
-        ] {
+        for (name, row, lacking) in [(&definition.old, "OLD", "INSERT"), (&definition.new, "NEW", "DELETE")] {
             let Some(name) = name else { continue };
             if !definition.each_row || definition.events == [lacking] {
                 return fail(7, format!("this trigger has no {row} ROW"));
             }
-            self.images.push(Relation::of_table(
-                key,
-                table,
-                Some(name),
-                &format!("{row}."),
-            ));
+            self.images.push(Relation::of_table(key, table, Some(name), &format!("{row}.")));
         }
         self.subject = Some(table.header.oid);
         self.block(
             &definition.body,
-            if definition.before && definition.each_row {
-                "RETURN coalesce(NEW, OLD);"
-            } else {
-                "RETURN NULL;"
-            },
+            if definition.before && definition.each_row { "RETURN coalesce(NEW, OLD);" } else { "RETURN NULL;" },
         )
     }
 
@@ -40,10 +28,7 @@ impl Translator<'_> {
         for (name, ty, initial) in &block.variables {
             let initial = initial
                 .as_ref()
-                .map(|initial| {
-                    self.value(initial)
-                        .and_then(|term| self.assign(term, *ty, name))
-                })
+                .map(|initial| self.value(initial).and_then(|term| self.assign(term, *ty, name)))
                 .transpose()?;
             sql += &format!(
                 "{} {} := {}; ",
@@ -53,43 +38,29 @@ impl Translator<'_> {
             );
         }
         sql += &format!("BEGIN {}{end} END", self.steps(&block.steps)?);
-        if self.views.is_empty() {
-            Ok(sql)
-        } else {
-            fail(7, "the stand-in reads no system view inside a block")
-        }
+        if self.views.is_empty() { Ok(sql) } else { fail(7, "the stand-in reads no system view inside a block") }
     }
 
     fn declare(&mut self, name: &str, ty: Type) -> String {
         let own = format!("v{}", self.alias());
-        self.variables
-            .push((name.to_owned(), Term::new(own.clone(), ty, true)));
+        self.variables.push((name.to_owned(), Term::new(own.clone(), ty, true)));
         own
     }
 
     fn steps(&mut self, steps: &[Step]) -> Result<String> {
-        steps
-            .iter()
-            .map(|step| self.step(step).map(|sql| sql + "; "))
-            .collect()
+        steps.iter().map(|step| self.step(step).map(|sql| sql + "; ")).collect()
     }
 
     fn step(&mut self, step: &Step) -> Result<String> {
         Ok(match step {
-            Step::Write(write)
-                if self.subject.is_some() && matches!(write.action, Action::Merge { .. }) =>
-            {
+            Step::Write(write) if self.subject.is_some() && matches!(write.action, Action::Merge { .. }) => {
                 return fail(647, "MERGE");
             }
             Step::Write(write) => self.write(write)?,
             Step::SelectInto(names, query) => self.select_into(names, query)?,
             Step::Assign(name, column, value) => {
                 let (target, value) = (self.variable(name, column.as_ref())?, self.value(value)?);
-                format!(
-                    "{} := {}",
-                    target.sql,
-                    self.assign(value, target.ty, name)?.sql
-                )
+                format!("{} := {}", target.sql, self.assign(value, target.ty, name)?.sql)
             }
             Step::If(arms, otherwise) => {
                 let mut sql = String::new();
@@ -103,30 +74,19 @@ impl Translator<'_> {
                 }
                 format!("{sql}ELSE {}END IF", self.steps(otherwise)?)
             }
-            Step::While(condition, steps) => format!(
-                "WHILE {} LOOP {}END LOOP",
-                self.condition(condition)?,
-                self.steps(steps)?
-            ),
+            Step::While(condition, steps) => {
+                format!("WHILE {} LOOP {}END LOOP", self.condition(condition)?, self.steps(steps)?)
+            }
             Step::For(name, first, last, steps) => {
-                let (first, last) = (
-                    self.value_as(first, Kind::Integer)?.sql,
-                    self.value_as(last, Kind::Integer)?.sql,
-                );
+                let (first, last) = (self.value_as(first, Kind::Integer)?.sql, self.value_as(last, Kind::Integer)?.sql);
                 let counter = self.declare(name, Kind::Integer.into());
                 let steps = self.steps(steps)?;
                 self.variables.pop();
                 format!("FOR {counter} IN ({first}) .. ({last}) LOOP {steps}END LOOP")
             }
             Step::Signal(code @ 10_000..=19_999, message) => {
-                let message = message
-                    .as_ref()
-                    .map(|message| self.value_as(message, STRING))
-                    .transpose()?;
-                format!(
-                    "PERFORM h_fail({code}, {})",
-                    message.map_or("''".into(), |term| term.sql)
-                )
+                let message = message.as_ref().map(|message| self.value_as(message, STRING)).transpose()?;
+                format!("PERFORM h_fail({code}, {})", message.map_or("''".into(), |term| term.sql))
             }
             Step::Signal(..) => return fail(8, "a user-defined error code is 10000 to 19999"),
         })
@@ -135,14 +95,7 @@ impl Translator<'_> {
     fn select_into(&mut self, names: &[String], query: &Query) -> Result<String> {
         let mut rows = self.query(query, true)?;
         if names.len() != rows.fields.len() {
-            return fail(
-                if names.len() < rows.fields.len() {
-                    269
-                } else {
-                    270
-                },
-                "",
-            );
+            return fail(if names.len() < rows.fields.len() { 269 } else { 270 }, "");
         }
         let mut targets = Vec::new();
         for (name, field) in names.iter().zip(&mut rows.fields) {
@@ -151,17 +104,10 @@ impl Translator<'_> {
             targets.push(target.sql);
         }
         // PL/pgSQL evaluates an assignment much faster than a query.
-        let from_dummy = rows
-            .rest
-            .strip_prefix(" FROM (SELECT) ")
-            .is_some_and(|alias| !alias.contains(' '));
+        let from_dummy = rows.rest.strip_prefix(" FROM (SELECT) ").is_some_and(|alias| !alias.contains(' '));
         Ok(match &rows.fields[..] {
             [field] if from_dummy => format!("{} := {}", targets[0], field.term.sql),
-            _ => format!(
-                "SELECT * INTO STRICT {} FROM ({}) one",
-                list(targets),
-                rows.render()
-            ),
+            _ => format!("SELECT * INTO STRICT {} FROM ({}) one", list(targets), rows.render()),
         })
     }
 }

@@ -11,9 +11,7 @@ impl Translator<'_> {
     pub(super) fn cast(&mut self, term: Term, to: Type) -> Result<Term> {
         match term.origin {
             _ if to.kind == Kind::Unknown => Ok(term),
-            Origin::Param(index) if self.params[index].ty.kind != Kind::Unknown => {
-                self.cast(self.param(index), to)
-            }
+            Origin::Param(index) if self.params[index].ty.kind != Kind::Unknown => self.cast(self.param(index), to),
             Origin::Param(index) => {
                 self.params[index].ty = to;
                 Ok(self.param(index))
@@ -26,26 +24,13 @@ impl Translator<'_> {
 
     pub(super) fn param(&self, index: usize) -> Term {
         let ty = self.params[index].ty;
-        let origin = if ty.kind == Kind::Unknown {
-            Origin::Param(index)
-        } else {
-            Origin::Computed
-        };
-        Term {
-            sql: format!("${}::{}", index + 1, ty.pg()),
-            ty,
-            nullable: true,
-            origin,
-        }
+        let origin = if ty.kind == Kind::Unknown { Origin::Param(index) } else { Origin::Computed };
+        Term { sql: format!("${}::{}", index + 1, ty.pg()), ty, nullable: true, origin }
     }
 
     /// Gives a NULL or a parameter that nothing has typed the type of a string.
     pub(super) fn settle(&mut self, term: Term) -> Result<Term> {
-        if term.ty.kind == Kind::Unknown {
-            self.cast(term, STRING)
-        } else {
-            Ok(term)
-        }
+        if term.ty.kind == Kind::Unknown { self.cast(term, STRING) } else { Ok(term) }
     }
 
     /// Converts for storing in `column`, which the value must fit.
@@ -56,9 +41,7 @@ impl Translator<'_> {
             return self.cast(term, to);
         }
         let term = self.cast(term, to)?;
-        let same_family = from.is_text() && to.is_text()
-            || from.is_bytes() && to.is_bytes()
-            || from.kind == to.kind;
+        let same_family = from.is_text() && to.is_text() || from.is_bytes() && to.is_bytes() || from.kind == to.kind;
         let (sql, length, name) = (&term.sql, to.length, quote(column));
         let checked = match &term.origin {
             Origin::Constant(value) if value.fits(to) => return Ok(term),
@@ -66,10 +49,7 @@ impl Translator<'_> {
             _ if to.kind == Kind::Vector && length > 0 && from != to => {
                 format!("h_dimensions({sql}, {length})")
             }
-            _ if !(to.is_text() || to.is_bytes())
-                || to.is_lob()
-                || same_family && from.length <= length =>
-            {
+            _ if !(to.is_text() || to.is_bytes()) || to.is_lob() || same_family && from.length <= length => {
                 return Ok(term);
             }
             _ if to.kind == Kind::Alphanum => {
@@ -82,34 +62,17 @@ impl Translator<'_> {
 
     /// Converts all to their common type.
     pub(super) fn unify(&mut self, terms: Vec<Term>) -> Result<(Vec<Term>, Type)> {
-        let common = terms
-            .iter()
-            .try_fold(Type::of(Kind::Unknown), |ty, term| ty.common(term.ty))?;
-        let common = if common.kind == Kind::Unknown {
-            STRING
-        } else {
-            common
-        };
-        Ok((
-            terms
-                .into_iter()
-                .map(|term| self.cast(term, common))
-                .collect::<Result<_>>()?,
-            common,
-        ))
+        let common = terms.iter().try_fold(Type::of(Kind::Unknown), |ty, term| ty.common(term.ty))?;
+        let common = if common.kind == Kind::Unknown { STRING } else { common };
+        Ok((terms.into_iter().map(|term| self.cast(term, common)).collect::<Result<_>>()?, common))
     }
 
     /// Converts as little as a comparison needs, so that PostgreSQL can still use an index.
     pub(super) fn comparable(&mut self, left: Term, right: Term) -> Result<[Term; 2]> {
-        if let Some(term) = [&left, &right]
-            .into_iter()
-            .find(|term| !term.ty.is_comparable())
-        {
+        if let Some(term) = [&left, &right].into_iter().find(|term| !term.ty.is_comparable()) {
             return fail(266, format!("{} type is not comparable", term.ty.name()));
         }
-        if left.ty.is_integer() && right.ty.is_integer()
-            || left.ty.is_decimal() && right.ty.is_decimal()
-        {
+        if left.ty.is_integer() && right.ty.is_integer() || left.ty.is_decimal() && right.ty.is_decimal() {
             return Ok([left, right]);
         }
         let adopted = |constant: &Term, other: &Term| {
@@ -117,18 +80,17 @@ impl Translator<'_> {
                 return None;
             };
             let whole = other.ty.is_integer() && value.to_text().parse::<i64>().is_ok();
-            (constant.ty.is_text() && (whole || other.ty.kind == Kind::Alphanum))
-                .then_some(if whole { Kind::BigInt.into() } else { other.ty })
+            (constant.ty.is_text() && (whole || other.ty.kind == Kind::Alphanum)).then_some(if whole {
+                Kind::BigInt.into()
+            } else {
+                other.ty
+            })
         };
         if let Some(ty) = adopted(&right, &left) {
             return Ok([left, self.cast(right, ty)?]);
         }
         let common = left.ty.common(right.ty)?;
-        let common = if common.kind == Kind::Unknown {
-            STRING
-        } else {
-            common
-        };
+        let common = if common.kind == Kind::Unknown { STRING } else { common };
         Ok([self.cast(left, common)?, self.cast(right, common)?])
     }
 }
@@ -144,25 +106,17 @@ fn convert(x: &str, from: Type, to: Type) -> Result<String> {
             if element == "e" {
                 x.to_owned()
             } else {
-                format!(
-                    "CASE WHEN {x} IS NOT NULL THEN ARRAY(SELECT {element} FROM unnest({x}) e) END"
-                )
+                format!("CASE WHEN {x} IS NOT NULL THEN ARRAY(SELECT {element} FROM unnest({x}) e) END")
             }
         }
         _ if from.array || to.array => {
             return fail(266, "an array is incompatible with a single value");
         }
         (Alphanum, Alphanum) => x.to_owned(),
-        (Alphanum, _) => convert(
-            &format!("h_alphanum_text({x}, {})", from.length),
-            STRING,
-            to,
-        )?,
+        (Alphanum, _) => convert(&format!("h_alphanum_text({x}, {})", from.length), STRING, to)?,
         (_, Alphanum) => format!("h_alphanum({})", convert(x, from, STRING)?),
         _ if from.is_text() && to.is_text() || from.is_spatial() && to.is_spatial() => x.to_owned(),
-        _ if to.is_bytes() && (from.is_bytes() || from.kind == Vector)
-            || from.is_bytes() && to.kind >= Point =>
-        {
+        _ if to.is_bytes() && (from.is_bytes() || from.kind == Vector) || from.is_bytes() && to.kind >= Point => {
             x.to_owned()
         }
         (Vector, Vector) => x.to_owned(),
@@ -179,19 +133,14 @@ fn convert(x: &str, from: Type, to: Type) -> Result<String> {
         _ if to.is_integer() && from.is_integer() => format!("{x}::{pg}"),
         _ if to.is_integer() && from.is_number() => format!("trunc({x})::{pg}"),
         (Fixed, Fixed) if from.scale == to.scale && from.length <= to.length => x.to_owned(),
-        (_, Fixed) if from.is_number() => format!(
-            "trunc({x}::numeric, {})::numeric({}, {0})",
-            to.scale, to.length
-        ),
+        (_, Fixed) if from.is_number() => format!("trunc({x}::numeric, {})::numeric({}, {0})", to.scale, to.length),
         _ if to.is_decimal() && from.is_number() && from.length <= to.length => {
             format!("{x}::numeric")
         }
         _ if to.is_decimal() && from.is_number() => {
             format!("h_floating({x}::numeric, {})", to.length)
         }
-        _ if to.is_number() && from.is_text() => {
-            convert(&format!("h_number({x})"), Type::sized(Decimal, 99), to)?
-        }
+        _ if to.is_number() && from.is_text() => convert(&format!("h_number({x})"), Type::sized(Decimal, 99), to)?,
         _ if to.is_text() && from.is_number() => format!("{x}::text"),
 
         _ if to.is_text() && from.is_bytes() => {
@@ -216,23 +165,14 @@ fn convert(x: &str, from: Type, to: Type) -> Result<String> {
         (_, Time) if from.is_text() => {
             format!("((h_parse_time({x}) + {SECOND} - 1) / {SECOND})::int4")
         }
-        _ if to.is_temporal() && from.is_text() => {
-            convert(&format!("h_parse({x})"), Timestamp.into(), to)?
-        }
+        _ if to.is_temporal() && from.is_text() => convert(&format!("h_parse({x})"), Timestamp.into(), to)?,
         (Date | SecondDate, Timestamp) => ticks(x, from.kind),
         (Timestamp, Date) => format!("(({x} + {DAY} - 1) / {DAY})::int4"),
         (Timestamp, SecondDate) => format!("(({x} + {SECOND} - 1) / {SECOND})"),
         (Timestamp, Time) => format!("(({x} - 1) / {SECOND} % 86400 + 1)::int4"),
         (Date, SecondDate) | (SecondDate, Date | Time) => via(Timestamp.into())?,
         _ => {
-            return fail(
-                266,
-                format!(
-                    "{} type is incompatible with {} type",
-                    from.name(),
-                    to.name()
-                ),
-            );
+            return fail(266, format!("{} type is incompatible with {} type", from.name(), to.name()));
         }
     })
 }
@@ -241,9 +181,6 @@ fn convert(x: &str, from: Type, to: Type) -> Result<String> {
 pub fn ticks(x: &str, kind: Kind) -> String {
     match kind {
         Kind::Timestamp => x.to_owned(),
-        _ => format!(
-            "int8larger(({x} - 1)::int8 * {} + 1, 0)",
-            if kind == Kind::Date { DAY } else { SECOND }
-        ),
+        _ => format!("int8larger(({x} - 1)::int8 * {} + 1, 0)", if kind == Kind::Date { DAY } else { SECOND }),
     }
 }

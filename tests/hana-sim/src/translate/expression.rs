@@ -21,15 +21,10 @@ impl Translator<'_> {
             }
             Expr::Arithmetic(operator, left, right) => {
                 let (left, right) = (self.value(left)?, self.value(right)?);
-                if *operator == "||" {
-                    self.concat(left, right)?
-                } else {
-                    self.arithmetic(operator, left, right)?
-                }
+                if *operator == "||" { self.concat(left, right)? } else { self.arithmetic(operator, left, right)? }
             }
             Expr::Case(arms, otherwise) => {
-                let results =
-                    self.values(arms.iter().map(|arm| &arm.1).chain(otherwise.as_deref()))?;
+                let results = self.values(arms.iter().map(|arm| &arm.1).chain(otherwise.as_deref()))?;
                 let (results, ty) = self.unify(results)?;
                 let mut sql = String::from("CASE");
                 for (index, result) in results.iter().enumerate() {
@@ -40,18 +35,11 @@ impl Translator<'_> {
                         None => format!(" ELSE {}", result.sql),
                     };
                 }
-                Term::new(
-                    sql + " END",
-                    ty,
-                    otherwise.is_none() || results.iter().any(|result| result.nullable),
-                )
+                Term::new(sql + " END", ty, otherwise.is_none() || results.iter().any(|result| result.nullable))
             }
             Expr::Cast(inner, ty) => {
                 let term = self.value(inner)?;
-                Term {
-                    origin: Origin::Computed,
-                    ..self.assign(term, *ty, "the target of a cast")?
-                }
+                Term { origin: Origin::Computed, ..self.assign(term, *ty, "the target of a cast")? }
             }
             Expr::Call(call) => self.call(call)?,
             Expr::Subquery(query) => {
@@ -67,10 +55,7 @@ impl Translator<'_> {
         })
     }
 
-    pub(super) fn values<'e>(
-        &mut self,
-        exprs: impl IntoIterator<Item = &'e Expr>,
-    ) -> Result<Vec<Term>> {
+    pub(super) fn values<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Term>> {
         exprs.into_iter().map(|expr| self.value(expr)).collect()
     }
 
@@ -82,12 +67,8 @@ impl Translator<'_> {
     pub(super) fn column(&self, path: &[String]) -> Result<Field> {
         let (qualifiers, name) = (&path[..path.len() - 1], &path[path.len() - 1]);
         for scope in self.scopes.iter().rev() {
-            let relations = scope
-                .iter()
-                .filter(|relation| relation.answers_to(qualifiers));
-            let mut found = relations
-                .flat_map(|relation| &relation.fields)
-                .filter(|field| field.name == *name);
+            let relations = scope.iter().filter(|relation| relation.answers_to(qualifiers));
+            let mut found = relations.flat_map(|relation| &relation.fields).filter(|field| field.name == *name);
             match (found.next(), found.next()) {
                 (Some(field), None) => return Ok(field.clone()),
                 (Some(_), Some(_)) => return fail(268, name),
@@ -110,49 +91,30 @@ impl Translator<'_> {
                 .map(|variable| variable.1.clone())
                 .ok_or_else(undeclared);
         };
-        let image = self
-            .images
-            .iter()
-            .find(|image| image.name.as_deref() == Some(name))
-            .ok_or_else(undeclared)?;
+        let image = self.images.iter().find(|image| image.name.as_deref() == Some(name)).ok_or_else(undeclared)?;
         let field = image
             .fields
             .iter()
             .find(|field| field.name == *column)
             .ok_or_else(|| Error::new(260, format!("{name}.{column}")))?;
         if self.trigger_lobs == "cut" && field.term.ty.is_lob() {
-            return Ok(field.term.map(
-                format!("substr({}, 1, 5000)", field.term.sql),
-                field.term.ty,
-            ));
+            return Ok(field.term.map(format!("substr({}, 1, 5000)", field.term.sql), field.term.ty));
         }
         if self.trigger_lobs == "refuse" && !field.term.ty.is_comparable() {
-            return fail(
-                7,
-                format!("a transition variable of type {}", field.term.ty.name()),
-            );
+            return fail(7, format!("a transition variable of type {}", field.term.ty.name()));
         }
         Ok(field.term.clone())
     }
 
     fn sequence(&mut self, name: &Name, function: &str) -> Result<Term> {
         let key = self.key(name);
-        let sequence = self
-            .catalog
-            .sequences
-            .get(&key)
-            .ok_or_else(|| Error::new(313, &key.1))?;
-        self.catalog
-            .require(&self.user, "SELECT", &key.0, Some(&sequence.header))?;
+        let sequence = self.catalog.sequences.get(&key).ok_or_else(|| Error::new(313, &key.1))?;
+        self.catalog.require(&self.user, "SELECT", &key.0, Some(&sequence.header))?;
         if !self.nextval_allowed {
             return fail(7, "a sequence is not allowed here");
         }
         self.uses.insert(key);
-        Ok(Term::new(
-            format!("{function}('s{}')", sequence.header.oid),
-            Kind::BigInt,
-            false,
-        ))
+        Ok(Term::new(format!("{function}('s{}')", sequence.header.oid), Kind::BigInt, false))
     }
 
     /// As a number to calculate with: at least an INTEGER.
@@ -168,56 +130,32 @@ impl Translator<'_> {
         match term.ty.kind {
             Kind::Alphanum => self.cast(term, Type::sized(Kind::NVarchar, 127)),
             _ if term.ty.is_text() => Ok(term),
-            _ if term.ty.is_number() || term.ty.is_temporal() => {
-                self.cast(term, Type::sized(Kind::NVarchar, 40))
-            }
+            _ if term.ty.is_number() || term.ty.is_temporal() => self.cast(term, Type::sized(Kind::NVarchar, 40)),
             _ => self.cast(term, STRING),
         }
     }
 
     pub(super) fn concat(&mut self, left: Term, right: Term) -> Result<Term> {
         let binary = left.ty.is_bytes() && right.ty.is_bytes();
-        let (left, right) = if binary {
-            (left, right)
-        } else {
-            (self.textual(left)?, self.textual(right)?)
-        };
+        let (left, right) = if binary { (left, right) } else { (self.textual(left)?, self.textual(right)?) };
         // A string in an expression may grow to 8 Mi characters; only a column is limited to 5000.
         let ty = left.ty.common(right.ty)?;
-        let ty = if ty.is_lob() {
-            ty
-        } else {
-            Type {
-                length: (left.ty.length + right.ty.length).min(8_388_607),
-                ..ty
-            }
-        };
-        Ok(Term::new(
-            format!("({} || {})", left.sql, right.sql),
-            ty,
-            left.nullable || right.nullable,
-        ))
+        let ty =
+            if ty.is_lob() { ty } else { Type { length: (left.ty.length + right.ty.length).min(8_388_607), ..ty } };
+        Ok(Term::new(format!("({} || {})", left.sql, right.sql), ty, left.nullable || right.nullable))
     }
 
     pub(super) fn arithmetic(&mut self, operator: &str, left: Term, right: Term) -> Result<Term> {
         let (left_ty, right_ty) = (left.ty, right.ty);
         let mut operand = |term: Term, other: Type| {
-            let term = if term.ty.kind == Kind::Unknown && other.is_number() {
-                self.cast(term, other)?
-            } else {
-                term
-            };
+            let term = if term.ty.kind == Kind::Unknown && other.is_number() { self.cast(term, other)? } else { term };
             self.numeric(term)
         };
         let (left, right) = (operand(left, right_ty)?, operand(right, left_ty)?);
         let common = left.ty.common(right.ty)?;
         let (a, b) = (left.ty, right.ty);
         let fixed = |precision: u32, scale: u32| {
-            if scale > 38 {
-                Kind::Decimal.into()
-            } else {
-                Type::fixed(precision.min(38), scale)
-            }
+            if scale > 38 { Kind::Decimal.into() } else { Type::fixed(precision.min(38), scale) }
         };
         let ty = match operator {
             "/" if common.is_integer() => fixed(a.length + 6, 6),

@@ -27,19 +27,13 @@ impl Translator<'_> {
             return self.aggregate(call);
         }
         if call.over.is_some() || call.distinct || !call.order.is_empty() {
-            return fail(
-                257,
-                format!("{name} is not an aggregate or window function"),
-            );
+            return fail(257, format!("{name} is not an aggregate or window function"));
         }
         if let ("ARRAY", [Expr::Subquery(_)]) = (name, &call.args[..]) {
             return fail(7, "an array from a subquery");
         }
         let args = self.values(&call.args)?;
-        if let Some((_, kind)) = CONVERSIONS
-            .iter()
-            .find(|(to, _)| name.strip_prefix("TO_") == Some(to))
-        {
+        if let Some((_, kind)) = CONVERSIONS.iter().find(|(to, _)| name.strip_prefix("TO_") == Some(to)) {
             return self.conversion(name, *kind, &args);
         }
         match self.special(name, &args)? {
@@ -55,11 +49,7 @@ impl Translator<'_> {
         Ok(Some(match (name, args) {
             ("COALESCE", [_, _, ..]) | ("IFNULL", [_, _]) => {
                 let (args, ty) = self.unify(args.to_vec())?;
-                Term::new(
-                    format!("coalesce({})", sql(&args)),
-                    ty,
-                    args.iter().all(|arg| arg.nullable),
-                )
+                Term::new(format!("coalesce({})", sql(&args)), ty, args.iter().all(|arg| arg.nullable))
             }
             ("NULLIF", [_, _]) => {
                 let (args, ty) = self.unify(args.to_vec())?;
@@ -67,29 +57,16 @@ impl Translator<'_> {
             }
             ("LEAST" | "GREATEST", [_, ..]) => {
                 let (args, ty) = self.unify(args.to_vec())?;
-                Term::new(
-                    format!(
-                        "CASE WHEN num_nulls({0}) = 0 THEN {name}({0}) END",
-                        sql(&args)
-                    ),
-                    ty,
-                    any_null,
-                )
+                Term::new(format!("CASE WHEN num_nulls({0}) = 0 THEN {name}({0}) END", sql(&args)), ty, any_null)
             }
             ("MAP", [subject, rest @ ..]) if rest.len() >= 2 => {
-                let results = rest
-                    .chunks(2)
-                    .map(|pair| pair[pair.len() - 1].clone())
-                    .collect();
+                let results = rest.chunks(2).map(|pair| pair[pair.len() - 1].clone()).collect();
                 let (results, ty) = self.unify(results)?;
                 let mut sql = String::from("CASE");
                 for (pair, result) in rest.chunks(2).zip(results) {
                     if pair.len() == 2 {
                         let [left, right] = self.comparable(subject.clone(), pair[0].clone())?;
-                        sql += &format!(
-                            " WHEN {} IS NOT DISTINCT FROM {} THEN {}",
-                            left.sql, right.sql, result.sql
-                        );
+                        sql += &format!(" WHEN {} IS NOT DISTINCT FROM {} THEN {}", left.sql, right.sql, result.sql);
                     } else {
                         sql += &format!(" ELSE {}", result.sql);
                     }
@@ -99,17 +76,8 @@ impl Translator<'_> {
             ("CONCAT", [left, right]) => self.concat(left.clone(), right.clone())?,
             ("MOD", [left, right]) => {
                 let rest = self.arithmetic("%", left.clone(), right.clone())?;
-                let (left, right) = (
-                    self.cast(left.clone(), rest.ty)?,
-                    self.cast(right.clone(), rest.ty)?,
-                );
-                rest.map(
-                    format!(
-                        "CASE WHEN {} = 0 THEN {} ELSE {} END",
-                        right.sql, left.sql, rest.sql
-                    ),
-                    rest.ty,
-                )
+                let (left, right) = (self.cast(left.clone(), rest.ty)?, self.cast(right.clone(), rest.ty)?);
+                rest.map(format!("CASE WHEN {} = 0 THEN {} ELSE {} END", right.sql, left.sql, rest.sql), rest.ty)
             }
             ("ABS" | "FLOOR" | "CEIL" | "CEILING" | "ROUND", [x]) => {
                 let x = self.numeric(x.clone())?;
@@ -121,57 +89,25 @@ impl Translator<'_> {
                 x.map(format!("{name}({input})::{}", x.ty.pg()), x.ty)
             }
             ("ROUND", [x, places]) => {
-                let (x, places) = (
-                    self.numeric(x.clone())?,
-                    self.cast(places.clone(), Integer.into())?,
-                );
-                Term::new(
-                    format!("round({}::numeric, {})::{}", x.sql, places.sql, x.ty.pg()),
-                    x.ty,
-                    any_null,
-                )
+                let (x, places) = (self.numeric(x.clone())?, self.cast(places.clone(), Integer.into())?);
+                Term::new(format!("round({}::numeric, {})::{}", x.sql, places.sql, x.ty.pg()), x.ty, any_null)
             }
             ("LENGTH", [x]) => {
-                let x = if x.ty.is_bytes() {
-                    x.clone()
-                } else {
-                    self.textual(x.clone())?
-                };
+                let x = if x.ty.is_bytes() { x.clone() } else { self.textual(x.clone())? };
                 x.map(
-                    format!(
-                        "length({})::{}",
-                        x.sql,
-                        if x.ty.is_lob() { "int8" } else { "int4" }
-                    ),
+                    format!("length({})::{}", x.sql, if x.ty.is_lob() { "int8" } else { "int4" }),
                     if x.ty.is_lob() { BigInt } else { Integer },
                 )
             }
-            ("SUBSTRING" | "SUBSTR", [x, rest @ ..])
-                if x.ty.is_bytes() && (1..=2).contains(&rest.len()) =>
-            {
-                let rest = rest
-                    .iter()
-                    .map(|arg| self.cast(arg.clone(), Integer.into()))
-                    .collect::<Result<Vec<_>>>()?;
-                Term::new(
-                    format!("substr({}, {})", x.sql, sql(&rest)),
-                    Type::sized(VarBinary, x.ty.length),
-                    any_null,
-                )
+            ("SUBSTRING" | "SUBSTR", [x, rest @ ..]) if x.ty.is_bytes() && (1..=2).contains(&rest.len()) => {
+                let rest = rest.iter().map(|arg| self.cast(arg.clone(), Integer.into())).collect::<Result<Vec<_>>>()?;
+                Term::new(format!("substr({}, {})", x.sql, sql(&rest)), Type::sized(VarBinary, x.ty.length), any_null)
             }
             ("HASH_SHA256" | "HASH_MD5", [_, ..]) => {
-                if let Some(arg) = args
-                    .iter()
-                    .find(|arg| !matches!(arg.ty.kind, Unknown | Binary | VarBinary))
-                {
-                    return fail(
-                        266,
-                        format!("{name} takes VARBINARY, not {}", arg.ty.name()),
-                    );
+                if let Some(arg) = args.iter().find(|arg| !matches!(arg.ty.kind, Unknown | Binary | VarBinary)) {
+                    return fail(266, format!("{name} takes VARBINARY, not {}", arg.ty.name()));
                 }
-                let parts = args
-                    .iter()
-                    .map(|arg| self.cast(arg.clone(), VarBinary.into()).map(|arg| arg.sql));
+                let parts = args.iter().map(|arg| self.cast(arg.clone(), VarBinary.into()).map(|arg| arg.sql));
                 let input = parts.collect::<Result<Vec<_>>>()?.join(" || ");
                 let (sql, length) = if name == "HASH_MD5" {
                     (format!("decode(md5({input}), 'hex')"), 16)
@@ -181,51 +117,32 @@ impl Translator<'_> {
                 Term::new(sql, Type::sized(VarBinary, length), any_null)
             }
             ("SESSION_CONTEXT", [key]) => Term::new(
-                format!(
-                    "(current_setting('hana.context')::json ->> {})",
-                    self.textual(key.clone())?.sql
-                ),
+                format!("(current_setting('hana.context')::json ->> {})", self.textual(key.clone())?.sql),
                 Type::sized(NVarchar, 512),
                 true,
             ),
-            (
-                "NOW" | "CURRENT_DATE" | "CURRENT_TIME" | "CURRENT_UTCDATE" | "CURRENT_UTCTIME",
-                [],
-            )
-            | ("CURRENT_TIMESTAMP" | "CURRENT_UTCTIMESTAMP", [] | [_]) => {
-                self.clock(name, args.first())?
-            }
+            ("NOW" | "CURRENT_DATE" | "CURRENT_TIME" | "CURRENT_UTCDATE" | "CURRENT_UTCTIME", [])
+            | ("CURRENT_TIMESTAMP" | "CURRENT_UTCTIMESTAMP", [] | [_]) => self.clock(name, args.first())?,
             ("ARRAY", _) => {
                 let (args, ty) = self.unify(args.to_vec())?;
                 let ty = Type { array: true, ..ty };
                 Term::new(format!("ARRAY[{}]::{}", sql(&args), ty.pg()), ty, false)
             }
             ("CARDINALITY", [x]) if x.ty.array => x.map(format!("cardinality({})", x.sql), Integer),
-            ("CARDINALITY", [x]) if x.ty.kind == Vector => {
-                x.map(format!("(length({}) / 4 - 1)", x.sql), Integer)
-            }
+            ("CARDINALITY", [x]) if x.ty.kind == Vector => x.map(format!("(length({}) / 4 - 1)", x.sql), Integer),
             ("MEMBER_AT", [x, index]) if x.ty.array => Term::new(
-                format!(
-                    "({})[{}]",
-                    x.sql,
-                    self.cast(index.clone(), Integer.into())?.sql
-                ),
+                format!("({})[{}]", x.sql, self.cast(index.clone(), Integer.into())?.sql),
                 x.ty.element(),
                 true,
             ),
-            ("TO_REAL_VECTOR", [x]) if x.ty.array => {
-                x.map(format!("h_vector({}::float4[])", x.sql), Vector)
-            }
+            ("TO_REAL_VECTOR", [x]) if x.ty.array => x.map(format!("h_vector({}::float4[])", x.sql), Vector),
             ("TO_REAL_VECTOR", [x]) => self.parsed(x, STRING, Vector)?,
             ("ST_GEOMFROMTEXT" | "ST_GEOMFROMWKT", [x] | [x, _]) | ("ST_POINT", [x]) => {
                 self.parsed(x, NClob.into(), Geometry)?
             }
             ("ST_GEOMFROMWKB", [x] | [x, _]) => self.parsed(x, Blob.into(), Geometry)?,
             ("ST_POINT", [x, y]) => {
-                let (x, y) = (
-                    self.cast(x.clone(), Double.into())?.sql,
-                    self.cast(y.clone(), Double.into())?.sql,
-                );
+                let (x, y) = (self.cast(x.clone(), Double.into())?.sql, self.cast(y.clone(), Double.into())?.sql);
                 Term::new(
                     format!(
                         "('\\x0101000000'::bytea || h_little_endian(float8send({x})) || h_little_endian(float8send({y})))"
@@ -265,14 +182,7 @@ impl Translator<'_> {
         } else {
             Timestamp
         };
-        self.cast(
-            Term::new(
-                format!("((h_ticks({now}) - 1) / {unit} * {unit} + 1)"),
-                Timestamp,
-                false,
-            ),
-            kind.into(),
-        )
+        self.cast(Term::new(format!("((h_ticks({now}) - 1) / {unit} * {unit} + 1)"), Timestamp, false), kind.into())
     }
 
     fn conversion(&mut self, name: &str, kind: Kind, args: &[Term]) -> Result<Term> {
@@ -283,14 +193,9 @@ impl Translator<'_> {
         };
         let term = match args {
             [x] if kind == Decimal && x.ty.kind == Fixed => x.clone(),
-            [x] if (to.is_text() || to.is_bytes())
-                && !to.is_lob()
-                && kind != Alphanum
-                && x.ty.kind != Unknown =>
-            {
+            [x] if (to.is_text() || to.is_bytes()) && !to.is_lob() && kind != Alphanum && x.ty.kind != Unknown => {
                 let length = if x.ty.is_text() || x.ty.is_bytes() {
-                    x.ty.length
-                        .saturating_mul(if x.ty.is_text() == to.is_text() { 1 } else { 3 })
+                    x.ty.length.saturating_mul(if x.ty.is_text() == to.is_text() { 1 } else { 3 })
                 } else {
                     5000
                 };
@@ -302,27 +207,12 @@ impl Translator<'_> {
             }
             [x, format] if to.is_temporal() => {
                 let (x, format) = (self.textual(x.clone())?, self.textual(format.clone())?);
-                self.cast(
-                    Term::new(
-                        format!("h_parse({}, {})", x.sql, format.sql),
-                        Timestamp,
-                        true,
-                    ),
-                    to,
-                )?
+                self.cast(Term::new(format!("h_parse({}, {})", x.sql, format.sql), Timestamp, true), to)?
             }
             [x, format] if to.is_text() && !x.ty.is_number() => {
-                let x = if x.ty.is_temporal() {
-                    x.clone()
-                } else {
-                    self.cast(x.clone(), Timestamp.into())?
-                };
+                let x = if x.ty.is_temporal() { x.clone() } else { self.cast(x.clone(), Timestamp.into())? };
                 Term::new(
-                    format!(
-                        "h_format({}, {})",
-                        ticks(&x.sql, x.ty.kind),
-                        self.textual(format.clone())?.sql
-                    ),
+                    format!("h_format({}, {})", ticks(&x.sql, x.ty.kind), self.textual(format.clone())?.sql),
                     to,
                     true,
                 )

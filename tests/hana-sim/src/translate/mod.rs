@@ -112,12 +112,7 @@ pub struct Translator<'a> {
 
 impl Term {
     fn new(sql: String, ty: impl Into<Type>, nullable: bool) -> Self {
-        Self {
-            sql,
-            ty: ty.into(),
-            nullable,
-            origin: Origin::Computed,
-        }
+        Self { sql, ty: ty.into(), nullable, origin: Origin::Computed }
     }
 
     /// A value computed from this one, and NULL only if this one is.
@@ -127,9 +122,7 @@ impl Term {
 
     pub fn constant(value: Value, ty: Type) -> Result<Self> {
         let value = value.convert(ty)?;
-        let literal = value
-            .to_pg()
-            .map_or("NULL".into(), |text| crate::text::quote(&text));
+        let literal = value.to_pg().map_or("NULL".into(), |text| crate::text::quote(&text));
         Ok(Self {
             sql: format!("{literal}::{}", ty.pg()),
             ty,
@@ -141,12 +134,7 @@ impl Term {
 
 impl Field {
     fn new(name: &str, term: Term) -> Self {
-        Self {
-            name: name.to_owned(),
-            term,
-            base: None,
-            hidden: false,
-        }
+        Self { name: name.to_owned(), term, base: None, hidden: false }
     }
 }
 
@@ -155,11 +143,7 @@ impl Relation {
     fn of_table(key: &Key, table: &Table, alias: Option<&String>, prefix: &str) -> Self {
         let fields = table.columns.iter().map(|column| Field {
             name: column.name.clone(),
-            term: Term::new(
-                format!("{prefix}{}", column.pg()),
-                column.ty,
-                column.nullable,
-            ),
+            term: Term::new(format!("{prefix}{}", column.pg()), column.ty, column.nullable),
             base: Some((key.clone(), column.name.clone())),
             hidden: column.hidden,
         });
@@ -197,16 +181,8 @@ impl<'a> Translator<'a> {
         if params > 32_767 {
             return fail(589, "too many parameters are set");
         }
-        self.params = vec![
-            Param {
-                ty: Kind::Unknown.into(),
-                sent_as: None,
-                column: None
-            };
-            params
-        ];
-        let (mut columns, mut wait, mut locks, mut command) =
-            (Vec::new(), Wait::Default, true, None);
+        self.params = vec![Param { ty: Kind::Unknown.into(), sent_as: None, column: None }; params];
+        let (mut columns, mut wait, mut locks, mut command) = (Vec::new(), Wait::Default, true, None);
         let (verb, sql) = match statement {
             Statement::Query(query, lock) => {
                 let rows = self.query(query, true)?;
@@ -229,59 +205,29 @@ impl<'a> Translator<'a> {
                 };
                 (verb, self.write(write)?)
             }
-            Statement::Do(block) => (
-                Verb::Other,
-                format!("DO {}", crate::text::quote(&self.block(block, "")?)),
-            ),
+            Statement::Do(block) => (Verb::Other, format!("DO {}", crate::text::quote(&self.block(block, "")?))),
             Statement::Lock(name, mode, how) => {
                 let key = self.key(name);
                 let table = self.catalog.table(&key)?;
-                let writes = |grant: &crate::catalog::Grant| {
-                    ["INSERT", "UPDATE", "DELETE"].contains(&grant.privilege.as_str())
-                };
-                crate::catalog::allowed(self.catalog.holds(
-                    &self.user,
-                    &key.0,
-                    Some(&table.header),
-                    writes,
-                ))?;
+                let writes =
+                    |grant: &crate::catalog::Grant| ["INSERT", "UPDATE", "DELETE"].contains(&grant.privilege.as_str());
+                crate::catalog::allowed(self.catalog.holds(&self.user, &key.0, Some(&table.header), writes))?;
                 wait = *how;
-                (
-                    Verb::Lock,
-                    format!(
-                        "LOCK TABLE {} IN {mode} MODE{}",
-                        table.pg(),
-                        wait_clause(wait)
-                    ),
-                )
+                (Verb::Lock, format!("LOCK TABLE {} IN {mode} MODE{}", table.pg(), wait_clause(wait)))
             }
             Statement::Command(given) => {
                 command = Some(given.clone());
                 (Verb::Other, String::new())
             }
         };
-        if self
-            .params
-            .iter()
-            .any(|param| param.ty.kind == Kind::Unknown)
-        {
+        if self.params.iter().any(|param| param.ty.kind == Kind::Unknown) {
             return fail(7, "a parameter in this place");
         }
         let scans = match self.tables[..] {
             [table] if verb == Verb::Select && !self.derived && !locks => Some(table),
             _ => None,
         };
-        Ok(Plan {
-            verb,
-            sql,
-            params: self.params,
-            columns,
-            views: self.views,
-            wait,
-            locks,
-            scans,
-            command,
-        })
+        Ok(Plan { verb, sql, params: self.params, columns, views: self.views, wait, locks, scans, command })
     }
 
     /// A query that is part of a definition, and its columns.
@@ -292,28 +238,16 @@ impl<'a> Translator<'a> {
     }
 
     /// An expression over one row of a table, as a value of `ty`, or else as a condition.
-    pub fn over_table(
-        &mut self,
-        key: &Key,
-        table: &Table,
-        expr: &Expr,
-        ty: Option<Type>,
-    ) -> Result<String> {
+    pub fn over_table(&mut self, key: &Key, table: &Table, expr: &Expr, ty: Option<Type>) -> Result<String> {
         self.scopes = vec![vec![Relation::of_table(key, table, None, "")]];
         match ty {
-            Some(ty) => self
-                .value(expr)
-                .and_then(|term| self.assign(term, ty, &key.1))
-                .map(|term| term.sql),
+            Some(ty) => self.value(expr).and_then(|term| self.assign(term, ty, &key.1)).map(|term| term.sql),
             None => self.condition(expr),
         }
     }
 
     fn key(&self, name: &Name) -> Key {
-        (
-            name.schema.clone().unwrap_or_else(|| self.schema.clone()),
-            name.name.clone(),
-        )
+        (name.schema.clone().unwrap_or_else(|| self.schema.clone()), name.name.clone())
     }
 
     fn alias(&mut self) -> String {

@@ -76,26 +76,15 @@ const PLAIN: &[(&str, &[Kind], &str, Kind)] = &[
 
 impl Translator<'_> {
     pub(super) fn plain(&mut self, name: &str, args: Vec<Term>) -> Result<Term> {
-        let forms: Vec<_> = PLAIN
-            .iter()
-            .filter(|form| form.0.split(' ').any(|known| known == name))
-            .collect();
-        let Some(&&(_, kinds, template, result)) =
-            forms.iter().find(|form| form.1.len() == args.len())
-        else {
-            return fail(
-                if forms.is_empty() { 328 } else { 316 },
-                name.trim_start_matches('.'),
-            );
+        let forms: Vec<_> = PLAIN.iter().filter(|form| form.0.split(' ').any(|known| known == name)).collect();
+        let Some(&&(_, kinds, template, result)) = forms.iter().find(|form| form.1.len() == args.len()) else {
+            return fail(if forms.is_empty() { 328 } else { 316 }, name.trim_start_matches('.'));
         };
         let given = args.first().map(|arg| arg.ty);
-        let typed = args.into_iter().zip(kinds).map(|(arg, &kind)| {
-            if kind == NVarchar {
-                self.textual(arg)
-            } else {
-                self.cast(arg, kind.into())
-            }
-        });
+        let typed = args
+            .into_iter()
+            .zip(kinds)
+            .map(|(arg, &kind)| if kind == NVarchar { self.textual(arg) } else { self.cast(arg, kind.into()) });
         let args = typed.collect::<Result<Vec<_>>>()?;
         let mut pieces = template.split('@');
         let mut sql = pieces.next().unwrap_or_default().to_owned();
@@ -111,15 +100,9 @@ impl Translator<'_> {
             NVarchar => Type::sized(NVarchar, 8_388_607),
             _ => result.into(),
         };
-        let term = Term::new(
-            sql,
-            ty,
-            args.iter().any(|arg| arg.nullable) || name.ends_with("CHAR"),
-        );
+        let term = Term::new(sql, ty, args.iter().any(|arg| arg.nullable) || name.ends_with("CHAR"));
         match given {
-            Some(given) if result == Unknown && given.is_temporal() && ty.is_temporal() => {
-                self.cast(term, given)
-            }
+            Some(given) if result == Unknown && given.is_temporal() && ty.is_temporal() => self.cast(term, given),
             _ => Ok(term),
         }
     }

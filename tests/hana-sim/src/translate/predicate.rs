@@ -12,20 +12,12 @@ impl Translator<'_> {
             Expr::And(parts) => self.joined(parts, " AND ")?,
             Expr::Or(parts) => self.joined(parts, " OR ")?,
             Expr::Not(inner) => format!("(NOT {})", self.condition(inner)?),
-            Expr::Compare(operator @ ("=" | "<>"), left, right)
-                if matches!(**left, Expr::Tuple(_)) =>
-            {
+            Expr::Compare(operator @ ("=" | "<>"), left, right) if matches!(**left, Expr::Tuple(_)) => {
                 let equal = match &**right {
-                    Expr::Subquery(query) => {
-                        self.condition(&Expr::InQuery(left.clone(), query.clone()))?
-                    }
+                    Expr::Subquery(query) => self.condition(&Expr::InQuery(left.clone(), query.clone()))?,
                     right => self.equal(left, right)?,
                 };
-                if *operator == "=" {
-                    equal
-                } else {
-                    format!("(NOT {equal})")
-                }
+                if *operator == "=" { equal } else { format!("(NOT {equal})") }
             }
             Expr::Compare(operator, left, right) => {
                 let [left, right] = self.operands(left, right)?;
@@ -36,11 +28,7 @@ impl Translator<'_> {
                 format!("({} IS NULL)", self.settle(term)?.sql)
             }
             Expr::Like(subject, pattern, escape) => {
-                let mut text = |expr: &Expr| {
-                    self.value(expr)
-                        .and_then(|term| self.textual(term))
-                        .map(|term| term.sql)
-                };
+                let mut text = |expr: &Expr| self.value(expr).and_then(|term| self.textual(term)).map(|term| term.sql);
                 format!(
                     "({} LIKE {} ESCAPE {})",
                     text(subject)?,
@@ -56,23 +44,12 @@ impl Translator<'_> {
                 let mut rows = self.subquery(query)?;
                 let mut left = self.values(members(left))?;
                 if left.len() != rows.fields.len() {
-                    return fail(
-                        if left.len() < rows.fields.len() {
-                            269
-                        } else {
-                            270
-                        },
-                        "",
-                    );
+                    return fail(if left.len() < rows.fields.len() { 269 } else { 270 }, "");
                 }
                 for (term, field) in left.iter_mut().zip(&mut rows.fields) {
                     [*term, field.term] = self.comparable(term.clone(), field.term.clone())?;
                 }
-                format!(
-                    "(({}) IN ({}))",
-                    list(left.iter().map(|term| &term.sql)),
-                    rows.render()
-                )
+                format!("(({}) IN ({}))", list(left.iter().map(|term| &term.sql)), rows.render())
             }
             Expr::Exists(query) => {
                 let rows = self.subquery(query)?;
@@ -83,14 +60,7 @@ impl Translator<'_> {
     }
 
     fn joined(&mut self, parts: &[Expr], word: &str) -> Result<String> {
-        Ok(format!(
-            "({})",
-            parts
-                .iter()
-                .map(|part| self.condition(part))
-                .collect::<Result<Vec<_>>>()?
-                .join(word)
-        ))
+        Ok(format!("({})", parts.iter().map(|part| self.condition(part)).collect::<Result<Vec<_>>>()?.join(word)))
     }
 
     fn operands(&mut self, left: &Expr, right: &Expr) -> Result<[Term; 2]> {
@@ -103,38 +73,21 @@ impl Translator<'_> {
         if left.len() != right.len() {
             return fail(if left.len() < right.len() { 269 } else { 270 }, "");
         }
-        let pairs = left.iter().zip(right).map(|(left, right)| {
-            self.operands(left, right)
-                .map(|[a, b]| format!("{} = {}", a.sql, b.sql))
-        });
-        Ok(format!(
-            "({})",
-            pairs.collect::<Result<Vec<_>>>()?.join(" AND ")
-        ))
+        let pairs = left
+            .iter()
+            .zip(right)
+            .map(|(left, right)| self.operands(left, right).map(|[a, b]| format!("{} = {}", a.sql, b.sql)));
+        Ok(format!("({})", pairs.collect::<Result<Vec<_>>>()?.join(" AND ")))
     }
 
     fn in_list(&mut self, left: &Expr, items: &[Expr]) -> Result<String> {
         if !matches!(left, Expr::Tuple(_)) {
-            let pairs = items
-                .iter()
-                .map(|item| self.operands(left, item))
-                .collect::<Result<Vec<_>>>()?;
+            let pairs = items.iter().map(|item| self.operands(left, item)).collect::<Result<Vec<_>>>()?;
             if pairs.iter().all(|pair| pair[0].sql == pairs[0][0].sql) {
-                return Ok(format!(
-                    "({} IN ({}))",
-                    pairs[0][0].sql,
-                    list(pairs.iter().map(|pair| &pair[1].sql))
-                ));
+                return Ok(format!("({} IN ({}))", pairs[0][0].sql, list(pairs.iter().map(|pair| &pair[1].sql))));
             }
         }
-        Ok(format!(
-            "({})",
-            items
-                .iter()
-                .map(|item| self.equal(left, item))
-                .collect::<Result<Vec<_>>>()?
-                .join(" OR ")
-        ))
+        Ok(format!("({})", items.iter().map(|item| self.equal(left, item)).collect::<Result<Vec<_>>>()?.join(" OR ")))
     }
 
     /// A WHERE clause, or nothing.
@@ -146,12 +99,8 @@ impl Translator<'_> {
         let mut sql = format!(" WHERE {}", self.condition(filter)?);
         let parts = conjuncts(filter);
         for (index, part) in parts.iter().enumerate() {
-            let guarded = index
-                .checked_sub(1)
-                .and_then(|before| unguarded(parts[before], part));
-            sql += &self
-                .implied_bound(guarded.as_ref().unwrap_or(part))?
-                .unwrap_or_default();
+            let guarded = index.checked_sub(1).and_then(|before| unguarded(parts[before], part));
+            sql += &self.implied_bound(guarded.as_ref().unwrap_or(part))?.unwrap_or_default();
         }
         self.nextval_allowed = allowed;
         Ok(sql)
@@ -183,10 +132,7 @@ impl Translator<'_> {
                 break;
             };
             values.push((**bound).clone());
-            let pairs = values
-                .iter()
-                .map(|value| self.operands(column, value))
-                .collect::<Result<Vec<_>>>()?;
+            let pairs = values.iter().map(|value| self.operands(column, value)).collect::<Result<Vec<_>>>()?;
             let fixed = |(value, pair): (&Expr, &[Term; 2])| {
                 pair[0].sql == pairs[0][0].sql
                     && pair[1].ty.kind != Kind::Unknown
@@ -215,36 +161,25 @@ impl Translator<'_> {
                 .collect();
         }
         let operator = if direction == Some(true) { ">=" } else { "<=" };
-        Ok((!columns.is_empty())
-            .then(|| format!(" AND ({}) {operator} ({})", list(&columns), list(&bounds))))
+        Ok((!columns.is_empty()).then(|| format!(" AND ({}) {operator} ({})", list(&columns), list(&bounds))))
     }
 }
 
 /// Respells `a >= ? AND (a > ? OR rest)` as `a > ? OR (a = ? AND rest)`, which has the same implied
 /// bound.
 fn unguarded(guard: &Expr, range: &Expr) -> Option<Expr> {
-    let (Expr::Compare(inclusive @ (">=" | "<="), column, value), Expr::Or(arms)) = (guard, range)
-    else {
+    let (Expr::Compare(inclusive @ (">=" | "<="), column, value), Expr::Or(arms)) = (guard, range) else {
         return None;
     };
     let [first @ Expr::Compare(strict, same, _), rest] = &arms[..] else {
         return None;
     };
-    if *strict != &inclusive[..1]
-        || !matches!((&**column, &**same), (Expr::Column(a), Expr::Column(b)) if a == b)
-    {
+    if *strict != &inclusive[..1] || !matches!((&**column, &**same), (Expr::Column(a), Expr::Column(b)) if a == b) {
         return None;
     }
-    let nested = if let [guard, range] = conjuncts(rest)[..] {
-        unguarded(guard, range)
-    } else {
-        None
-    };
+    let nested = if let [guard, range] = conjuncts(rest)[..] { unguarded(guard, range) } else { None };
     let tie = Expr::Compare("=", column.clone(), value.clone());
-    Some(Expr::Or(vec![
-        first.clone(),
-        Expr::And(vec![tie, nested.unwrap_or_else(|| rest.clone())]),
-    ]))
+    Some(Expr::Or(vec![first.clone(), Expr::And(vec![tie, nested.unwrap_or_else(|| rest.clone())])]))
 }
 
 pub fn conjuncts(expr: &Expr) -> Vec<&Expr> {

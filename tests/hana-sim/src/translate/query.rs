@@ -22,12 +22,7 @@ impl Rows {
     }
 
     fn select_list(&self) -> String {
-        list(
-            self.fields
-                .iter()
-                .enumerate()
-                .map(|(index, field)| format!("{} AS f{index}", field.term.sql)),
-        )
+        list(self.fields.iter().enumerate().map(|(index, field)| format!("{} AS f{index}", field.term.sql)))
     }
 }
 
@@ -43,15 +38,9 @@ pub fn exported(fields: &[Field], alias: &str) -> Vec<Field> {
 
 pub fn rename(fields: &mut [Field], names: &[String]) -> Result<()> {
     if !names.is_empty() && names.len() != fields.len() {
-        return fail(
-            if names.len() < fields.len() { 269 } else { 270 },
-            "the column list does not match the query",
-        );
+        return fail(if names.len() < fields.len() { 269 } else { 270 }, "the column list does not match the query");
     }
-    fields
-        .iter_mut()
-        .zip(names)
-        .for_each(|(field, name)| field.name.clone_from(name));
+    fields.iter_mut().zip(names).for_each(|(field, name)| field.name.clone_from(name));
     Ok(())
 }
 
@@ -73,11 +62,7 @@ impl Translator<'_> {
                 let inner = self.body(body)?;
                 let inner = self.settle_rows(inner)?;
                 let mut rows = self.wrap(&inner.render(), &inner.fields);
-                self.scopes.push(vec![Relation {
-                    schema: None,
-                    name: None,
-                    fields: rows.fields.clone(),
-                }]);
+                self.scopes.push(vec![Relation { schema: None, name: None, fields: rows.fields.clone() }]);
                 rows.rest += &self.order_by(&query.order, &rows.fields)?;
                 rows.rest += &self.limit(query.limit.as_ref(), query.offset.as_ref())?;
                 self.scopes.pop();
@@ -103,10 +88,7 @@ impl Translator<'_> {
 
     pub(super) fn wrap(&mut self, sql: &str, fields: &[Field]) -> Rows {
         let alias = self.alias();
-        Rows {
-            fields: exported(fields, &alias),
-            rest: format!(" FROM ({sql}) {alias}"),
-        }
+        Rows { fields: exported(fields, &alias), rest: format!(" FROM ({sql}) {alias}") }
     }
 
     fn body(&mut self, body: &Body) -> Result<Rows> {
@@ -117,44 +99,22 @@ impl Translator<'_> {
             return Ok(branches.remove(0));
         }
         let mut fields = branches[0].fields.clone();
-        if branches
-            .iter()
-            .any(|branch| branch.fields.len() != fields.len())
-        {
-            return fail(
-                284,
-                "the queries of a set operation have different numbers of columns",
-            );
+        if branches.iter().any(|branch| branch.fields.len() != fields.len()) {
+            return fail(284, "the queries of a set operation have different numbers of columns");
         }
-        let removes_duplicates = shape
-            .iter()
-            .any(|piece| piece.contains(' ') && !piece.contains("UNION ALL"));
+        let removes_duplicates = shape.iter().any(|piece| piece.contains(' ') && !piece.contains("UNION ALL"));
         for (index, field) in fields.iter_mut().enumerate() {
-            let (terms, ty) = self.unify(
-                branches
-                    .iter()
-                    .map(|branch| branch.fields[index].term.clone())
-                    .collect(),
-            )?;
+            let (terms, ty) = self.unify(branches.iter().map(|branch| branch.fields[index].term.clone()).collect())?;
             if removes_duplicates && !ty.is_comparable() {
                 return fail(264, format!("{} type in a set operation", ty.name()));
             }
             field.term = Term::new(String::new(), ty, terms.iter().any(|term| term.nullable));
-            branches
-                .iter_mut()
-                .zip(terms)
-                .for_each(|(branch, term)| branch.fields[index].term = term);
+            branches.iter_mut().zip(terms).for_each(|(branch, term)| branch.fields[index].term = term);
         }
         let mut branches = branches.iter().map(Rows::render);
         let sql: String = shape
             .into_iter()
-            .map(|piece| {
-                if piece.is_empty() {
-                    branches.next().unwrap_or_default()
-                } else {
-                    piece
-                }
-            })
+            .map(|piece| if piece.is_empty() { branches.next().unwrap_or_default() } else { piece })
             .collect();
         Ok(self.wrap(&sql, &fields))
     }
@@ -166,18 +126,8 @@ impl Translator<'_> {
             Body::Select(select) => branches.push(self.select(select, None, false)?),
             Body::Nested(query) => branches.push(self.subquery(query)?),
             Body::Set(operator, left, right) => {
-                let (left, right) = (
-                    self.branches(left, branches)?,
-                    self.branches(right, branches)?,
-                );
-                return Ok([
-                    vec!["(".into()],
-                    left,
-                    vec![format!(") {operator} (")],
-                    right,
-                    vec![")".into()],
-                ]
-                .concat());
+                let (left, right) = (self.branches(left, branches)?, self.branches(right, branches)?);
+                return Ok([vec!["(".into()], left, vec![format!(") {operator} (")], right, vec![")".into()]].concat());
             }
         }
         Ok(vec![String::new()])
@@ -189,15 +139,8 @@ impl Translator<'_> {
         }
         let views_before = self.views.len();
         self.scopes.push(Vec::new());
-        let from = select
-            .from
-            .iter()
-            .map(|source| self.source(source))
-            .collect::<Result<Vec<_>>>()?;
-        if self.views[views_before..]
-            .iter()
-            .any(|view| view.name == "EFFECTIVE_PRIVILEGES")
-            && !self.names_user(select)
+        let from = select.from.iter().map(|source| self.source(source)).collect::<Result<Vec<_>>>()?;
+        if self.views[views_before..].iter().any(|view| view.name == "EFFECTIVE_PRIVILEGES") && !self.names_user(select)
         {
             return fail(
                 7,
@@ -212,11 +155,7 @@ impl Translator<'_> {
             fields.extend(self.item(item)?);
         }
         self.nextval_allowed = false;
-        let mut rest = format!(
-            " FROM {}{}",
-            list(from),
-            self.filter(select.filter.as_ref())?
-        );
+        let mut rest = format!(" FROM {}{}", list(from), self.filter(select.filter.as_ref())?);
         rest += &self.grouping(" GROUP BY ", &select.group)?;
         if let Some(having) = &select.having {
             rest += &format!(" HAVING {}", self.condition(having)?);
@@ -232,48 +171,25 @@ impl Translator<'_> {
         if limit.is_some() && select.top.is_some() {
             return fail(257, "TOP and LIMIT cannot be used together");
         }
-        rows.rest += &self.limit(
-            limit.or(select.top.as_ref()),
-            query.and_then(|query| query.offset.as_ref()),
-        )?;
+        rows.rest += &self.limit(limit.or(select.top.as_ref()), query.and_then(|query| query.offset.as_ref()))?;
         self.scopes.pop();
         if !select.distinct {
             return Ok(rows);
         }
-        match rows
-            .fields
-            .iter()
-            .find(|field| !field.term.ty.is_comparable())
-        {
-            Some(field) => fail(
-                264,
-                format!("{} type in a distinct select clause", field.term.ty.name()),
-            ),
-            None => Ok(self.wrap(
-                &format!("SELECT DISTINCT {}{}", rows.select_list(), rows.rest),
-                &rows.fields,
-            )),
+        match rows.fields.iter().find(|field| !field.term.ty.is_comparable()) {
+            Some(field) => fail(264, format!("{} type in a distinct select clause", field.term.ty.name())),
+            None => Ok(self.wrap(&format!("SELECT DISTINCT {}{}", rows.select_list(), rows.rest), &rows.fields)),
         }
     }
 
     /// Whether a select that reads EFFECTIVE_PRIVILEGES directly has the predicate that HANA
     /// demands.
     fn names_user(&self, select: &Select) -> bool {
-        let mut fields = self
-            .scopes
-            .last()
-            .into_iter()
-            .flatten()
-            .flat_map(|relation| &relation.fields);
+        let mut fields = self.scopes.last().into_iter().flatten().flat_map(|relation| &relation.fields);
         let direct = fields.any(|field| {
-            field.term.sql.contains("->>")
-                && field
-                    .base
-                    .as_ref()
-                    .is_some_and(|base| base.0.1 == "EFFECTIVE_PRIVILEGES")
+            field.term.sql.contains("->>") && field.base.as_ref().is_some_and(|base| base.0.1 == "EFFECTIVE_PRIVILEGES")
         });
-        let is_user =
-            |expr: &Expr| matches!(expr, Expr::Column(path) if path[path.len() - 1] == "USER_NAME");
+        let is_user = |expr: &Expr| matches!(expr, Expr::Column(path) if path[path.len() - 1] == "USER_NAME");
         !direct
             || select
                 .filter
@@ -285,17 +201,10 @@ impl Translator<'_> {
     fn item(&mut self, item: &Item) -> Result<Vec<Field>> {
         Ok(match item {
             Item::All(qualifiers) => {
-                let relations = self
-                    .scopes
-                    .last()
-                    .into_iter()
-                    .flatten()
-                    .filter(|relation| relation.answers_to(qualifiers));
-                let fields: Vec<_> = relations
-                    .flat_map(|relation| &relation.fields)
-                    .filter(|field| !field.hidden)
-                    .cloned()
-                    .collect();
+                let relations =
+                    self.scopes.last().into_iter().flatten().filter(|relation| relation.answers_to(qualifiers));
+                let fields: Vec<_> =
+                    relations.flat_map(|relation| &relation.fields).filter(|field| !field.hidden).cloned().collect();
                 if fields.is_empty() {
                     return fail(259, qualifiers.join("."));
                 }
@@ -303,23 +212,11 @@ impl Translator<'_> {
             }
             Item::One(Expr::Column(path), alias, _) => {
                 let field = self.column(path)?;
-                vec![Field {
-                    name: alias.clone().unwrap_or(field.name),
-                    ..field
-                }]
+                vec![Field { name: alias.clone().unwrap_or(field.name), ..field }]
             }
             Item::One(expr, alias, text) => {
-                let shown = if text.contains(['\'', '"']) {
-                    text.clone()
-                } else {
-                    text.to_uppercase()
-                };
-                vec![Field::new(
-                    &alias
-                        .clone()
-                        .unwrap_or_else(|| shown.chars().take(80).collect()),
-                    self.value(expr)?,
-                )]
+                let shown = if text.contains(['\'', '"']) { text.clone() } else { text.to_uppercase() };
+                vec![Field::new(&alias.clone().unwrap_or_else(|| shown.chars().take(80).collect()), self.value(expr)?)]
             }
         })
     }
@@ -330,17 +227,13 @@ impl Translator<'_> {
         for item in order {
             let term = match &item.expr {
                 Expr::Literal(Value::Int(position), _) if !outputs.is_empty() => {
-                    let output = usize::try_from(position.saturating_sub(1))
-                        .ok()
-                        .and_then(|index| outputs.get(index));
-                    output
-                        .ok_or_else(|| Error::new(260, format!("position {position} in ORDER BY")))?
-                        .term
-                        .clone()
+                    let output = usize::try_from(position.saturating_sub(1)).ok().and_then(|index| outputs.get(index));
+                    output.ok_or_else(|| Error::new(260, format!("position {position} in ORDER BY")))?.term.clone()
                 }
-                expr => match outputs.iter().find(
-                    |output| matches!(expr, Expr::Column(path) if *path == [output.name.as_str()]),
-                ) {
+                expr => match outputs
+                    .iter()
+                    .find(|output| matches!(expr, Expr::Column(path) if *path == [output.name.as_str()]))
+                {
                     Some(output) => output.term.clone(),
                     None => self.value(expr)?,
                 },
@@ -356,17 +249,9 @@ impl Translator<'_> {
             } else {
                 " NULLS LAST"
             };
-            keys.push(format!(
-                "{}{}{nulls}",
-                term.sql,
-                if item.descending { " DESC" } else { "" }
-            ));
+            keys.push(format!("{}{}{nulls}", term.sql, if item.descending { " DESC" } else { "" }));
         }
-        Ok(if keys.is_empty() {
-            String::new()
-        } else {
-            format!(" ORDER BY {}", list(keys))
-        })
+        Ok(if keys.is_empty() { String::new() } else { format!(" ORDER BY {}", list(keys)) })
     }
 
     pub(super) fn limit(&mut self, limit: Option<&Expr>, offset: Option<&Expr>) -> Result<String> {

@@ -12,11 +12,7 @@ use std::mem::{replace, take};
 
 impl Relation {
     pub fn answers_to(&self, qualifiers: &[String]) -> bool {
-        qualifiers
-            .iter()
-            .rev()
-            .zip([&self.name, &self.schema])
-            .all(|(given, own)| own.as_ref() == Some(given))
+        qualifiers.iter().rev().zip([&self.name, &self.schema]).all(|(given, own)| own.as_ref() == Some(given))
     }
 }
 
@@ -24,12 +20,9 @@ impl Translator<'_> {
     /// Adds the source's relations to the innermost scope.
     pub(super) fn source(&mut self, source: &Source) -> Result<String> {
         let (sql, relation) = match source {
-            Source::Table {
-                name,
-                alias,
-                partitions,
-                sample,
-            } => self.named(name, alias.as_ref(), partitions, *sample)?,
+            Source::Table { name, alias, partitions, sample } => {
+                self.named(name, alias.as_ref(), partitions, *sample)?
+            }
             Source::Derived(query, alias) => {
                 // A derived table cannot see its neighbours.
                 let neighbours = self.scopes.pop();
@@ -52,38 +45,17 @@ impl Translator<'_> {
         }
     }
 
-    fn join(
-        &mut self,
-        join: &str,
-        left: &Source,
-        right: &Source,
-        on: Option<&Expr>,
-    ) -> Result<String> {
+    fn join(&mut self, join: &str, left: &Source, right: &Source, on: Option<&Expr>) -> Result<String> {
         self.derived = true;
         let entered = |this: &Self| this.scopes.last().map_or(0, Vec::len);
         let first = entered(self);
         let left = self.source(left)?;
         let middle = entered(self);
         let right = self.source(right)?;
-        let on = on
-            .map(|on| self.condition(on))
-            .transpose()?
-            .map_or(String::new(), |on| format!(" ON {on}"));
-        for (index, relation) in self
-            .scopes
-            .last_mut()
-            .into_iter()
-            .flatten()
-            .enumerate()
-            .skip(first)
-        {
-            if join.starts_with("FULL")
-                || join.starts_with(if index < middle { "RIGHT" } else { "LEFT" })
-            {
-                relation
-                    .fields
-                    .iter_mut()
-                    .for_each(|field| field.term.nullable = true);
+        let on = on.map(|on| self.condition(on)).transpose()?.map_or(String::new(), |on| format!(" ON {on}"));
+        for (index, relation) in self.scopes.last_mut().into_iter().flatten().enumerate().skip(first) {
+            if join.starts_with("FULL") || join.starts_with(if index < middle { "RIGHT" } else { "LEFT" }) {
+                relation.fields.iter_mut().for_each(|field| field.term.nullable = true);
             }
         }
         Ok(format!("({left} {join} {right}{on})"))
@@ -96,14 +68,7 @@ impl Translator<'_> {
         name: Option<String>,
     ) -> Result<(String, Relation)> {
         let (rows, alias) = (self.settle_rows(rows)?, self.alias());
-        Ok((
-            format!("({}) {alias}", rows.render()),
-            Relation {
-                schema,
-                name,
-                fields: exported(&rows.fields, &alias),
-            },
-        ))
+        Ok((format!("({}) {alias}", rows.render()), Relation { schema, name, fields: exported(&rows.fields, &alias) }))
     }
 
     fn named(
@@ -115,10 +80,7 @@ impl Translator<'_> {
     ) -> Result<(String, Relation)> {
         let key = self.key(name);
         let shown = Some(alias.unwrap_or(&name.name).clone());
-        if let Some((_, rows)) = self
-            .named_queries
-            .iter()
-            .rfind(|named| name.schema.is_none() && named.0 == name.name)
+        if let Some((_, rows)) = self.named_queries.iter().rfind(|named| name.schema.is_none() && named.0 == name.name)
         {
             return self.derived_table(rows.clone(), None, shown);
         }
@@ -127,8 +89,7 @@ impl Translator<'_> {
                 return fail(7, "PARTITION and TABLESAMPLE need a table");
             }
             if let Some(view) = self.catalog.views.get(&key) {
-                self.catalog
-                    .require(&self.user, "SELECT", &key.0, Some(&view.header))?;
+                self.catalog.require(&self.user, "SELECT", &key.0, Some(&view.header))?;
                 let rows = self.view(&key, view)?;
                 return self.derived_table(rows, Some(key.0), shown);
             }
@@ -137,8 +98,7 @@ impl Translator<'_> {
             }
         }
         let table = self.catalog.table(&key)?;
-        self.catalog
-            .require(&self.user, "SELECT", &key.0, Some(&table.header))?;
+        self.catalog.require(&self.user, "SELECT", &key.0, Some(&table.header))?;
         if self.subject == Some(table.header.oid) && table.partitioning.is_some() {
             return fail(7, "a trigger cannot read its partitioned subject table");
         }
@@ -147,19 +107,12 @@ impl Translator<'_> {
         let mut sql = format!(
             "{} {own}{}",
             table.pg(),
-            sample.map_or(String::new(), |percent| format!(
-                " TABLESAMPLE BERNOULLI ({percent})"
-            ))
+            sample.map_or(String::new(), |percent| format!(" TABLESAMPLE BERNOULLI ({percent})"))
         );
         if !partitions.is_empty() {
-            let conditions = partitions
-                .iter()
-                .map(|id| partition::condition(table, *id))
-                .collect::<Result<Vec<_>>>()?;
-            sql = format!(
-                "(SELECT * FROM {sql} WHERE {}) {own}",
-                conditions.join(" OR ")
-            );
+            let conditions =
+                partitions.iter().map(|id| partition::condition(table, *id)).collect::<Result<Vec<_>>>()?;
+            sql = format!("(SELECT * FROM {sql} WHERE {}) {own}", conditions.join(" OR "));
         }
         let relation = Relation::of_table(&key, table, alias, &format!("{own}."));
         self.uses.insert(key);
@@ -177,10 +130,7 @@ impl Translator<'_> {
         let rows = self.subquery(&view.query);
         (self.user, self.schema, self.scopes, self.named_queries) = outer;
         self.uses.insert(key.clone());
-        let Some(mut rows) = rows
-            .ok()
-            .filter(|rows| rows.fields.len() >= view.columns.len())
-        else {
+        let Some(mut rows) = rows.ok().filter(|rows| rows.fields.len() >= view.columns.len()) else {
             return fail(391, &key.1);
         };
         rows.fields.truncate(view.columns.len());
@@ -191,58 +141,29 @@ impl Translator<'_> {
         Ok(rows)
     }
 
-    fn system_view(
-        &mut self,
-        view: &'static sys::View,
-        name: Option<String>,
-    ) -> Result<(String, Relation)> {
+    fn system_view(&mut self, view: &'static sys::View, name: Option<String>) -> Result<(String, Relation)> {
         allowed(view.schema != "SIM" || self.user == SYSTEM)?;
         self.derived = true;
         let schema = Some(view.schema.to_owned());
         let alias = self.alias();
         if view.name == "DUMMY" {
-            let field = Field::new(
-                "DUMMY",
-                Term::constant(Value::Text("X".into()), Type::sized(Kind::Varchar, 1))?,
-            );
-            return Ok((
-                format!("(SELECT) {alias}"),
-                Relation {
-                    schema,
-                    name,
-                    fields: vec![field],
-                },
-            ));
+            let field = Field::new("DUMMY", Term::constant(Value::Text("X".into()), Type::sized(Kind::Varchar, 1))?);
+            return Ok((format!("(SELECT) {alias}"), Relation { schema, name, fields: vec![field] }));
         }
         self.views.push(view);
-        let fields = view
-            .columns()
-            .enumerate()
-            .map(|(index, (column, ty, counted))| {
-                let sql = if counted {
-                    format!(
-                        "h_count(({alias}.r -> {index} ->> 0)::int8, {alias}.r -> {index} ->> 1)"
-                    )
-                } else {
-                    format!("({alias}.r ->> {index})::{}", ty.pg())
-                };
-                Field {
-                    base: Some(((view.schema.into(), view.name.into()), column.into())),
-                    ..Field::new(column, Term::new(sql, ty, true))
-                }
-            });
-        let sql = format!(
-            "jsonb_array_elements(${}::jsonb) {alias}(r)",
-            self.params.len() + self.views.len()
-        );
-        Ok((
-            sql,
-            Relation {
-                schema,
-                name,
-                fields: fields.collect(),
-            },
-        ))
+        let fields = view.columns().enumerate().map(|(index, (column, ty, counted))| {
+            let sql = if counted {
+                format!("h_count(({alias}.r -> {index} ->> 0)::int8, {alias}.r -> {index} ->> 1)")
+            } else {
+                format!("({alias}.r ->> {index})::{}", ty.pg())
+            };
+            Field {
+                base: Some(((view.schema.into(), view.name.into()), column.into())),
+                ..Field::new(column, Term::new(sql, ty, true))
+            }
+        });
+        let sql = format!("jsonb_array_elements(${}::jsonb) {alias}(r)", self.params.len() + self.views.len());
+        Ok((sql, Relation { schema, name, fields: fields.collect() }))
     }
 
     fn series(&mut self, args: &[Expr], name: Option<String>) -> Result<(String, Relation)> {
@@ -250,34 +171,19 @@ impl Translator<'_> {
             return fail(316, "SERIES_GENERATE_INTEGER");
         };
         let mut integer = |arg| self.value_as(arg, Kind::Integer).map(|term| term.sql);
-        let (step, start, end, alias) =
-            (integer(step)?, integer(start)?, integer(end)?, self.alias());
+        let (step, start, end, alias) = (integer(step)?, integer(start)?, integer(end)?, self.alias());
         self.derived = true;
         let fields = vec![
-            Field::new(
-                "GENERATED_PERIOD_START",
-                Term::new(format!("{alias}.n"), Kind::Integer, false),
-            ),
-            Field::new(
-                "GENERATED_PERIOD_END",
-                Term::new(format!("({alias}.n + {step})"), Kind::Integer, false),
-            ),
+            Field::new("GENERATED_PERIOD_START", Term::new(format!("{alias}.n"), Kind::Integer, false)),
+            Field::new("GENERATED_PERIOD_END", Term::new(format!("({alias}.n + {step})"), Kind::Integer, false)),
             Field::new(
                 "ELEMENT_NUMBER",
-                Term::new(
-                    format!("(({alias}.n::int8 - {start}) / {step} + 1)"),
-                    Kind::BigInt,
-                    false,
-                ),
+                Term::new(format!("(({alias}.n::int8 - {start}) / {step} + 1)"), Kind::BigInt, false),
             ),
         ];
         Ok((
             format!("generate_series({start}, {end} - {step}, {step}) {alias}(n)"),
-            Relation {
-                schema: None,
-                name,
-                fields,
-            },
+            Relation { schema: None, name, fields },
         ))
     }
 }

@@ -19,8 +19,7 @@ impl Translator<'_> {
         crate::catalog::allowed(key.0 != "SYS")?;
         let table = &**self.catalog.table(&key)?;
         for privilege in privileges(&write.action) {
-            self.catalog
-                .require(&self.user, privilege, &key.0, Some(&table.header))?;
+            self.catalog.require(&self.user, privilege, &key.0, Some(&table.header))?;
         }
         if self.subject == Some(table.header.oid) {
             return fail(451, &key.1);
@@ -38,19 +37,9 @@ impl Translator<'_> {
                     names.push(column.pg());
                     rows.fields.push(Field::new("", term));
                 }
-                format!(
-                    "INSERT INTO {} ({}) {}",
-                    table.pg(),
-                    list(names),
-                    rows.render()
-                )
+                format!("INSERT INTO {} ({}) {}", table.pg(), list(names), rows.render())
             }
-            Action::Upsert {
-                columns,
-                input,
-                by_key,
-                filter,
-            } => {
+            Action::Upsert { columns, input, by_key, filter } => {
                 let (columns, rows) = self.input(table, columns, input)?;
                 self.enter(relation);
                 let on = match filter {
@@ -66,10 +55,7 @@ impl Translator<'_> {
                 match top {
                     None => format!("UPDATE {target} SET {set}{filter}"),
                     Some(top) => {
-                        let rows = format!(
-                            "SELECT ctid FROM {target}{filter}{}",
-                            self.limit(Some(top), None)?
-                        );
+                        let rows = format!("SELECT ctid FROM {target}{filter}{}", self.limit(Some(top), None)?);
                         format!("UPDATE {target} SET {set} WHERE ctid = ANY(ARRAY({rows}))")
                     }
                 }
@@ -80,14 +66,8 @@ impl Translator<'_> {
             }
             Action::Merge { source, on, arms } => {
                 let source = self.source(source)?;
-                self.scopes
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|scope| scope.insert(0, relation.clone()));
-                let mut sql = format!(
-                    "MERGE INTO {target} USING {source} ON {}",
-                    self.condition(on)?
-                );
+                self.scopes.last_mut().into_iter().for_each(|scope| scope.insert(0, relation.clone()));
+                let mut sql = format!("MERGE INTO {target} USING {source} ON {}", self.condition(on)?);
                 for (condition, arm) in arms {
                     sql += &self.arm(table, condition.as_ref(), arm)?;
                 }
@@ -105,27 +85,17 @@ impl Translator<'_> {
         if let (false, Some(scope)) = (matched, self.scopes.last_mut()) {
             scope.remove(0);
         }
-        let condition = condition
-            .map(|condition| self.condition(condition))
-            .transpose()?
-            .unwrap_or("true".into());
+        let condition = condition.map(|condition| self.condition(condition)).transpose()?.unwrap_or("true".into());
         let action = match arm {
             Arm::Update(set) => format!("UPDATE SET {}", self.assignments(table, set)?),
             Arm::Delete => "DELETE".into(),
             Arm::Insert(names, values) => {
                 let (columns, rows) = self.input(table, names, &Input::Values(values.clone()))?;
-                self.insert_values(
-                    table,
-                    &columns,
-                    rows.fields.into_iter().map(|field| field.term.sql),
-                )?
+                self.insert_values(table, &columns, rows.fields.into_iter().map(|field| field.term.sql))?
             }
         };
         self.scopes = both;
-        Ok(format!(
-            " WHEN {}MATCHED AND {condition} THEN {action}",
-            if matched { "" } else { "NOT " }
-        ))
+        Ok(format!(" WHEN {}MATCHED AND {condition} THEN {action}", if matched { "" } else { "NOT " }))
     }
 
     fn upsert(
@@ -138,19 +108,11 @@ impl Translator<'_> {
         by_key: bool,
     ) -> Result<String> {
         // Leaving the key out keeps triggers on UPDATE OF its columns quiet.
-        let key = table
-            .primary_key()
-            .filter(|key| by_key && key.columns.len() < columns.len());
-        let changed = columns
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| !key.is_some_and(|key| key.columns.contains(&column.oid)));
+        let key = table.primary_key().filter(|key| by_key && key.columns.len() < columns.len());
+        let changed =
+            columns.iter().enumerate().filter(|(_, column)| !key.is_some_and(|key| key.columns.contains(&column.oid)));
         let set = list(changed.map(|(index, column)| format!("{} = given.f{index}", column.pg())));
-        let insert = self.insert_values(
-            table,
-            columns,
-            (0..columns.len()).map(|index| format!("given.f{index}")),
-        )?;
+        let insert = self.insert_values(table, columns, (0..columns.len()).map(|index| format!("given.f{index}")))?;
         Ok(format!(
             "MERGE INTO {target} USING ({}) given ON {on} WHEN MATCHED THEN UPDATE SET {set} WHEN NOT MATCHED THEN {insert}",
             rows.render()
@@ -164,13 +126,7 @@ impl Translator<'_> {
         values: impl Iterator<Item = String>,
     ) -> Result<String> {
         let defaults = self.defaults(table, columns)?;
-        let names = list(
-            columns
-                .iter()
-                .copied()
-                .chain(defaults.iter().map(|default| default.0))
-                .map(Column::pg),
-        );
+        let names = list(columns.iter().copied().chain(defaults.iter().map(|default| default.0)).map(Column::pg));
         Ok(format!(
             "INSERT ({names}) VALUES ({})",
             list(values.chain(defaults.into_iter().map(|default| default.1.sql)))
@@ -178,29 +134,15 @@ impl Translator<'_> {
     }
 
     /// The columns that the statement gives, and their values converted for them.
-    fn input<'t>(
-        &mut self,
-        table: &'t Table,
-        names: &[String],
-        input: &Input,
-    ) -> Result<(Vec<&'t Column>, Rows)> {
+    fn input<'t>(&mut self, table: &'t Table, names: &[String], input: &Input) -> Result<(Vec<&'t Column>, Rows)> {
         let given = match input {
             Input::Values(values) => Err(values),
             Input::Query(query) => Ok(self.query(query, true)?),
         };
-        let count = given
-            .as_ref()
-            .map_or_else(|values| values.len(), |rows| rows.fields.len());
-        let mut columns = names
-            .iter()
-            .map(|name| table.column(name))
-            .collect::<Result<Vec<_>>>()?;
+        let count = given.as_ref().map_or_else(|values| values.len(), |rows| rows.fields.len());
+        let mut columns = names.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>()?;
         if names.is_empty() {
-            columns = table
-                .columns
-                .iter()
-                .filter(|column| !column.hidden)
-                .collect();
+            columns = table.columns.iter().filter(|column| !column.hidden).collect();
             if count < columns.len() {
                 columns.retain(|column| !is_generated(column));
             }
@@ -208,26 +150,18 @@ impl Translator<'_> {
         if count != columns.len() {
             return fail(if count > columns.len() { 269 } else { 270 }, "");
         }
-        if let Some((_, column)) = columns.iter().enumerate().find(|(index, column)| {
-            columns[..*index]
-                .iter()
-                .any(|other| other.oid == column.oid)
-        }) {
+        if let Some((_, column)) = columns
+            .iter()
+            .enumerate()
+            .find(|(index, column)| columns[..*index].iter().any(|other| other.oid == column.oid))
+        {
             return fail(308, &column.name);
         }
-        let mut rows = given.clone().unwrap_or(Rows {
-            fields: Vec::new(),
-            rest: String::new(),
-        });
+        let mut rows = given.clone().unwrap_or(Rows { fields: Vec::new(), rest: String::new() });
         for (index, column) in columns.iter().enumerate() {
             match &given {
-                Ok(_) => {
-                    rows.fields[index].term = self.store(rows.fields[index].term.clone(), column)?
-                }
-                Err(values) => rows.fields.push(Field::new(
-                    "",
-                    self.stored_value(values[index].as_ref(), column)?,
-                )),
+                Ok(_) => rows.fields[index].term = self.store(rows.fields[index].term.clone(), column)?,
+                Err(values) => rows.fields.push(Field::new("", self.stored_value(values[index].as_ref(), column)?)),
             }
         }
         Ok((columns, rows))
@@ -235,10 +169,7 @@ impl Translator<'_> {
 
     fn store(&mut self, term: Term, column: &Column) -> Result<Term> {
         if is_generated(column) {
-            return fail(
-                7,
-                format!("cannot modify the generated column {}", column.name),
-            );
+            return fail(7, format!("cannot modify the generated column {}", column.name));
         }
         self.assign(term, column.ty, &column.name)
     }
@@ -256,23 +187,15 @@ impl Translator<'_> {
     pub fn default(&mut self, column: &Column) -> Result<Term> {
         let term = match &column.fill {
             Fill::Default(expr, _) => self.value(expr)?,
-            Fill::Identity { .. } => {
-                Term::new(format!("nextval('s{}')", column.oid), Kind::BigInt, false)
-            }
+            Fill::Identity { .. } => Term::new(format!("nextval('s{}')", column.oid), Kind::BigInt, false),
             _ => Term::constant(Value::Null, column.ty)?,
         };
         self.assign(term, column.ty, &column.name)
     }
 
-    fn defaults<'t>(
-        &mut self,
-        table: &'t Table,
-        given: &[&Column],
-    ) -> Result<Vec<(&'t Column, Term)>> {
-        let filled = table
-            .columns
-            .iter()
-            .filter(|column| matches!(column.fill, Fill::Default(..) | Fill::Identity { .. }));
+    fn defaults<'t>(&mut self, table: &'t Table, given: &[&Column]) -> Result<Vec<(&'t Column, Term)>> {
+        let filled =
+            table.columns.iter().filter(|column| matches!(column.fill, Fill::Default(..) | Fill::Identity { .. }));
         filled
             .filter(|column| given.iter().all(|other| other.oid != column.oid))
             .map(|column| Ok((column, self.default(column)?)))
@@ -283,21 +206,14 @@ impl Translator<'_> {
         let mut parts = Vec::new();
         for (name, value) in set {
             let column = table.column(name)?;
-            parts.push(format!(
-                "{} = {}",
-                column.pg(),
-                self.stored_value(value.as_ref(), column)?.sql
-            ));
+            parts.push(format!("{} = {}", column.pg(), self.stored_value(value.as_ref(), column)?.sql));
         }
         Ok(list(parts))
     }
 }
 
 fn is_generated(column: &Column) -> bool {
-    matches!(
-        column.fill,
-        Fill::Generated(..) | Fill::Identity { always: true, .. }
-    )
+    matches!(column.fill, Fill::Generated(..) | Fill::Identity { always: true, .. })
 }
 
 fn same_key(table: &Table, columns: &[&Column], alias: &str) -> Result<String> {
@@ -308,12 +224,7 @@ fn same_key(table: &Table, columns: &[&Column], alias: &str) -> Result<String> {
         Some(index) => Ok(format!("{alias}.c{oid} = given.f{index}")),
         None => fail(7, "UPSERT by primary key needs every key column"),
     };
-    Ok(key
-        .columns
-        .iter()
-        .map(equal)
-        .collect::<Result<Vec<_>>>()?
-        .join(" AND "))
+    Ok(key.columns.iter().map(equal).collect::<Result<Vec<_>>>()?.join(" AND "))
 }
 
 fn privileges(action: &Action) -> Vec<&'static str> {

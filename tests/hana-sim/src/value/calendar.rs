@@ -10,9 +10,7 @@ const JULIAN_DAY_OF_ORIGIN: i64 = 1_721_424;
 const LAST_DAY: i64 = 3_652_060;
 
 pub fn now() -> i64 {
-    let since_1970 = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
+    let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     719_164 * DAY + since_1970.as_millis() as i64 * 10_000 + 1
 }
 
@@ -25,11 +23,7 @@ fn unit(kind: Kind) -> i64 {
 }
 
 pub fn in_range(kind: Kind, raw: i64) -> bool {
-    let highest = if kind == Kind::Time {
-        86_401
-    } else {
-        (LAST_DAY + 1) * DAY / unit(kind)
-    };
+    let highest = if kind == Kind::Time { 86_401 } else { (LAST_DAY + 1) * DAY / unit(kind) };
     (0..=highest).contains(&raw)
 }
 
@@ -43,16 +37,8 @@ pub fn convert(raw: i64, from: Kind, to: Kind) -> i64 {
 
 /// Days since the origin, if the date exists.
 pub fn days(year: i64, month: i64, day: i64) -> Option<i64> {
-    let (y, m) = if month <= 2 {
-        (year + 4799, month + 9)
-    } else {
-        (year + 4800, month - 3)
-    };
-    let leap = if (year, month, day) >= (1582, 10, 15) {
-        y / 400 - y / 100 - 32_045
-    } else {
-        -32_083
-    };
+    let (y, m) = if month <= 2 { (year + 4799, month + 9) } else { (year + 4800, month - 3) };
+    let leap = if (year, month, day) >= (1582, 10, 15) { y / 400 - y / 100 - 32_045 } else { -32_083 };
     let days = day + (153 * m + 2) / 5 + 365 * y + y / 4 + leap - JULIAN_DAY_OF_ORIGIN;
     ((0..=LAST_DAY).contains(&days) && civil(days) == (year, month, day)).then_some(days)
 }
@@ -68,20 +54,13 @@ pub fn civil(days: i64) -> (i64, i64, i64) {
     let years = (4 * rest + 3) / 1461;
     let in_year = rest - 1461 * years / 4;
     let month = (5 * in_year + 2) / 153;
-    (
-        100 * centuries + years - 4800 + month / 10,
-        month + 3 - 12 * (month / 10),
-        in_year - (153 * month + 2) / 5 + 1,
-    )
+    (100 * centuries + years - 4800 + month / 10, month + 3 - 12 * (month / 10), in_year - (153 * month + 2) / 5 + 1)
 }
 
 fn numbers(text: &str, separators: &[char], packed: &[usize]) -> Option<Vec<i64>> {
     let number = |part: &str| part.parse::<u16>().ok().map(i64::from);
     if text.len() == packed[packed.len() - 1] && !text.contains(separators) {
-        return packed
-            .windows(2)
-            .map(|at| number(text.get(at[0]..at[1])?))
-            .collect();
+        return packed.windows(2).map(|at| number(text.get(at[0]..at[1])?)).collect();
     }
     text.split(separators).map(number).collect()
 }
@@ -113,11 +92,7 @@ pub fn parse(text: &str, kind: Kind) -> Option<i64> {
         return Some(ticks / SECOND + 1);
     }
     let packed = text.len() >= 14 && text.bytes().take(14).all(|b| b.is_ascii_digit());
-    let (date, time) = if packed {
-        text.split_at(8)
-    } else {
-        text.split_once([' ', 'T']).unwrap_or((text, "0:0"))
-    };
+    let (date, time) = if packed { text.split_at(8) } else { text.split_once([' ', 'T']).unwrap_or((text, "0:0")) };
     let time = time_ticks(time.trim())?;
     let raw = match numbers(date, &['-', '/'], &[0, 4, 6, 8])?[..] {
         [0, 0, 0] if time == 0 => 0,
@@ -133,18 +108,9 @@ pub fn format(raw: i64, kind: Kind) -> String {
     }
     let ticks = (raw - 1) * unit(kind);
     let (year, month, day) = civil(ticks / DAY);
-    let seconds = if kind == Kind::Time {
-        ticks
-    } else {
-        ticks % DAY
-    } / SECOND;
+    let seconds = if kind == Kind::Time { ticks } else { ticks % DAY } / SECOND;
     let date = format!("{year:04}-{month:02}-{day:02}");
-    let time = format!(
-        "{:02}:{:02}:{:02}",
-        seconds / 3600,
-        seconds / 60 % 60,
-        seconds % 60
-    );
+    let time = format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
     match kind {
         Kind::Date => date,
         Kind::Time => time,

@@ -1,26 +1,12 @@
 //! The text forms of spatial values and vectors.
 
-const SHAPES: [&str; 7] = [
-    "POINT",
-    "LINESTRING",
-    "POLYGON",
-    "MULTIPOINT",
-    "MULTILINESTRING",
-    "MULTIPOLYGON",
-    "GEOMETRYCOLLECTION",
-];
+const SHAPES: [&str; 7] =
+    ["POINT", "LINESTRING", "POLYGON", "MULTIPOINT", "MULTILINESTRING", "MULTIPOLYGON", "GEOMETRYCOLLECTION"];
 
 /// Two-dimensional well-known text as little-endian well-known binary.
 pub fn wkb(text: &str) -> Option<Vec<u8>> {
-    let spaced = text
-        .to_uppercase()
-        .replace('(', " ( ")
-        .replace(')', " ) ")
-        .replace(',', " , ");
-    let mut wkt = Wkt {
-        words: spaced.split_whitespace().rev().collect(),
-        out: Vec::new(),
-    };
+    let spaced = text.to_uppercase().replace('(', " ( ").replace(')', " ) ").replace(',', " , ");
+    let mut wkt = Wkt { words: spaced.split_whitespace().rev().collect(), out: Vec::new() };
     wkt.tagged()?;
     wkt.words.is_empty().then_some(wkt.out)
 }
@@ -54,8 +40,7 @@ impl Wkt<'_> {
 
     fn coordinates(&mut self) -> Option<()> {
         for _ in 0..2 {
-            self.out
-                .extend(self.words.pop()?.parse::<f64>().ok()?.to_le_bytes());
+            self.out.extend(self.words.pop()?.parse::<f64>().ok()?.to_le_bytes());
         }
         Some(())
     }
@@ -80,14 +65,7 @@ impl Wkt<'_> {
 /// `[1, 2.5]` as a count and that many floats, little-endian.
 pub fn vector(text: &str) -> Option<Vec<u8>> {
     let items = text.trim().strip_prefix('[')?.strip_suffix(']')?.split(',');
-    let floats: Vec<f32> = items
-        .map(|item| item.trim().parse().ok().filter(|f: &f32| f.is_finite()))
-        .collect::<Option<_>>()?;
-    Some(
-        (floats.len() as u32)
-            .to_le_bytes()
-            .into_iter()
-            .chain(floats.iter().flat_map(|f| f.to_le_bytes()))
-            .collect(),
-    )
+    let floats: Vec<f32> =
+        items.map(|item| item.trim().parse().ok().filter(|f: &f32| f.is_finite())).collect::<Option<_>>()?;
+    Some((floats.len() as u32).to_le_bytes().into_iter().chain(floats.iter().flat_map(|f| f.to_le_bytes())).collect())
 }

@@ -24,19 +24,10 @@ fn await_running(observer: &Connection, connection: u32) {
 #[test]
 fn a_failed_statement_or_a_savepoint_undoes_only_its_own_work() {
     let (other, transaction) = pair("PARTLY");
-    run(
-        &transaction,
-        "DELETE FROM T WHERE K > 1\nSAVEPOINT P\nDELETE FROM T\nROLLBACK TO SAVEPOINT P",
-    );
+    run(&transaction, "DELETE FROM T WHERE K > 1\nSAVEPOINT P\nDELETE FROM T\nROLLBACK TO SAVEPOINT P");
     assert_eq!(outcome(&transaction, "UPDATE T SET K = 0"), "error 301");
     assert_eq!(outcome(&other, "SELECT COUNT(*) FROM T"), "1000");
-    assert_eq!(
-        outcome(
-            &other,
-            "SELECT COUNT(*) FROM M_TRANSACTIONS WHERE UPDATE_TRANSACTION_ID > 0"
-        ),
-        "1"
-    );
+    assert_eq!(outcome(&other, "SELECT COUNT(*) FROM M_TRANSACTIONS WHERE UPDATE_TRANSACTION_ID > 0"), "1");
     transaction.commit().unwrap();
     assert_eq!(outcome(&other, "SELECT K FROM T ORDER BY K"), "0; 1");
 }
@@ -44,23 +35,11 @@ fn a_failed_statement_or_a_savepoint_undoes_only_its_own_work() {
 #[test]
 fn repeatable_read_keeps_its_snapshot_and_loses_a_write_conflict() {
     let (other, transaction) = pair("SNAPSHOTS");
-    run(
-        &transaction,
-        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ\nDELETE FROM T WHERE K = 5",
-    );
+    run(&transaction, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ\nDELETE FROM T WHERE K = 5");
     run(&other, "UPDATE T SET V = 1 WHERE K = 0");
-    assert_eq!(
-        outcome(&transaction, "SELECT SUM(V), COUNT(*) FROM T"),
-        "0, 999"
-    );
-    assert_eq!(
-        outcome(&transaction, "UPDATE T SET V = 2 WHERE K = 0"),
-        "error 138"
-    );
-    assert_eq!(
-        outcome(&transaction, "SELECT SUM(V), COUNT(*) FROM T"),
-        "1, 1000"
-    );
+    assert_eq!(outcome(&transaction, "SELECT SUM(V), COUNT(*) FROM T"), "0, 999");
+    assert_eq!(outcome(&transaction, "UPDATE T SET V = 2 WHERE K = 0"), "error 138");
+    assert_eq!(outcome(&transaction, "SELECT SUM(V), COUNT(*) FROM T"), "1, 1000");
 }
 
 #[test]
@@ -68,18 +47,9 @@ fn a_lock_timeout_rolls_back_unless_it_is_of_lock_table() {
     let (waiter, holder) = pair("TIMEOUTS");
     run(&holder, "SELECT * FROM T WHERE K = 0 FOR UPDATE");
     waiter.set_auto_commit(false).unwrap();
-    run(
-        &waiter,
-        "SET TRANSACTION LOCK WAIT TIMEOUT 20\nDELETE FROM T WHERE K = 1",
-    );
-    assert_eq!(
-        outcome(&waiter, "LOCK TABLE T IN EXCLUSIVE MODE NOWAIT"),
-        "error 146"
-    );
-    assert_eq!(
-        outcome(&waiter, "LOCK TABLE T IN EXCLUSIVE MODE"),
-        "error 131"
-    );
+    run(&waiter, "SET TRANSACTION LOCK WAIT TIMEOUT 20\nDELETE FROM T WHERE K = 1");
+    assert_eq!(outcome(&waiter, "LOCK TABLE T IN EXCLUSIVE MODE NOWAIT"), "error 146");
+    assert_eq!(outcome(&waiter, "LOCK TABLE T IN EXCLUSIVE MODE"), "error 131");
     assert_eq!(outcome(&waiter, "SELECT COUNT(*) FROM T"), "999");
     assert_eq!(outcome(&waiter, "DELETE FROM T WHERE K = 0"), "error 131");
     assert_eq!(outcome(&waiter, "SELECT COUNT(*) FROM T"), "1000");
@@ -101,14 +71,8 @@ fn a_trigger_waits_for_open_writers() {
 #[test]
 fn no_definition_waits_for_a_reader() {
     let (other, reader) = pair("READERS");
-    run(
-        &other,
-        "CREATE TRIGGER G AFTER INSERT ON T BEGIN SIGNAL SQL_ERROR_CODE 10001; END",
-    );
-    assert_eq!(
-        outcome(&other, "INSERT INTO T (K) VALUES (-1)"),
-        "error 10001"
-    );
+    run(&other, "CREATE TRIGGER G AFTER INSERT ON T BEGIN SIGNAL SQL_ERROR_CODE 10001; END");
+    assert_eq!(outcome(&other, "INSERT INTO T (K) VALUES (-1)"), "error 10001");
     let rows = reader.query("SELECT K FROM T").unwrap();
     run(
         &other,
@@ -121,10 +85,7 @@ fn no_definition_waits_for_a_reader() {
 fn a_cursor_outlives_other_statements_and_commits() {
     let (connection, _) = pair("CURSORS");
     let rows = connection.query("SELECT K FROM T").unwrap();
-    assert_eq!(
-        outcome(&connection, "INSERT INTO T (K) VALUES (1)"),
-        "error 301"
-    );
+    assert_eq!(outcome(&connection, "INSERT INTO T (K) VALUES (1)"), "error 301");
     run(&connection, "DELETE FROM T");
     assert_eq!(rows.map(Result::unwrap).count(), 1000);
 }
@@ -139,15 +100,8 @@ fn cancelling_or_cutting_ends_a_blocked_statement() {
         run(&victim, "DELETE FROM T WHERE K = 1");
         let blocked = thread::spawn(move || outcome(&victim, "DELETE FROM T WHERE K = 0"));
         await_running(&observer, id);
-        let user = if verb == "CANCEL" {
-            "CANCELS"
-        } else {
-            "SYSTEM"
-        };
-        run(
-            &Sim::shared().connect(user),
-            &format!("ALTER SYSTEM {verb} SESSION '{id}'"),
-        );
+        let user = if verb == "CANCEL" { "CANCELS" } else { "SYSTEM" };
+        run(&Sim::shared().connect(user), &format!("ALTER SYSTEM {verb} SESSION '{id}'"));
         assert_eq!(blocked.join().unwrap(), expected);
         assert_eq!(outcome(&observer, "UPDATE T SET V = 1 WHERE K = 1"), "1");
     }

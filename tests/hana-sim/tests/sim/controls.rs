@@ -9,10 +9,7 @@ fn a_cut_falls_before_or_after_the_commit() {
     let (system, user) = (sim.connect("SYSTEM"), sim.new_user("CUTS"));
     run(&user, "CREATE TABLE T (K INT)");
     for (action, rows) in [("cut-before", "0"), ("cut-after", "1")] {
-        run(
-            &system,
-            &format!("CALL SIM.FAULT('cuts', 'CUTS', 'COMMIT:INTO T', '{action}')"),
-        );
+        run(&system, &format!("CALL SIM.FAULT('cuts', 'CUTS', 'COMMIT:INTO T', '{action}')"));
         let writer = sim.transaction("CUTS");
         run(&writer, "SELECT * FROM T\nCOMMIT\nINSERT INTO T VALUES (1)");
         assert_eq!(outcome(&writer, "COMMIT"), "cut");
@@ -24,44 +21,15 @@ fn a_cut_falls_before_or_after_the_commit() {
 fn faults_skip_count_hold_and_stay_silent() {
     let sim = Sim::shared();
     let (system, user) = (sim.connect("SYSTEM"), sim.new_user("FAULTY"));
-    run(
-        &system,
-        "CALL SIM.FAULT('faulty', 'FAULTY', 'DUMMY', 'error 133', 1, 2)",
-    );
-    assert_eq!(
-        [(); 4].map(|()| outcome(&user, "SELECT * FROM DUMMY")),
-        ["X", "error 133", "error 133", "X"]
-    );
-    assert_eq!(
-        outcome(
-            &system,
-            "SELECT MATCHES, FIRED FROM SIM.FAULTS WHERE NAME = 'faulty'"
-        ),
-        "4, 2"
-    );
+    run(&system, "CALL SIM.FAULT('faulty', 'FAULTY', 'DUMMY', 'error 133', 1, 2)");
+    assert_eq!([(); 4].map(|()| outcome(&user, "SELECT * FROM DUMMY")), ["X", "error 133", "error 133", "X"]);
+    assert_eq!(outcome(&system, "SELECT MATCHES, FIRED FROM SIM.FAULTS WHERE NAME = 'faulty'"), "4, 2");
 
-    run(
-        &system,
-        "CALL SIM.FAULT('faulty', 'FAULTY', 'FETCH', 'hold')",
-    );
+    run(&system, "CALL SIM.FAULT('faulty', 'FAULTY', 'FETCH', 'hold')");
     thread::scope(|scope| {
-        let rows = scope.spawn(|| {
-            user.query("SELECT * FROM SERIES_GENERATE_INTEGER(1, 0, 100)")
-                .unwrap()
-                .count()
-        });
-        wait_for(
-            &system,
-            "SELECT WAITING FROM SIM.FAULTS WHERE NAME = 'faulty'",
-            "1",
-        );
-        assert_eq!(
-            outcome(
-                &system,
-                "SELECT OPEN_CURSORS FROM SIM.COUNTERS WHERE USER_NAME = 'FAULTY'"
-            ),
-            "1"
-        );
+        let rows = scope.spawn(|| user.query("SELECT * FROM SERIES_GENERATE_INTEGER(1, 0, 100)").unwrap().count());
+        wait_for(&system, "SELECT WAITING FROM SIM.FAULTS WHERE NAME = 'faulty'", "1");
+        assert_eq!(outcome(&system, "SELECT OPEN_CURSORS FROM SIM.COUNTERS WHERE USER_NAME = 'FAULTY'"), "1");
         run(&system, "CALL SIM.RELEASE('faulty')");
         assert_eq!(rows.join().unwrap(), 100);
     });
@@ -74,34 +42,19 @@ fn faults_skip_count_hold_and_stay_silent() {
     );
 
     run(&system, "CALL SIM.FAULT('faulty', 'FAULTY', '*', 'silent')");
-    user.set_read_timeout(Some(Duration::from_millis(100)))
-        .unwrap();
+    user.set_read_timeout(Some(Duration::from_millis(100))).unwrap();
     assert_eq!(outcome(&user, "SELECT * FROM DUMMY"), "cut");
     drop(user);
-    wait_for(
-        &system,
-        "SELECT OPEN_SESSIONS FROM SIM.COUNTERS WHERE USER_NAME = 'FAULTY'",
-        "0",
-    );
+    wait_for(&system, "SELECT OPEN_SESSIONS FROM SIM.COUNTERS WHERE USER_NAME = 'FAULTY'", "0");
 }
 
 #[test]
 fn a_replay_repeats_plain_selects_only() {
     let sim = Sim::shared();
     let user = sim.new_user("REPLAYS");
-    run(
-        &user,
-        "CREATE TABLE T AS (SELECT GENERATED_PERIOD_START AS K FROM SERIES_GENERATE_INTEGER(1, 0, 7))",
-    );
-    run(
-        &sim.connect("SYSTEM"),
-        "CALL SIM.REPLAY('REPLAYS', 'T', 3000)",
-    );
-    let keys: Vec<i32> = user
-        .query("SELECT K FROM T ORDER BY K")
-        .unwrap()
-        .try_into()
-        .unwrap();
+    run(&user, "CREATE TABLE T AS (SELECT GENERATED_PERIOD_START AS K FROM SERIES_GENERATE_INTEGER(1, 0, 7))");
+    run(&sim.connect("SYSTEM"), "CALL SIM.REPLAY('REPLAYS', 'T', 3000)");
+    let keys: Vec<i32> = user.query("SELECT K FROM T ORDER BY K").unwrap().try_into().unwrap();
     assert_eq!(keys, [0, 1, 2, 3, 4, 5, 6].repeat(3000));
     assert_eq!(outcome(&user, "SELECT COUNT(*) FROM T"), "7");
 }
@@ -110,24 +63,21 @@ fn a_replay_repeats_plain_selects_only() {
 fn a_restart_loses_caches_and_a_restore_loses_commits() {
     let sim = Sim::start(&["--set", "statement-triggers=first"]);
     let (system, user) = (sim.connect("SYSTEM"), sim.new_user("U"));
-    run(&user, "CREATE SEQUENCE S CACHE 100\nCREATE TABLE T (K INT PRIMARY KEY)\nCREATE TABLE L (N INT, BY_WHOM NVARCHAR(9))
+    run(
+        &user,
+        "CREATE SEQUENCE S CACHE 100\nCREATE TABLE T (K INT PRIMARY KEY)\nCREATE TABLE L (N INT, BY_WHOM NVARCHAR(9))
         CREATE TRIGGER R AFTER INSERT ON T BEGIN INSERT INTO L VALUES (S.NEXTVAL, 'row'); END
         CREATE TRIGGER S AFTER INSERT ON T FOR EACH STATEMENT BEGIN INSERT INTO L VALUES (S.NEXTVAL, 'statement'); END
-        INSERT INTO T VALUES (1)");
+        INSERT INTO T VALUES (1)",
+    );
     run(&system, "CALL SIM.BACKUP()\nCALL SIM.RESTART(0)");
     assert_eq!(outcome(&user, "SELECT * FROM DUMMY"), "cut");
     assert_eq!(outcome(&system, "SELECT U.S.NEXTVAL FROM DUMMY"), "101");
-    run(
-        &system,
-        "INSERT INTO U.T VALUES (2)\nDROP TABLE U.L CASCADE\nCALL SIM.RESTORE()",
-    );
+    run(&system, "INSERT INTO U.T VALUES (2)\nDROP TABLE U.L CASCADE\nCALL SIM.RESTORE()");
     wait_until(|| Connection::new(sim.params("U")).is_ok());
     assert_eq!(outcome(&system, "INSERT INTO U.T VALUES (1)"), "error 301");
     run(&system, "INSERT INTO U.T VALUES (2)");
-    assert_eq!(
-        outcome(&system, "SELECT * FROM U.L ORDER BY N"),
-        "1, statement; 2, row; 4, statement; 5, row"
-    );
+    assert_eq!(outcome(&system, "SELECT * FROM U.L ORDER BY N"), "1, statement; 2, row; 4, statement; 5, row");
 }
 
 #[test]
@@ -143,17 +93,9 @@ fn it_leaves_nothing_behind_even_when_killed() {
 
 #[test]
 fn switches_weaken_triggers() {
-    let sim = Sim::start(&[
-        "--set",
-        "trigger-lobs=refuse",
-        "--set",
-        "create-trigger=online",
-    ]);
+    let sim = Sim::start(&["--set", "trigger-lobs=refuse", "--set", "create-trigger=online"]);
     let (system, writer) = (sim.connect("SYSTEM"), sim.transaction("SYSTEM"));
-    run(
-        &system,
-        "CREATE TABLE T (V NCLOB)\nCREATE TABLE L (V NCLOB)",
-    );
+    run(&system, "CREATE TABLE T (V NCLOB)\nCREATE TABLE L (V NCLOB)");
     let create = "CREATE TRIGGER G AFTER INSERT ON T REFERENCING NEW ROW N \
         BEGIN INSERT INTO L VALUES (:N.V); END";
     assert_eq!(outcome(&system, create), "error 7");

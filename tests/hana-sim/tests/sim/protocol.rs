@@ -4,83 +4,46 @@ use std::sync::{Arc, Mutex};
 
 fn login_error(sim: &Sim, user: &str, password: &str) -> Option<i32> {
     let error = Connection::new(sim.params(user).password(password).clone()).err()?;
-    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-        error.source()
-    });
-    causes
-        .find_map(|cause| cause.downcast_ref::<hdbconnect::ServerError>())
-        .map(|error| error.code())
-        .or(Some(0))
+    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    causes.find_map(|cause| cause.downcast_ref::<hdbconnect::ServerError>()).map(|error| error.code()).or(Some(0))
 }
 
 #[test]
 fn six_wrong_passwords_lock_a_user() {
     let sim = Sim::shared();
     sim.new_user("LOCKED");
-    assert_eq!(
-        [(); 6].map(|()| login_error(sim, "LOCKED", "wrong")),
-        [Some(10); 6]
-    );
+    assert_eq!([(); 6].map(|()| login_error(sim, "LOCKED", "wrong")), [Some(10); 6]);
     assert_eq!(login_error(sim, "LOCKED", "Manager1"), Some(416));
-    run(
-        &sim.connect("SYSTEM"),
-        "ALTER USER LOCKED RESET CONNECT ATTEMPTS",
-    );
+    run(&sim.connect("SYSTEM"), "ALTER USER LOCKED RESET CONNECT ATTEMPTS");
     assert_eq!(login_error(sim, "LOCKED", "Manager1"), None);
 }
 
 #[test]
 fn logins_follow_the_switches() {
-    let sim = Sim::start(&[
-        "--set",
-        "auth=scram",
-        "--set",
-        "data-format=6",
-        "--set",
-        "version=mine",
-    ]);
+    let sim = Sim::start(&["--set", "auth=scram", "--set", "data-format=6", "--set", "version=mine"]);
     let system = sim.connect("SYSTEM");
-    assert_eq!(
-        outcome(&system, "SELECT TRUE, 1.50, VERSION FROM M_DATABASE"),
-        "1, 1.50, mine"
-    );
+    assert_eq!(outcome(&system, "SELECT TRUE, 1.50, VERSION FROM M_DATABASE"), "1, 1.50, mine");
     assert_eq!(login_error(&sim, "SYSTEM", "wrong"), Some(10));
     assert!(Connection::new(sim.params("SYSTEM").dbname("OTHER").clone()).is_err());
     for switch in ["redirect", "cloud-redirect"] {
         run(
             &system,
-            &format!(
-                "CALL SIM.SET('redirect', '')\nCALL SIM.SET('{switch}', '127.0.0.1:{}')",
-                Sim::shared().port
-            ),
+            &format!("CALL SIM.SET('redirect', '')\nCALL SIM.SET('{switch}', '127.0.0.1:{}')", Sim::shared().port),
         );
         let redirected = Connection::new(sim.params("SYSTEM").dbname("HXE").clone()).unwrap();
-        assert_eq!(
-            outcome(&redirected, "SELECT LEFT(VERSION, 4) FROM M_DATABASE"),
-            "2.00"
-        );
+        assert_eq!(outcome(&redirected, "SELECT LEFT(VERSION, 4) FROM M_DATABASE"), "2.00");
     }
 }
 
 #[test]
 fn metadata_has_the_types_of_columns_casts_and_unions() {
     let user = Sim::shared().new_user("METADATA");
-    run(
-        &user,
-        "CREATE TABLE T (K INT PRIMARY KEY, D DECIMAL(10,2), S NVARCHAR(7))",
-    );
+    run(&user, "CREATE TABLE T (K INT PRIMARY KEY, D DECIMAL(10,2), S NVARCHAR(7))");
     let rows = user.query("SELECT K, D, S, CAST(K AS DECIMAL(20,1)), K FROM T UNION ALL SELECT K, CAST(D AS DECIMAL(38,2)), 'ten chars.', 1, NULL FROM T").unwrap();
     let found: Vec<_> = rows
         .metadata()
         .iter()
-        .map(|field| {
-            (
-                field.type_id(),
-                field.precision(),
-                field.scale(),
-                field.is_nullable(),
-            )
-        })
+        .map(|field| (field.type_id(), field.precision(), field.scale(), field.is_nullable()))
         .collect();
     let expected = [
         (TypeId::INT, 10, 0, false),
@@ -90,48 +53,20 @@ fn metadata_has_the_types_of_columns_casts_and_unions() {
         (TypeId::INT, 10, 0, true),
     ];
     assert_eq!(found, expected);
-    assert!(
-        user.prepare("SELECT * FROM T")
-            .unwrap()
-            .execute(&())
-            .is_ok()
-    );
-    let statement = user
-        .prepare("SELECT K FROM T WHERE ? < D AND S IN (?) AND K = CAST(? AS TINYINT) LIMIT ?")
-        .unwrap();
-    let params: Vec<_> = statement
-        .parameter_descriptors()
-        .iter_in()
-        .map(|param| param.type_id())
-        .collect();
-    assert_eq!(
-        params,
-        [
-            TypeId::FIXED8,
-            TypeId::NVARCHAR,
-            TypeId::TINYINT,
-            TypeId::BIGINT
-        ]
-    );
+    assert!(user.prepare("SELECT * FROM T").unwrap().execute(&()).is_ok());
+    let statement =
+        user.prepare("SELECT K FROM T WHERE ? < D AND S IN (?) AND K = CAST(? AS TINYINT) LIMIT ?").unwrap();
+    let params: Vec<_> = statement.parameter_descriptors().iter_in().map(|param| param.type_id()).collect();
+    assert_eq!(params, [TypeId::FIXED8, TypeId::NVARCHAR, TypeId::TINYINT, TypeId::BIGINT]);
 }
 
 #[test]
 fn a_batch_goes_on_past_a_bad_entry() {
     let user = Sim::shared().new_user("BATCHES");
-    run(
-        &user,
-        "CREATE TABLE T (K INT PRIMARY KEY, D DECIMAL(10,2), S NVARCHAR(2), AT TIMESTAMP)",
-    );
+    run(&user, "CREATE TABLE T (K INT PRIMARY KEY, D DECIMAL(10,2), S NVARCHAR(2), AT TIMESTAMP)");
     let mut insert = user.prepare("INSERT INTO T VALUES (?, ?, ?, ?)").unwrap();
     for key in (0..1200).chain([7, 1200]) {
-        insert
-            .add_batch(&(
-                key,
-                "-0.25",
-                if key == 600 { "long" } else { "😀" },
-                "2020-01-02 03:04:05",
-            ))
-            .unwrap();
+        insert.add_batch(&(key, "-0.25", if key == 600 { "long" } else { "😀" }, "2020-01-02 03:04:05")).unwrap();
     }
     assert!(insert.execute_batch().is_err());
     assert_eq!(
@@ -147,51 +82,19 @@ fn lobs_stream_both_ways_and_compress() {
     let user = sim.transaction("LOBS");
     user.set_lob_write_length(50_000).unwrap();
     user.set_lob_read_length(33_333).unwrap();
-    let (text, bytes) = (
-        "aé€😀".repeat(40_000),
-        (0..=255u8).cycle().take(300_001).collect::<Vec<_>>(),
-    );
-    let stream = |data: &[u8]| {
-        HdbValue::SYNC_LOBSTREAM(Some(Arc::new(Mutex::new(std::io::Cursor::new(
-            data.to_vec(),
-        )))))
-    };
+    let (text, bytes) = ("aé€😀".repeat(40_000), (0..=255u8).cycle().take(300_001).collect::<Vec<_>>());
+    let stream =
+        |data: &[u8]| HdbValue::SYNC_LOBSTREAM(Some(Arc::new(Mutex::new(std::io::Cursor::new(data.to_vec())))));
     user.prepare("INSERT INTO T VALUES (?, ?)")
         .unwrap()
         .execute_row(vec![stream(text.as_bytes()), stream(&bytes)])
         .unwrap();
-    assert_eq!(
-        outcome(&user, "SELECT LENGTH(C), LENGTH(B) FROM T"),
-        "200000, 300001"
-    );
-    let mut row = user
-        .query("SELECT * FROM T")
-        .unwrap()
-        .into_single_row()
-        .unwrap();
-    assert!(
-        row.next_value()
-            .unwrap()
-            .try_into_nclob()
-            .unwrap()
-            .into_string()
-            .unwrap()
-            == text
-    );
-    assert!(
-        row.next_value()
-            .unwrap()
-            .try_into_blob()
-            .unwrap()
-            .into_bytes()
-            .unwrap()
-            == bytes
-    );
+    assert_eq!(outcome(&user, "SELECT LENGTH(C), LENGTH(B) FROM T"), "200000, 300001");
+    let mut row = user.query("SELECT * FROM T").unwrap().into_single_row().unwrap();
+    assert!(row.next_value().unwrap().try_into_nclob().unwrap().into_string().unwrap() == text);
+    assert!(row.next_value().unwrap().try_into_blob().unwrap().into_bytes().unwrap() == bytes);
     assert_ne!(
-        outcome(
-            &sim.connect("SYSTEM"),
-            "SELECT COMPRESSED_REPLIES FROM SIM.COUNTERS WHERE USER_NAME = 'LOBS'"
-        ),
+        outcome(&sim.connect("SYSTEM"), "SELECT COMPRESSED_REPLIES FROM SIM.COUNTERS WHERE USER_NAME = 'LOBS'"),
         "0"
     );
 }

@@ -9,24 +9,15 @@ fn check(user: &str, script: &str) {
     let sim = Sim::shared();
     let mut connections = HashMap::from([(user, sim.new_user(user))]);
     let (mut user, mut wrong) = (user, Vec::new());
-    for line in script
-        .lines()
-        .filter(|line| !line.is_empty() && !line.starts_with("--"))
-    {
+    for line in script.lines().filter(|line| !line.is_empty() && !line.starts_with("--")) {
         if let Some(other) = line.strip_prefix('@') {
             user = other;
             continue;
         }
-        let (sql, expected) = line
-            .split_once(" =>")
-            .map_or((line, None), |(sql, expected)| (sql, Some(expected.trim())));
-        let found = outcome(
-            connections.entry(user).or_insert_with(|| sim.connect(user)),
-            sql,
-        );
-        if expected.map_or(found.starts_with("error ") || found == "cut", |expected| {
-            expected != found
-        }) {
+        let (sql, expected) =
+            line.split_once(" =>").map_or((line, None), |(sql, expected)| (sql, Some(expected.trim())));
+        let found = outcome(connections.entry(user).or_insert_with(|| sim.connect(user)), sql);
+        if expected.map_or(found.starts_with("error ") || found == "cut", |expected| expected != found) {
             wrong.push(format!("{line}\n    but got {found}"));
         }
     }
@@ -42,13 +33,4 @@ macro_rules! scripts {
     )*};
 }
 
-scripts!(
-    definitions,
-    functions,
-    privileges,
-    queries,
-    refusals,
-    triggers,
-    types,
-    writes
-);
+scripts!(definitions, functions, privileges, queries, refusals, triggers, types, writes);

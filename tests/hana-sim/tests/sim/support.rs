@@ -14,27 +14,12 @@ pub struct Sim {
 impl Sim {
     pub fn start(args: &[&str]) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hana-sim"));
-        command
-            .args(["0", "--exit-with-stdin"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .args(args);
+        command.args(["0", "--exit-with-stdin"]).stdin(Stdio::piped()).stdout(Stdio::piped()).args(args);
         let mut process = command.spawn().unwrap();
         let mut ready = String::new();
-        BufReader::new(process.stdout.take().unwrap())
-            .read_line(&mut ready)
-            .unwrap();
-        let value = |key| {
-            ready
-                .split_whitespace()
-                .find_map(|pair| pair.strip_prefix(key))
-                .expect("a ready line")
-        };
-        Self {
-            process,
-            port: value("port=").parse().unwrap(),
-            directory: value("dir=").into(),
-        }
+        BufReader::new(process.stdout.take().unwrap()).read_line(&mut ready).unwrap();
+        let value = |key| ready.split_whitespace().find_map(|pair| pair.strip_prefix(key)).expect("a ready line");
+        Self { process, port: value("port=").parse().unwrap(), directory: value("dir=").into() }
     }
 
     /// For tests that change nothing outside their own users.
@@ -45,11 +30,7 @@ impl Sim {
 
     pub fn params(&self, user: &str) -> ConnectParamsBuilder {
         let mut params = ConnectParamsBuilder::new();
-        params
-            .hostname("127.0.0.1")
-            .port(self.port)
-            .dbuser(user)
-            .password("Manager1");
+        params.hostname("127.0.0.1").port(self.port).dbuser(user).password("Manager1");
         params
     }
 
@@ -58,10 +39,7 @@ impl Sim {
     }
 
     pub fn new_user(&self, user: &str) -> Connection {
-        run(
-            &self.connect("SYSTEM"),
-            &format!("CREATE USER {user} PASSWORD Manager1 NO FORCE_FIRST_PASSWORD_CHANGE"),
-        );
+        run(&self.connect("SYSTEM"), &format!("CREATE USER {user} PASSWORD Manager1 NO FORCE_FIRST_PASSWORD_CHANGE"));
         self.connect(user)
     }
 
@@ -87,10 +65,7 @@ fn show(value: HdbValue<'static>) -> String {
         HdbValue::SYNC_BLOB(blob) => show(HdbValue::BINARY(blob.into_bytes().unwrap())),
         HdbValue::REAL(number) => format!("{number:?}"),
         HdbValue::DOUBLE(number) => format!("{number:?}"),
-        HdbValue::ARRAY(items) => format!(
-            "[{}]",
-            items.into_iter().map(show).collect::<Vec<_>>().join(" ")
-        ),
+        HdbValue::ARRAY(items) => format!("[{}]", items.into_iter().map(show).collect::<Vec<_>>().join(" ")),
         HdbValue::SYNC_NCLOB(_) | HdbValue::SYNC_CLOB(_) => value.try_into().unwrap(),
         _ => value.to_string(),
     }
@@ -108,11 +83,8 @@ pub fn outcome(connection: &Connection, sql: &str) -> String {
             _ => "ok".into(),
         })
     };
-    attempt().unwrap_or_else(|error| {
-        error
-            .server_error()
-            .map_or("cut".into(), |error| format!("error {}", error.code()))
-    })
+    attempt()
+        .unwrap_or_else(|error| error.server_error().map_or("cut".into(), |error| format!("error {}", error.code())))
 }
 
 /// Runs statements, one on each line, that must succeed.
@@ -120,10 +92,7 @@ pub fn outcome(connection: &Connection, sql: &str) -> String {
 pub fn run(connection: &Connection, lines: &str) {
     for sql in lines.lines() {
         let outcome = outcome(connection, sql);
-        assert!(
-            !outcome.starts_with("error ") && outcome != "cut",
-            "{sql}: {outcome}"
-        );
+        assert!(!outcome.starts_with("error ") && outcome != "cut", "{sql}: {outcome}");
     }
 }
 

@@ -15,10 +15,7 @@ use crate::types::TYPES;
 /// Who the server takes us for.
 pub fn log_in(options: &Options) -> Result<String> {
     options.config()?;
-    Ok(Db::new(options, None)
-        .try_rows("SELECT CURRENT_USER FROM DUMMY")?
-        .remove(0)
-        .remove(0))
+    Ok(Db::new(options, None).try_rows("SELECT CURRENT_USER FROM DUMMY")?.remove(0).remove(0))
 }
 
 pub fn address(hana: &Hana) -> String {
@@ -26,9 +23,7 @@ pub fn address(hana: &Hana) -> String {
 }
 
 pub fn at(options: &Options, hosts: &str) -> Options {
-    options
-        .without(&["hostname", "port"])
-        .with(&[("url", &format!("jdbc:sap://{hosts}"))])
+    options.without(&["hostname", "port"]).with(&[("url", &format!("jdbc:sap://{hosts}"))])
 }
 
 pub fn set(db: &mut Db, switch: &str, value: &str) {
@@ -38,15 +33,8 @@ pub fn set(db: &mut Db, switch: &str, value: &str) {
 /// A port of ours that refuses connections.
 pub fn closed_port() -> (Socket, String) {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-    socket
-        .bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into())
-        .unwrap();
-    let address = socket
-        .local_addr()
-        .unwrap()
-        .as_socket()
-        .unwrap()
-        .to_string();
+    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let address = socket.local_addr().unwrap().as_socket().unwrap().to_string();
     (socket, address)
 }
 
@@ -63,23 +51,11 @@ fn both_logins_work_and_a_wrong_password_is_tried_once() {
     for method in ["pbkdf2", "scram"] {
         let mut sandbox = Sandbox::on(&hana);
         set(&mut sandbox.db, "auth", method);
-        sandbox.db.run(&format!(
-            "ALTER USER {} PASSWORD \"Größe 1 😀\" NO FORCE_FIRST_PASSWORD_CHANGE",
-            sandbox.user
-        ));
-        let typed = [
-            ("username", &sandbox.user.to_lowercase()[..]),
-            ("password", "Größe 1 😀"),
-        ];
+        sandbox.db.run(&format!("ALTER USER {} PASSWORD \"Größe 1 😀\" NO FORCE_FIRST_PASSWORD_CHANGE", sandbox.user));
+        let typed = [("username", &sandbox.user.to_lowercase()[..]), ("password", "Größe 1 😀")];
         assert_eq!(log_in(&sandbox.options.with(&typed)).unwrap(), sandbox.user);
-        let error = Job::refusal(&at(
-            &sandbox.table("T"),
-            &[address(&hana), address(&hana)].join(";"),
-        ));
-        assert_eq!(
-            (error.class, sandbox.counter("FAILED_LOGINS")),
-            (Class::Login, 1)
-        );
+        let error = Job::refusal(&at(&sandbox.table("T"), &[address(&hana), address(&hana)].join(";")));
+        assert_eq!((error.class, sandbox.counter("FAILED_LOGINS")), (Class::Login, 1));
         assert_says(&error, &[&sandbox.user, "'password'"]);
         assert!(!error.message.contains(&sandbox.options.options["password"]));
     }
@@ -91,20 +67,11 @@ fn a_password_comes_from_a_file_or_the_environment() {
     let options = sandbox.options.without(&["password"]);
     let mut file = tempfile::NamedTempFile::new().unwrap();
     write!(file, "\u{feff}{}\r\n", sandbox.options.options["password"]).unwrap();
-    assert_eq!(
-        log_in(&options.with(&[("password.file", file.path().to_str().unwrap())])).unwrap(),
-        sandbox.user
-    );
+    assert_eq!(log_in(&options.with(&[("password.file", file.path().to_str().unwrap())])).unwrap(), sandbox.user);
     // No test may set a variable, so the password is made to match one.
     let home = std::env::var("HOME").unwrap();
-    sandbox.db.run(&format!(
-        "ALTER USER {} PASSWORD \"{home}\" NO FORCE_FIRST_PASSWORD_CHANGE",
-        sandbox.user
-    ));
-    assert_eq!(
-        log_in(&options.with(&[("password.env", "HOME")])).unwrap(),
-        sandbox.user
-    );
+    sandbox.db.run(&format!("ALTER USER {} PASSWORD \"{home}\" NO FORCE_FIRST_PASSWORD_CHANGE", sandbox.user));
+    assert_eq!(log_in(&options.with(&[("password.env", "HOME")])).unwrap(), sandbox.user);
 }
 
 /// The sandbox's user exists only behind the redirect.
@@ -116,10 +83,7 @@ fn tenant_and_cloud_redirects_are_followed() {
     set(&mut control, "redirect", &address(Hana::simulated()));
     assert_eq!(log_in(&tenant).unwrap(), sandbox.user);
     assert_eq!(log_in(&options).unwrap_err().class, Class::Login);
-    assert_says(
-        &log_in(&options.with(&[("database-name", "other")])).unwrap_err(),
-        &["'database-name' OTHER"],
-    );
+    assert_says(&log_in(&options.with(&[("database-name", "other")])).unwrap_err(), &["'database-name' OTHER"]);
     let (_closed, nowhere) = closed_port();
     set(&mut control, "redirect", &nowhere);
     assert_says(&log_in(&tenant).unwrap_err(), &[&nowhere]);
@@ -140,25 +104,15 @@ fn a_host_list_fails_over() {
     assert_eq!(error.class, Class::BackOff);
     assert_says(&error, &[&down, "'hostname' and 'port'"]);
     for mode in ["disable", "require"] {
-        let options =
-            at(&options, &hung).with(&[("connect.timeout", "100 ms"), ("tls.mode", mode)]);
-        assert_says(
-            &log_in(&options).unwrap_err(),
-            &[&hung, "'connect.timeout'"],
-        );
+        let options = at(&options, &hung).with(&[("connect.timeout", "100 ms"), ("tls.mode", mode)]);
+        assert_says(&log_in(&options).unwrap_err(), &[&hung, "'connect.timeout'"]);
     }
 }
 
 #[test]
 fn another_kind_of_server_is_named_as_such() {
     let (listener, web) = silent_port();
-    let server = thread::spawn(move || {
-        listener
-            .accept()
-            .unwrap()
-            .0
-            .write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")
-    });
+    let server = thread::spawn(move || listener.accept().unwrap().0.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n"));
     assert_says(
         &log_in(&at(&Hana::simulated().admin, &web)).unwrap_err(),
         &["does not answer as a HANA SQL port", "'port'"],
@@ -169,16 +123,10 @@ fn another_kind_of_server_is_named_as_such() {
 #[test]
 fn lz4_is_used_when_both_sides_agree() {
     let hana = Hana::start(&[]);
-    for (ours, theirs, compressed) in [
-        ("lz4", "on", true),
-        ("none", "on", false),
-        ("lz4", "off", false),
-    ] {
+    for (ours, theirs, compressed) in [("lz4", "on", true), ("none", "on", false), ("lz4", "off", false)] {
         let mut sandbox = Sandbox::on(&hana);
         set(&mut sandbox.db, "compression", theirs);
-        let options = sandbox
-            .simple_table("T", 5000)
-            .with(&[("compression", ours)]);
+        let options = sandbox.simple_table("T", 5000).with(&[("compression", ours)]);
         Job::start(&options.bounded(), 1).converge(&mut sandbox.db, "SELECT * FROM T");
         assert_eq!(sandbox.counter("COMPRESSED_REPLIES") > 0, compressed);
     }
@@ -200,10 +148,7 @@ fn lower_data_formats_give_the_same_rows() {
         set(&mut sandbox.db, "data-format", &format.to_string());
         let mut expected = expected.clone();
         if format < 7 {
-            expected
-                .iter_mut()
-                .flatten()
-                .for_each(|text| *text = as_digits(text));
+            expected.iter_mut().flatten().for_each(|text| *text = as_digits(text));
         }
         let options = sandbox.table("T").with(&[("split.size", "2")]).bounded();
         assert_eq!(Job::start(&options, 1).finish(), expected, "{format}");
@@ -215,24 +160,15 @@ fn a_stop_or_a_timeout_ends_a_blocked_call_on_both_sides() {
     let mut sandbox = Sandbox::simulated();
     let blocked = |options: &Options, stop: &Stop| {
         let mut transport = transport::open(&options.config()?.connect, stop)?;
-        transport.query(
-            &Sql::verbatim("SELECT 4711 FROM DUMMY"),
-            Fetch::default(),
-            &mut |_| Ok(Flow::Continue),
-        )
+        transport.query(&Sql::verbatim("SELECT 4711 FROM DUMMY"), Fetch::default(), &mut |_| Ok(Flow::Continue))
     };
     let options = sandbox.options.clone();
-    for (option, class) in [
-        ("query.timeout", Class::Restart),
-        ("socket.timeout", Class::BackOff),
-    ] {
+    for (option, class) in [("query.timeout", Class::Restart), ("socket.timeout", Class::BackOff)] {
         sandbox.fault("4711", "hold", 0, 1);
         let error = blocked(&options.with(&[(option, "1 s")]), &Stop::default()).unwrap_err();
         assert_eq!(error.class, class);
         assert_says(&error, &[option]);
-        wait_until("the statement ends", || {
-            sandbox.counter("OPEN_SESSIONS") == 0
-        });
+        wait_until("the statement ends", || sandbox.counter("OPEN_SESSIONS") == 0);
     }
     for matching in ["4711", "LOGIN"] {
         let (fault, stop) = (sandbox.fault(matching, "hold", 0, 1), Stop::default());
@@ -250,14 +186,11 @@ fn a_stop_or_a_timeout_ends_a_blocked_call_on_both_sides() {
 fn a_cached_statement_survives_a_wider_column() {
     let mut sandbox = Sandbox::create();
     sandbox.simple_table("T", 1);
-    let mut transport =
-        transport::open(&sandbox.options.config().unwrap().connect, &Stop::default()).unwrap();
+    let mut transport = transport::open(&sandbox.options.config().unwrap().connect, &Stop::default()).unwrap();
     let mut query = Sql::verbatim(&format!("SELECT ID FROM {}.T WHERE ID < ?", sandbox.schema));
     let mut has_rows = |below: i64| {
         query.values = vec![below.into()];
-        transport
-            .query(&query, Fetch::default(), &mut |_| Ok(Flow::Break))
-            .map(|flow| flow == Flow::Break)
+        transport.query(&query, Fetch::default(), &mut |_| Ok(Flow::Break)).map(|flow| flow == Flow::Break)
     };
     assert!(has_rows(2).unwrap());
     sandbox.db.run("ALTER TABLE T ALTER (ID BIGINT)");

@@ -30,16 +30,9 @@ fn impatient(options: &Options) -> Options {
 
 /// Takes a job through every phase, with `action` on the first statement that matches. If that
 /// holds the statement, `meanwhile` does its own harm.
-fn survive(
-    hana: &Hana,
-    statement: &str,
-    action: &str,
-    meanwhile: impl Fn(&mut Sandbox, &mut Job, (&Options, &str)),
-) {
+fn survive(hana: &Hana, statement: &str, action: &str, meanwhile: impl Fn(&mut Sandbox, &mut Job, (&Options, &str))) {
     let mut sandbox = Sandbox::on(hana);
-    let options = sandbox
-        .simple_table("T", 150)
-        .with(&[("fetch.size", "20"), ("capture.retention", "0")]);
+    let options = sandbox.simple_table("T", 150).with(&[("fetch.size", "20"), ("capture.retention", "0")]);
     let options = impatient(&options).spec("checkpointing", true.into());
     let fault = sandbox.fault(statement, action, 0, 1);
     let mut job = Job::start(&options, 2);
@@ -60,26 +53,15 @@ fn survive(
     drive(&mut sandbox, &|job, _| job.record_count() >= 450);
     let log = sandbox.capture_object("T", "LOG");
     // A rival's slot is passed once it has expired.
-    drive(&mut sandbox, &|_, sandbox| {
-        sandbox.db.number(&format!("SELECT COUNT(*) FROM {log}")) == 0
-    });
-    assert!(
-        handled || sandbox.has_fired(&fault),
-        "{action} never hit {statement}"
-    );
+    drive(&mut sandbox, &|_, sandbox| sandbox.db.number(&format!("SELECT COUNT(*) FROM {log}")) == 0);
+    assert!(handled || sandbox.has_fired(&fault), "{action} never hit {statement}");
     job.converge(&mut sandbox.db, "SELECT * FROM T");
-    assert_eq!(
-        (job.record_count(), sandbox.trigger_count()),
-        (450, 4),
-        "{action} at {statement}"
-    );
+    assert_eq!((job.record_count(), sandbox.trigger_count()), (450, 4), "{action} at {statement}");
 }
 
 fn in_every_phase(run: impl Fn(&'static str) + Sync) {
     std::thread::scope(|scope| {
-        PHASES
-            .chunks(4)
-            .for_each(|phases| drop(scope.spawn(|| phases.iter().copied().for_each(&run))))
+        PHASES.chunks(4).for_each(|phases| drop(scope.spawn(|| phases.iter().copied().for_each(&run))))
     });
 }
 
@@ -108,19 +90,13 @@ fn a_server_out_of_memory() {
 fn a_database_restart() {
     let hana = Hana::start(&[]);
     for phase in PHASES {
-        survive(&hana, phase, "hold", |sandbox, _, _| {
-            sandbox.db.run("CALL SIM.RESTART(100)")
-        });
+        survive(&hana, phase, "hold", |sandbox, _, _| sandbox.db.run("CALL SIM.RESTART(100)"));
     }
 }
 
 #[test]
 fn a_task_manager_failure() {
-    in_every_phase(|phase| {
-        survive(Hana::simulated(), phase, "hold", |_, job, _| {
-            job.fail_reader(0)
-        })
-    });
+    in_every_phase(|phase| survive(Hana::simulated(), phase, "hold", |_, job, _| job.fail_reader(0)));
 }
 
 #[test]
@@ -130,33 +106,24 @@ fn a_job_manager_failure() {
 
 #[test]
 fn rescaling() {
-    in_every_phase(|phase| {
-        survive(Hana::simulated(), phase, "hold-after", |_, job, _| {
-            job.restart(3)
-        })
-    });
+    in_every_phase(|phase| survive(Hana::simulated(), phase, "hold-after", |_, job, _| job.restart(3)));
 }
 
 /// The rival may need a lock that the held statement has, so it only has to get as far as asking.
 #[test]
 fn a_rival_job() {
     in_every_phase(|phase| {
-        survive(
-            Hana::simulated(),
-            phase,
-            "hold",
-            |sandbox, _, (options, fault)| {
-                let claims = format!(
-                    "SELECT SUM(EXECUTIONS) FROM SIM.STATEMENTS WHERE USER_NAME = '{}' AND STATEMENT_STRING LIKE 'SELECT FORMAT_VERSION%'",
-                    sandbox.user
-                );
-                let before = sandbox.db.rows(&claims);
-                let mut rival = Job::start(&options.with(&[("capture.slot-timeout", "2 s")]), 1);
-                rival.until(|_| sandbox.db.rows(&claims) != before);
-                sandbox.release(fault);
-                rival.converge(&mut sandbox.db, "SELECT * FROM T");
-            },
-        );
+        survive(Hana::simulated(), phase, "hold", |sandbox, _, (options, fault)| {
+            let claims = format!(
+                "SELECT SUM(EXECUTIONS) FROM SIM.STATEMENTS WHERE USER_NAME = '{}' AND STATEMENT_STRING LIKE 'SELECT FORMAT_VERSION%'",
+                sandbox.user
+            );
+            let before = sandbox.db.rows(&claims);
+            let mut rival = Job::start(&options.with(&[("capture.slot-timeout", "2 s")]), 1);
+            rival.until(|_| sandbox.db.rows(&claims) != before);
+            sandbox.release(fault);
+            rival.converge(&mut sandbox.db, "SELECT * FROM T");
+        });
     });
 }
 
@@ -164,53 +131,29 @@ fn a_rival_job() {
 fn random_faults_under_writers() {
     let hana = Hana::start(&[]);
     let mut sandbox = Sandbox::on(&hana);
-    let options =
-        impatient(&sandbox.options).with(&[("socket.timeout", "5000"), ("capture.retention", "0")]);
+    let options = impatient(&sandbox.options).with(&[("socket.timeout", "5000"), ("capture.retention", "0")]);
     let mut harm = |sandbox: &mut Sandbox, random: &mut Rng| {
-        let matching = random
-            .choice([
-                "*",
-                "*",
-                "COMMIT",
-                "FETCH",
-                "LOGIN",
-                "SET CDC$EPOCH",
-                "L.CDC$TIME FROM",
-            ])
-            .unwrap();
+        let matching =
+            random.choice(["*", "*", "COMMIT", "FETCH", "LOGIN", "SET CDC$EPOCH", "L.CDC$TIME FROM"]).unwrap();
         match random.u32(..40) {
             0 => sandbox.db.run("CALL SIM.RESTART(100)"),
             1 => drop(sandbox.fault(matching, "silent", 0, 1)),
             2..8 => sandbox.db.run(&format!("CALL SIM.CUT('{}')", sandbox.user)),
             _ => {
                 let action = random
-                    .choice([
-                        "cut-before",
-                        "cut-after",
-                        "error 4",
-                        "error 129",
-                        "error 149",
-                        "error 1891",
-                    ])
+                    .choice(["cut-before", "cut-after", "error 4", "error 129", "error 149", "error 1891"])
                     .unwrap();
                 sandbox.fault(matching, action, random.usize(..5), 1);
             }
         }
     };
-    Exactness {
-        seed: 5,
-        rounds: if is_full() { 1000 } else { 60 },
-        harm: &mut harm,
-    }
-    .run(&mut sandbox, &options);
+    Exactness { seed: 5, rounds: if is_full() { 1000 } else { 60 }, harm: &mut harm }.run(&mut sandbox, &options);
 }
 
 #[test]
 fn a_refused_login_is_tried_once() {
     let mut sandbox = Sandbox::simulated();
-    let options = sandbox
-        .simple_table("T", 100)
-        .with(&[("scan.partition.num", "8")]);
+    let options = sandbox.simple_table("T", 100).with(&[("scan.partition.num", "8")]);
     let error = Job::start(&options.with(&[("password", "Wr0ngSecret")]), 4).failure();
     assert_says(&error, &[&sandbox.user, "'password'"]);
     assert!(error.is_permanent() && !error.message.contains("Wr0ngSecret"));
@@ -231,36 +174,21 @@ fn a_refused_login_is_tried_once() {
 #[test]
 fn closing_interrupts_blocked_calls_and_leaves_nothing_open() {
     let mut sandbox = Sandbox::simulated();
-    let options = sandbox
-        .simple_table("T", 1000)
-        .with(&[("socket.timeout", "0")]);
-    let faults = [
-        sandbox.fault("FETCH:SELECT T.", "silent", 0, 1),
-        sandbox.fault("SELECT -1", "hold", 0, 1),
-    ];
+    let options = sandbox.simple_table("T", 1000).with(&[("socket.timeout", "0")]);
+    let faults = [sandbox.fault("FETCH:SELECT T.", "silent", 0, 1), sandbox.fault("SELECT -1", "hold", 0, 1)];
     let mut job = Job::start(&options, 1);
     job.until(|_| faults.iter().all(|fault| sandbox.has_fired(fault)));
     drop(job);
-    wait_until("all is closed", || {
-        sandbox.counter("OPEN_SESSIONS + OPEN_CURSORS + OPEN_STATEMENTS") == 0
-    });
+    wait_until("all is closed", || sandbox.counter("OPEN_SESSIONS + OPEN_CURSORS + OPEN_STATEMENTS") == 0);
 }
 
 #[test]
 fn a_statement_past_its_timeout_is_not_sent_again() {
     let mut sandbox = Sandbox::simulated();
-    let options = sandbox
-        .simple_table("T", 10)
-        .bounded()
-        .with(&[("query.timeout", "2")]);
+    let options = sandbox.simple_table("T", 10).bounded().with(&[("query.timeout", "2")]);
     let fault = sandbox.fault("SELECT T.", "hold", 0, -1);
     assert_says(&Job::refusal(&options), &["query.timeout"]);
-    assert_eq!(
-        sandbox.db.number(&format!(
-            "SELECT FIRED FROM SIM.FAULTS WHERE NAME = '{fault}'"
-        )),
-        1
-    );
+    assert_eq!(sandbox.db.number(&format!("SELECT FIRED FROM SIM.FAULTS WHERE NAME = '{fault}'")), 1);
 }
 
 #[test]
@@ -286,12 +214,8 @@ fn installing_waits_out_an_open_writer_and_lets_others_through() {
 fn a_large_transaction_passes_while_checkpoints_complete() {
     let rows = if is_full() { 500_000 } else { 20_000 };
     let mut sandbox = Sandbox::create();
-    let mut job = Job::start(
-        &sandbox
-            .simple_table("T", 0)
-            .with(&[("split.size", "1"), ("capture.seal-size", "1000")]),
-        1,
-    );
+    let mut job =
+        Job::start(&sandbox.simple_table("T", 0).with(&[("split.size", "1"), ("capture.seal-size", "1000")]), 1);
     job.stream();
     sandbox.fill("T", 1, rows);
     job.stride = 100;
@@ -307,20 +231,11 @@ fn a_large_transaction_passes_while_checkpoints_complete() {
 #[test]
 fn closing_with_a_stale_password_costs_one_login() {
     let mut sandbox = Sandbox::simulated();
-    let options = sandbox
-        .simple_table("T", 1000)
-        .with(&[("scan.partition.num", "8")]);
+    let options = sandbox.simple_table("T", 1000).with(&[("scan.partition.num", "8")]);
     let fault = sandbox.fault("FETCH:SELECT T.", "hold", 0, -1);
     let mut job = Job::start(&options, 4);
-    job.until(|_| {
-        sandbox.db.number(&format!(
-            "SELECT WAITING FROM SIM.FAULTS WHERE NAME = '{fault}'"
-        )) == 8
-    });
-    sandbox.db.run(&format!(
-        "ALTER USER {} PASSWORD \"Changed123\"",
-        sandbox.user
-    ));
+    job.until(|_| sandbox.db.number(&format!("SELECT WAITING FROM SIM.FAULTS WHERE NAME = '{fault}'")) == 8);
+    sandbox.db.run(&format!("ALTER USER {} PASSWORD \"Changed123\"", sandbox.user));
     drop(job);
     assert_eq!(sandbox.counter("FAILED_LOGINS"), 1);
 }

@@ -9,10 +9,7 @@ fn watchful(options: &Options) -> Options {
 
 #[track_caller]
 fn assert_gap(error: &Error, sandbox: &Sandbox, cause: &str) {
-    assert_says(
-        error,
-        &[&format!("{}.T ", sandbox.schema), cause, "without state"],
-    );
+    assert_says(error, &[&format!("{}.T ", sandbox.schema), cause, "without state"]);
     assert_eq!(error.class, Class::Gap);
 }
 
@@ -51,10 +48,7 @@ fn truncate() {
 
 #[test]
 fn dropped_partition() {
-    check(
-        "ALTER TABLE T DROP PARTITION (ID) 0 <= VALUES < 3",
-        "a dropped partition took",
-    );
+    check("ALTER TABLE T DROP PARTITION (ID) 0 <= VALUES < 3", "a dropped partition took");
 }
 
 /// Case B07.
@@ -95,7 +89,9 @@ fn an_added_or_widened_column_breaks_neither_writes_nor_the_job() {
     let mut job = Job::start(&watchful(&sandbox.simple_table("T", 1)), 1);
     job.stream();
     let long = "x".repeat(300);
-    sandbox.db.run(&format!("ALTER TABLE T ADD (W INTEGER); ALTER TABLE T ALTER (V NVARCHAR(300)); INSERT INTO T VALUES (2, '{long}', 7)"));
+    sandbox.db.run(&format!(
+        "ALTER TABLE T ADD (W INTEGER); ALTER TABLE T ALTER (V NVARCHAR(300)); INSERT INTO T VALUES (2, '{long}', 7)"
+    ));
     job.converge(&mut sandbox.db, "SELECT ID, V FROM T");
     job.checkpoint();
     job.restart(1);
@@ -109,13 +105,8 @@ fn truncating_an_empty_table_misses_nothing() {
     let mut sandbox = Sandbox::create();
     let options = watchful(&sandbox.simple_table("T", 0));
     let saved = Job::start(&options, 1).stream().checkpoint();
-    sandbox
-        .db
-        .run("TRUNCATE TABLE T; INSERT INTO T VALUES (1, 'a')");
-    assert_eq!(
-        Job::restore(&options, 1, &saved).unwrap().records(1),
-        ["+I 1,a"]
-    );
+    sandbox.db.run("TRUNCATE TABLE T; INSERT INTO T VALUES (1, 'a')");
+    assert_eq!(Job::restore(&options, 1, &saved).unwrap().records(1), ["+I 1,a"]);
 }
 
 /// The rule of the baseline count: nothing but the count shows this TRUNCATE, and it comes before any check.
@@ -123,26 +114,23 @@ fn truncating_an_empty_table_misses_nothing() {
 fn an_early_truncate_is_seen_by_the_count() {
     let hana = Hana::start(&["--set", "truncation-time=untouched"]);
     let mut sandbox = Sandbox::on(&hana);
-    let options = sandbox
-        .simple_table("T", 3)
-        .with(&[("capture.count-check-interval", "200 ms")]);
+    let options = sandbox.simple_table("T", 3).with(&[("capture.count-check-interval", "200 ms")]);
     let hold = sandbox.fault("SELECT (SELECT COUNT(*)", "hold", 0, -1);
     let mut job = Job::start(&options, 1);
     job.until(|job| job.row_count() == 3 && sandbox.has_fired(&hold));
-    sandbox.db.run("TRUNCATE TABLE T; INSERT INTO T VALUES (4, 'd'); INSERT INTO T VALUES (5, 'e'); INSERT INTO T VALUES (6, 'f')");
-    sandbox.release(&hold);
-    assert_gap(
-        &job.failure(),
-        &sandbox,
-        "row count is off by -3, as after TRUNCATE",
+    sandbox.db.run(
+        "TRUNCATE TABLE T; INSERT INTO T VALUES (4, 'd'); INSERT INTO T VALUES (5, 'e'); INSERT INTO T VALUES (6, 'f')",
     );
+    sandbox.release(&hold);
+    assert_gap(&job.failure(), &sandbox, "row count is off by -3, as after TRUNCATE");
 }
 
 /// Case B09.
 #[test]
 fn purged_position() {
     let mut sandbox = Sandbox::create();
-    let options = watchful(&sandbox.simple_table("T", 1)).with(&[("capture.retention", "0")]);
+    let options =
+        watchful(&sandbox.simple_table("T", 1)).with(&[("capture.retention", "0")]).spec("checkpointing", false.into());
     let mut job = Job::start(&options, 1);
     let saved = job.stream().savepoint();
     let wanted = job.metric("sealedEpoch");
@@ -154,26 +142,15 @@ fn purged_position() {
     drop(job);
     let error = Job::restore_fails(&options, &saved);
     assert_gap(&error, &sandbox, "purged position");
-    assert_says(
-        &error,
-        &[
-            &format!("after epoch {wanted},"),
-            &format!("after epoch {oldest}."),
-        ],
-    );
+    assert_says(&error, &[&format!("after epoch {wanted},"), &format!("after epoch {oldest}.")]);
 }
 
 /// The rule of the horizon check on every read: the slower job's slot is gone, and only its lane can tell.
 #[test]
 fn a_purge_under_a_slower_job_stops_it() {
     let mut sandbox = Sandbox::simulated();
-    let options = sandbox
-        .simple_table("T", 1)
-        .with(&[("capture.retention", "0")]);
-    let mut slow = Job::start(
-        &options.with(&[("slot.name", "slow"), ("heartbeat.interval", "1 h")]),
-        1,
-    );
+    let options = sandbox.simple_table("T", 1).with(&[("capture.retention", "0")]);
+    let mut slow = Job::start(&options.with(&[("slot.name", "slow"), ("heartbeat.interval", "1 h")]), 1);
     slow.stream();
     let mut quick = Job::start(&watchful(&options), 1);
     quick.stream();
@@ -181,10 +158,7 @@ fn a_purge_under_a_slower_job_stops_it() {
     quick.records(2);
     let epoch = quick.metric("sealedEpoch");
     quick.until(|_| slow.metric("sealedEpoch") >= epoch);
-    sandbox.db.run(&format!(
-        "DELETE FROM {}.SLOTS WHERE SLOT_NAME = 'slow'",
-        sandbox.capture_schema
-    ));
+    sandbox.db.run(&format!("DELETE FROM {}.SLOTS WHERE SLOT_NAME = 'slow'", sandbox.capture_schema));
     let log = sandbox.capture_object("T", "LOG");
     quick.until(|_| sandbox.db.number(&format!("SELECT COUNT(*) FROM {log}")) == 0);
     assert_gap(&slow.failure(), &sandbox, "purged position");
@@ -198,9 +172,7 @@ fn restored_backup() {
     let options = sandbox.simple_table("T", 1);
     let mut job = Job::start(&options, 1);
     job.stream();
-    sandbox
-        .db
-        .run("CALL SIM.BACKUP(); UPDATE T SET V = 'phantom'");
+    sandbox.db.run("CALL SIM.BACKUP(); UPDATE T SET V = 'phantom'");
     job.records(3);
     let (saved, epoch) = (job.checkpoint(), job.metric("sealedEpoch"));
     sandbox.db.run("CALL SIM.RESTORE()");
@@ -211,11 +183,7 @@ fn restored_backup() {
         sandbox.db.run("UPDATE T SET V = 'real'");
         other.records(other.record_count() + 2);
     }
-    assert_gap(
-        &Job::restore_fails(&options, &saved),
-        &sandbox,
-        "restored backup",
-    );
+    assert_gap(&Job::restore_fails(&options, &saved), &sandbox, "restored backup");
 }
 
 #[test]
@@ -224,18 +192,14 @@ fn a_removed_capture_schema_is_a_gap() {
     let options = watchful(&sandbox.simple_table("T", 1));
     let mut job = Job::start(&options, 1);
     job.stream();
-    sandbox
-        .db
-        .run(&format!("DROP SCHEMA {} CASCADE", sandbox.capture_schema));
+    sandbox.db.run(&format!("DROP SCHEMA {} CASCADE", sandbox.capture_schema));
     assert_gap(&job.failure(), &sandbox, "trigger");
 }
 
 #[test]
 fn a_real_that_becomes_a_double_is_a_changed_column() {
     let mut sandbox = Sandbox::create();
-    sandbox
-        .db
-        .run("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, V REAL)");
+    sandbox.db.run("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, V REAL)");
     let mut job = Job::start(&watchful(&sandbox.table("T")), 1);
     job.stream();
     sandbox.db.run("ALTER TABLE T ALTER (V DOUBLE)");
@@ -265,18 +229,11 @@ fn a_log_above_its_limit_gives_up_the_slowest_job() {
     let mut running = Job::start(&options, 1);
     running.stream();
     sandbox.fill("T", 1, 45);
-    running
-        .until(|job| job.row_count() == 45 && job.metric("slotEpoch") == job.metric("sealedEpoch"));
+    running.until(|job| job.row_count() == 45 && job.metric("slotEpoch") == job.metric("sealedEpoch"));
     let passed = format!("SELECT MAX(EPOCH) FROM {}.SLOTS", sandbox.capture_schema);
     running.until(|job| sandbox.db.number(&passed) == job.metric("sealedEpoch"));
     sandbox.fill("T", 46, 10);
     let log = sandbox.capture_object("T", "LOG");
-    running.until(|job| {
-        job.row_count() == 55 && sandbox.db.number(&format!("SELECT COUNT(*) FROM {log}")) <= 10
-    });
-    assert_gap(
-        &Job::restore_fails(&options, &stopped),
-        &sandbox,
-        "purged position",
-    );
+    running.until(|job| job.row_count() == 55 && sandbox.db.number(&format!("SELECT COUNT(*) FROM {log}")) <= 10);
+    assert_gap(&Job::restore_fails(&options, &stopped), &sandbox, "purged position");
 }

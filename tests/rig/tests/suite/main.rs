@@ -3,6 +3,7 @@
 mod changelog;
 mod connecting;
 mod faults;
+mod formats;
 mod gaps;
 mod modes;
 mod odbc;
@@ -12,4 +13,3 @@ mod scans;
 mod slots;
 mod tls;
 mod types;
-mod formats;

@@ -5,25 +5,22 @@ use hana_rig::{Exactness, Hana, Job, Options, Sandbox, assert_says, is_full};
 const KEYS: &[(&str, &str)] = &[("capture.mode", "keys")];
 
 fn polling(sandbox: &mut Sandbox, column_type: &str) -> Options {
-    sandbox.db.run(&format!("GRANT CATALOG READ TO {}; CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, V NVARCHAR(20), AT {column_type})", sandbox.user));
+    sandbox.db.run(&format!(
+        "GRANT CATALOG READ TO {}; CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, V NVARCHAR(20), AT {column_type})",
+        sandbox.user
+    ));
     let pairs = [
         ("capture.mode", "timestamp"),
         ("capture.timestamp-column", "at"),
         ("capture.deletes", "none"),
         ("capture.timestamp-margin", "1 s"),
     ];
-    sandbox
-        .table("T")
-        .with(&pairs)
-        .columns(&[("ID", "INT"), ("V", "STRING")])
+    sandbox.table("T").with(&pairs).columns(&[("ID", "INT"), ("V", "STRING")])
 }
 
 /// Runs until the lanes' positions have passed every row that is stamped by now.
 fn settle(job: &mut Job, sandbox: &mut Sandbox) {
-    let now = hana_engine::literal::ticks(
-        &sandbox.db.rows("SELECT CURRENT_UTCTIMESTAMP FROM DUMMY")[0][0],
-    )
-    .unwrap();
+    let now = hana_engine::literal::ticks(&sandbox.db.rows("SELECT CURRENT_UTCTIMESTAMP FROM DUMMY")[0][0]).unwrap();
     job.until(|job| {
         let is_past = |lane: &Vec<u8>| matches!(hana_engine::state::decode(lane), Ok(hana_engine::lane::Lane { position: hana_engine::lane::Position::Stamp { from, .. }, .. }) if from > now);
         job.savepoint().lanes.concat().iter().all(is_past)
@@ -35,12 +32,7 @@ fn keys_mode_converges_under_writers_failover_and_rescaling() {
     for seed in 0..if is_full() { 5 } else { 1 } {
         let mut sandbox = Sandbox::create();
         let options = sandbox.options.with(KEYS);
-        Exactness {
-            seed,
-            rounds: 40,
-            harm: &mut |_, _| {},
-        }
-        .run(&mut sandbox, &options);
+        Exactness { seed, rounds: 40, harm: &mut |_, _| {} }.run(&mut sandbox, &options);
     }
 }
 
@@ -49,20 +41,9 @@ fn timestamp_mode_converges_under_writers_failover_and_rescaling() {
     for seed in 0..if is_full() { 5 } else { 1 } {
         let hana = Hana::start(&[]);
         let mut sandbox = Sandbox::on(&hana);
-        let flag = [
-            ("capture.deletes", "flag"),
-            ("capture.deletes.column", "GONE"),
-            ("capture.deletes.value", "TRUE"),
-        ];
-        let options = polling(&mut sandbox, "TIMESTAMP")
-            .with(&flag)
-            .spec("fields", serde_json::Value::Null);
-        Exactness {
-            seed,
-            rounds: 40,
-            harm: &mut |_, _| {},
-        }
-        .run(&mut sandbox, &options);
+        let flag = [("capture.deletes", "flag"), ("capture.deletes.column", "GONE"), ("capture.deletes.value", "TRUE")];
+        let options = polling(&mut sandbox, "TIMESTAMP").with(&flag).spec("fields", serde_json::Value::Null);
+        Exactness { seed, rounds: 40, harm: &mut |_, _| {} }.run(&mut sandbox, &options);
         assert_eq!(sandbox.trigger_count(), 0);
     }
 }
@@ -79,18 +60,12 @@ fn both_modes_follow_one_table_and_keys_mode_logs_only_keys() {
     sandbox.db.run("UPDATE T SET ID = 3 WHERE ID = 1");
     assert_eq!(keys.records(4)[2..], ["-D 1,NULL", "+U 3,v1"]);
     assert_eq!(rows.records(4)[2..], ["-D 1,v1", "+I 3,v1"]);
-    assert_eq!(
-        sandbox.db.rows(&format!("SELECT * FROM {log}"))[0].len(),
-        6 + 1
-    );
+    assert_eq!(sandbox.db.rows(&format!("SELECT * FROM {log}"))[0].len(), 6 + 1);
     assert_says(
         &Job::restore_fails(&options, &keys.savepoint()),
         &["'capture.mode' = 'keys'", "'capture.mode' = 'rows'"],
     );
-    assert_says(
-        &Job::restore_fails(&options.bounded(), &rows.savepoint()),
-        &["bounded scan"],
-    );
+    assert_says(&Job::restore_fails(&options.bounded(), &rows.savepoint()), &["bounded scan"]);
 }
 
 /// Case B06.
@@ -98,16 +73,11 @@ fn both_modes_follow_one_table_and_keys_mode_logs_only_keys() {
 fn keys_mode_lets_writes_survive_a_dropped_column() {
     let mut sandbox = Sandbox::create();
     let options = sandbox.simple_table("T", 1).with(KEYS);
-    let mut jobs = [
-        Job::start(&options.columns(&[("ID", "INT")]), 1),
-        Job::start(&options, 1),
-    ];
+    let mut jobs = [Job::start(&options.columns(&[("ID", "INT")]), 1), Job::start(&options, 1)];
     for job in &mut jobs {
         job.stream();
     }
-    sandbox
-        .db
-        .run("ALTER TABLE T ADD (W INTEGER); ALTER TABLE T DROP (V); INSERT INTO T VALUES (2, 7)");
+    sandbox.db.run("ALTER TABLE T ADD (W INTEGER); ALTER TABLE T DROP (V); INSERT INTO T VALUES (2, 7)");
     jobs[0].converge(&mut sandbox.db, "SELECT ID FROM T");
     assert_says(&jobs[1].failure(), &["changed column V"]);
 }
@@ -117,17 +87,12 @@ fn keys_mode_lets_writes_survive_a_dropped_column() {
 fn rows_that_share_a_timestamp_each_come_once() {
     let hana = Hana::start(&[]);
     let mut sandbox = Sandbox::on(&hana);
-    let mut job = Job::start(
-        &polling(&mut sandbox, "SECONDDATE").with(&[("fetch.size", "7")]),
-        1,
-    );
+    let mut job = Job::start(&polling(&mut sandbox, "SECONDDATE").with(&[("fetch.size", "7")]), 1);
     job.stream();
     let mut writers = [(); 8].map(|()| sandbox.connect());
     for (number, db) in writers.iter_mut().enumerate() {
         db.begin().unwrap();
-        db.run(&format!(
-            "INSERT INTO T VALUES (-1 - {number}, 'open', NULL); DELETE FROM T"
-        ));
+        db.run(&format!("INSERT INTO T VALUES (-1 - {number}, 'open', NULL); DELETE FROM T"));
     }
     let stamp = &sandbox.db.rows("SELECT CURRENT_UTCTIMESTAMP(0) FROM DUMMY")[0][0];
     for (number, db) in writers.iter_mut().enumerate() {
@@ -149,18 +114,8 @@ fn a_row_that_commits_long_after_a_newer_one_arrives() {
             "DECIMAL(15,0)",
             "TO_DECIMAL(TO_NVARCHAR(CURRENT_UTCTIMESTAMP, 'YYYYMMDDHH24MISS'), 15, 0)",
         ),
-        (
-            ["time-zone=Asia/Tokyo", "start-time=local"],
-            "utc",
-            "TIMESTAMP",
-            "CURRENT_UTCTIMESTAMP",
-        ),
-        (
-            ["time-zone=America/New_York", "start-time=utc"],
-            "server",
-            "TIMESTAMP",
-            "CURRENT_TIMESTAMP",
-        ),
+        (["time-zone=Asia/Tokyo", "start-time=local"], "utc", "TIMESTAMP", "CURRENT_UTCTIMESTAMP"),
+        (["time-zone=America/New_York", "start-time=utc"], "server", "TIMESTAMP", "CURRENT_TIMESTAMP"),
     ] {
         let hana = Hana::start(&["--set", settings[0], "--set", settings[1]]);
         let mut sandbox = Sandbox::on(&hana);
@@ -176,28 +131,21 @@ fn a_row_that_commits_long_after_a_newer_one_arrives() {
         };
         let await_seconds = |db: &mut hana_rig::Db, job: Option<&mut Job>| {
             let due = &db.rows("SELECT ADD_SECONDS(CURRENT_UTCTIMESTAMP, 3) FROM DUMMY")[0][0];
-            let mut is_due = || {
-                db.number(&format!(
-                    "SELECT COUNT(*) FROM DUMMY WHERE CURRENT_UTCTIMESTAMP > '{due}'"
-                )) == 1
-            };
+            let mut is_due =
+                || db.number(&format!("SELECT COUNT(*) FROM DUMMY WHERE CURRENT_UTCTIMESTAMP > '{due}'")) == 1;
             match job {
                 Some(job) => job.until(|_| is_due()),
                 None => hana_rig::wait_until("the margin has passed", is_due),
             }
         };
         let mut before_start = open(&sandbox, 1);
-        sandbox
-            .db
-            .run("INSERT INTO T VALUES (0, 'unstamped', NULL)");
+        sandbox.db.run("INSERT INTO T VALUES (0, 'unstamped', NULL)");
         await_seconds(&mut sandbox.db, None);
         let mut job = Job::start(&options.with(&[("capture.timestamp-zone", zone)]), 1);
         job.stream();
         let mut after_start = open(&sandbox, 2);
         before_start.end(true).unwrap();
-        sandbox
-            .db
-            .run(&format!("INSERT INTO T VALUES (3, 'newer', {now})"));
+        sandbox.db.run(&format!("INSERT INTO T VALUES (3, 'newer', {now})"));
         job.until(|job| job.rows().iter().any(|row| row[1] == "newer"));
         await_seconds(&mut sandbox.db, Some(&mut job));
         job.checkpoint();
@@ -220,39 +168,25 @@ fn timestamp_mode_names_what_it_needs() {
         &Job::refusal(&options.with(&[("capture.timestamp-column", "V")])),
         &["capture.timestamp-column", "NVARCHAR(20)"],
     );
-    sandbox
-        .db
-        .run(&format!("REVOKE CATALOG READ FROM {}", sandbox.user));
-    assert_says(
-        &Job::refusal(&options),
-        &["GRANT CATALOG READ", "capture.max-delay"],
-    );
+    sandbox.db.run(&format!("REVOKE CATALOG READ FROM {}", sandbox.user));
+    assert_says(&Job::refusal(&options), &["GRANT CATALOG READ", "capture.max-delay"]);
     let mut job = Job::start(&options.with(&[("capture.max-delay", "1 min")]), 1);
     job.stream();
-    sandbox
-        .db
-        .run("INSERT INTO T VALUES (1, 'a', CURRENT_UTCTIMESTAMP)");
+    sandbox.db.run("INSERT INTO T VALUES (1, 'a', CURRENT_UTCTIMESTAMP)");
     assert_eq!(job.records(1), ["+U 1,a"]);
 }
 
 #[test]
 fn a_vanished_row_stops_a_job_that_expects_no_deletes() {
     let mut sandbox = Sandbox::simulated();
-    let options =
-        polling(&mut sandbox, "TIMESTAMP").with(&[("capture.count-check-interval", "100 ms")]);
+    let options = polling(&mut sandbox, "TIMESTAMP").with(&[("capture.count-check-interval", "100 ms")]);
     sandbox.fill("T", 1, 3);
     let mut job = Job::start(&options, 1);
     job.stream().until(|job| {
-        hana_engine::state::SourceState::restore(&job.savepoint().coordinator)
-            .unwrap()
-            .tables[0]
-            .census
-            .is_some()
+        hana_engine::state::SourceState::restore(&job.savepoint().coordinator).unwrap().tables[0].census.is_some()
     });
     sandbox.db.begin().unwrap();
-    sandbox.db.run(
-        "DELETE FROM T WHERE ID = 2; INSERT INTO T VALUES (4, 'hides it', CURRENT_UTCTIMESTAMP)",
-    );
+    sandbox.db.run("DELETE FROM T WHERE ID = 2; INSERT INTO T VALUES (4, 'hides it', CURRENT_UTCTIMESTAMP)");
     sandbox.db.end(true).unwrap();
     assert_says(&job.failure(), &[".T ", "vanished", "capture.deletes"]);
 }
@@ -262,20 +196,14 @@ fn timestamp_mode_restarts_without_a_checkpoint_from_the_same_point() {
     let hana = Hana::start(&[]);
     let mut sandbox = Sandbox::on(&hana);
     let created_at = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
-    let options = polling(&mut sandbox, "TIMESTAMP").with(&[
-        ("scan.startup.mode", "latest-offset"),
-        ("heartbeat.interval", "100 ms"),
-    ]);
+    let options = polling(&mut sandbox, "TIMESTAMP")
+        .with(&[("scan.startup.mode", "latest-offset"), ("heartbeat.interval", "100 ms")]);
     let mut job = Job::start(&options.spec("createdAt", created_at.into()), 1);
     job.stream();
-    sandbox
-        .db
-        .run("INSERT INTO T VALUES (1, 'a', CURRENT_UTCTIMESTAMP)");
+    sandbox.db.run("INSERT INTO T VALUES (1, 'a', CURRENT_UTCTIMESTAMP)");
     settle(&mut job, &mut sandbox);
     job.restart(1);
     assert_eq!(job.records(1), ["+U 1,a"]);
-    sandbox
-        .db
-        .run(&format!("REVOKE CATALOG READ FROM {}", sandbox.user));
+    sandbox.db.run(&format!("REVOKE CATALOG READ FROM {}", sandbox.user));
     assert_says(&job.failure(), &["GRANT CATALOG READ"]);
 }

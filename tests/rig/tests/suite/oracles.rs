@@ -14,29 +14,13 @@ type Type = (&'static str, &'static [(&'static str, &'static str)]);
 
 /// Creates table `T` with an id and a column of each type, and gives its rows as they must arrive.
 pub fn fill(sandbox: &mut Sandbox, types: &[&Type]) -> Vec<Row> {
-    let columns = Vec::from_iter(
-        types
-            .iter()
-            .enumerate()
-            .map(|(index, (name, _))| format!("C{index} {name}")),
-    );
-    sandbox.db.run(&format!(
-        "CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, {})",
-        columns.join(", ")
-    ));
+    let columns = Vec::from_iter(types.iter().enumerate().map(|(index, (name, _))| format!("C{index} {name}")));
+    sandbox.db.run(&format!("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, {})", columns.join(", ")));
     let insert = |row: usize| {
-        let (sql, shown): (Vec<_>, Vec<_>) = types
-            .iter()
-            .map(|(_, values)| values.get(row).copied().unwrap_or(("NULL", "NULL")))
-            .unzip();
-        sandbox
-            .db
-            .try_run(&format!("INSERT INTO T VALUES ({row}, {})", sql.join(", ")))
-            .unwrap();
-        [row.to_string()]
-            .into_iter()
-            .chain(shown.into_iter().map(str::to_owned))
-            .collect()
+        let (sql, shown): (Vec<_>, Vec<_>) =
+            types.iter().map(|(_, values)| values.get(row).copied().unwrap_or(("NULL", "NULL"))).unzip();
+        sandbox.db.try_run(&format!("INSERT INTO T VALUES ({row}, {})", sql.join(", "))).unwrap();
+        [row.to_string()].into_iter().chain(shown.into_iter().map(str::to_owned)).collect()
     };
     (0..6).map(insert).collect()
 }
@@ -49,9 +33,7 @@ fn respell(hana_type: &str, text: &str) -> String {
         "REAL" => format!("{:?}", text.parse::<f32>().unwrap()),
         "DOUBLE" => format!("{:?}", text.parse::<f64>().unwrap()),
         "SECONDDATE" | "TIMESTAMP" => match text.replace('T', " ") {
-            text if text.contains('.') => {
-                text.trim_end_matches('0').trim_end_matches('.').to_owned()
-            }
+            text if text.contains('.') => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
             text => text,
         },
         _ => text.to_owned(),
@@ -76,9 +58,7 @@ fn compare(misread: &[&str], read: impl Fn(&Sandbox, &str) -> Vec<Row>) -> Sandb
         }
     }
     let (text, bytes) = ("aö€😀".repeat(100_000), "C0FFEE".repeat(200_000));
-    sandbox.db.run(&format!(
-        "CREATE COLUMN TABLE L (N NCLOB, B BLOB); INSERT INTO L VALUES ('{text}', X'{bytes}')"
-    ));
+    sandbox.db.run(&format!("CREATE COLUMN TABLE L (N NCLOB, B BLOB); INSERT INTO L VALUES ('{text}', X'{bytes}')"));
     sandbox.simple_table("MANY", 3000);
     for rest in ["L", "MANY ORDER BY ID"] {
         let query = format!("SELECT * FROM {}.{rest}", sandbox.schema);
@@ -91,41 +71,17 @@ fn compare(misread: &[&str], read: impl Fn(&Sandbox, &str) -> Vec<Row>) -> Sandb
 fn saps_node_client_reads_the_same_values() {
     let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join(HDB);
     if !home.join("node_modules/.package-lock.json").exists() {
-        let flags = [
-            "install",
-            HDB,
-            "--ignore-scripts",
-            "--omit=optional",
-            "--no-audit",
-            "--prefix",
-        ];
-        let output = Command::new("npm")
-            .args(flags)
-            .arg(&home)
-            .output()
-            .expect("npm is installed");
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        let flags = ["install", HDB, "--ignore-scripts", "--omit=optional", "--no-audit", "--prefix"];
+        let output = Command::new("npm").args(flags).arg(&home).output().expect("npm is installed");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
     compare(&[], |sandbox, query| {
         let output = Command::new("node")
-            .args([
-                "-e",
-                include_str!("oracles.js"),
-                &serde_json::json!(sandbox.options.options).to_string(),
-                query,
-            ])
+            .args(["-e", include_str!("oracles.js"), &serde_json::json!(sandbox.options.options).to_string(), query])
             .env("NODE_PATH", home.join("node_modules"))
             .output()
             .expect("node is installed");
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         serde_json::from_slice(&output.stdout).unwrap()
     });
 }
@@ -137,13 +93,8 @@ fn show(value: HdbValue<'static>) -> String {
             bytes.iter().map(|byte| format!("{byte:02X}")).collect()
         }
         HdbValue::SYNC_BLOB(blob) => show(HdbValue::BINARY(blob.into_bytes().unwrap())),
-        HdbValue::STRING(_) | HdbValue::SYNC_CLOB(_) | HdbValue::SYNC_NCLOB(_) => {
-            value.try_into().unwrap()
-        }
-        HdbValue::ARRAY(items) => format!(
-            "[{}]",
-            Vec::from_iter(items.into_iter().map(show)).join(", ")
-        ),
+        HdbValue::STRING(_) | HdbValue::SYNC_CLOB(_) | HdbValue::SYNC_NCLOB(_) => value.try_into().unwrap(),
+        HdbValue::ARRAY(items) => format!("[{}]", Vec::from_iter(items.into_iter().map(show)).join(", ")),
         _ => value.to_string(),
     }
 }
@@ -153,28 +104,15 @@ fn hdbconnect_reads_the_same_values() {
     let read = |sandbox: &Sandbox, query: &str| -> Vec<Row> {
         let option = |name: &str| &sandbox.options.options[name];
         let mut login = ConnectParamsBuilder::new();
-        login
-            .hostname(option("hostname"))
-            .port(option("port").parse().unwrap());
-        login
-            .dbuser(option("username"))
-            .password(option("password"));
+        login.hostname(option("hostname")).port(option("port").parse().unwrap());
+        login.dbuser(option("username")).password(option("password"));
         let connection = Connection::new(login).unwrap();
         connection.set_auto_commit(false).unwrap();
-        connection
-            .query(query)
-            .unwrap()
-            .map(|row| row.unwrap().map(show).collect())
-            .collect()
+        connection.query(query).unwrap().map(|row| row.unwrap().map(show).collect()).collect()
     };
     // It shows an empty date as the first day, and knows one of the patterns for a NULL decimal.
-    let mut sandbox = compare(
-        &["DATE", "SECONDDATE", "TIMESTAMP", "DECIMAL", "SMALLDECIMAL"],
-        read,
-    );
-    sandbox
-        .db
-        .run("CREATE COLUMN TABLE A (V INTEGER ARRAY); INSERT INTO A VALUES (ARRAY(1, NULL, -3))");
+    let mut sandbox = compare(&["DATE", "SECONDDATE", "TIMESTAMP", "DECIMAL", "SMALLDECIMAL"], read);
+    sandbox.db.run("CREATE COLUMN TABLE A (V INTEGER ARRAY); INSERT INTO A VALUES (ARRAY(1, NULL, -3))");
     let query = format!("SELECT * FROM {}.A", sandbox.schema);
     assert_eq!(read(&sandbox, &query), sandbox.db.rows(&query));
 }

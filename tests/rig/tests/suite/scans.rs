@@ -12,50 +12,16 @@ use serde_json::json;
 
 /// Columns, and values of each that lie at its ends and between.
 const COLUMNS: [(&str, &str, &[&str]); 7] = [
-    (
-        "I",
-        "BIGINT",
-        &[
-            "-9223372036854775808",
-            "-7",
-            "0",
-            "3",
-            "1000",
-            "9223372036854775807",
-        ],
-    ),
-    (
-        "D",
-        "DECIMAL(10,2)",
-        &["-99999999.99", "-0.01", "0", "12.5", "99999999.99"],
-    ),
+    ("I", "BIGINT", &["-9223372036854775808", "-7", "0", "3", "1000", "9223372036854775807"]),
+    ("D", "DECIMAL(10,2)", &["-99999999.99", "-0.01", "0", "12.5", "99999999.99"]),
     ("F", "DOUBLE", &["-1e300", "0", "0.1", "7", "1e300"]),
-    (
-        "DAY",
-        "DATE",
-        &[
-            "0001-01-01",
-            "1582-10-04",
-            "2018-01-01",
-            "2023-12-31",
-            "9999-12-31",
-        ],
-    ),
+    ("DAY", "DATE", &["0001-01-01", "1582-10-04", "2018-01-01", "2023-12-31", "9999-12-31"]),
     (
         "TS",
         "TIMESTAMP",
-        &[
-            "0001-01-01 00:00:00",
-            "2020-02-29 12:00:00.0000001",
-            "2023-12-31 23:59:59",
-            "9999-12-31 23:59:59.9999999",
-        ],
+        &["0001-01-01 00:00:00", "2020-02-29 12:00:00.0000001", "2023-12-31 23:59:59", "9999-12-31 23:59:59.9999999"],
     ),
-    (
-        "DATS",
-        "NVARCHAR(8)",
-        &["00000000", "20180101", "20201231", "99991231"],
-    ),
+    ("DATS", "NVARCHAR(8)", &["00000000", "20180101", "20201231", "99991231"]),
     ("NUMC", "NVARCHAR(4)", &["0000", "0017", "0500", "9999"]),
 ];
 
@@ -66,31 +32,19 @@ fn sorted(mut rows: Vec<Row>) -> Vec<Row> {
 
 /// The table `T`, with the values above, NULL and the empty date mixed at random; `KEYLESS` and the view `V` hold the same.
 fn mixed_tables(sandbox: &mut Sandbox) {
-    let columns = COLUMNS
-        .map(|(name, hana_type, _)| format!("{name} {hana_type}"))
-        .join(", ");
+    let columns = COLUMNS.map(|(name, hana_type, _)| format!("{name} {hana_type}")).join(", ");
     sandbox.db.run(&format!("CREATE COLUMN TABLE T (K NVARCHAR(4), ID INTEGER, {columns}, PRIMARY KEY (K, ID)); CREATE COLUMN TABLE KEYLESS (K NVARCHAR(4), ID INTEGER, {columns})"));
     let mut random = fastrand::Rng::with_seed(1);
     for id in 0..90 {
         let key = random.choice(["", "a", "a ", "😀", "\u{ff5e}"]).unwrap();
-        let values =
-            COLUMNS.map(
-                |(name, _, values)| match values.get(random.usize(..values.len() + 2)) {
-                    Some(value) => format!("'{value}'"),
-                    None if matches!(name, "DAY" | "TS" | "DATS") && random.bool() => {
-                        "''".to_owned()
-                    }
-                    None => "NULL".to_owned(),
-                },
-            );
-        sandbox.db.run(&format!(
-            "INSERT INTO T VALUES ('{key}', {id}, {})",
-            values.join(", ")
-        ));
+        let values = COLUMNS.map(|(name, _, values)| match values.get(random.usize(..values.len() + 2)) {
+            Some(value) => format!("'{value}'"),
+            None if matches!(name, "DAY" | "TS" | "DATS") && random.bool() => "''".to_owned(),
+            None => "NULL".to_owned(),
+        });
+        sandbox.db.run(&format!("INSERT INTO T VALUES ('{key}', {id}, {})", values.join(", ")));
     }
-    sandbox
-        .db
-        .run("INSERT INTO KEYLESS SELECT * FROM T; CREATE VIEW V AS SELECT * FROM T");
+    sandbox.db.run("INSERT INTO KEYLESS SELECT * FROM T; CREATE VIEW V AS SELECT * FROM T");
 }
 
 fn runner() -> TestRunner {
@@ -104,10 +58,7 @@ fn runner() -> TestRunner {
 }
 
 fn ids(options: &Options) -> Options {
-    options
-        .bounded()
-        .columns(&[("ID", "INT")])
-        .with(&[("capture.schema", "NOT_NEEDED")])
+    options.bounded().columns(&[("ID", "INT")]).with(&[("capture.schema", "NOT_NEEDED")])
 }
 
 #[test]
@@ -115,46 +66,28 @@ fn every_partitioning_reads_every_row_once() {
     let mut sandbox = Sandbox::create();
     mixed_tables(&mut sandbox);
     let expected = sorted(sandbox.db.rows("SELECT ID FROM T"));
-    let cases = (
-        0..3usize,
-        0..COLUMNS.len(),
-        0..4,
-        (0..6usize, 0..6usize),
-        1..9usize,
-        proptest::option::of(0..COLUMNS.len()),
-    );
-    let outcome = runner().run(
-        &cases,
-        |(table, column, kind, (one, other), lanes, additional)| {
-            let (name, _, values) = COLUMNS[column];
-            let (one, other) = (one % values.len(), other % values.len());
-            let (lower, upper) = (values[one.min(other)], values[one.max(other)]);
-            let mut options = ids(&sandbox.table(["T", "KEYLESS", "V"][table])).with(&[
-                ("scan.partition.num", &lanes.to_string()),
-                ("split.size", "7"),
-            ]);
-            if kind > 0 || table > 0 {
-                options = options.with(&[("scan.partition.column", &name.to_lowercase())]);
-                options = options
-                    .with(&Vec::from_iter(additional.map(|column| {
-                        ("scan.partition.additional-column", COLUMNS[column].0)
-                    })));
-            }
-            options = match kind {
-                2 => options.with(&[
-                    ("scan.partition.lower-bound", lower),
-                    ("scan.partition.upper-bound", upper),
-                ]),
-                3 => options.with(&[(
-                    "scan.partition.discrete-values",
-                    &format!("{lower} , '{upper}',{lower}"),
-                )]),
-                _ => options,
-            };
-            prop_assert_eq!(Job::start(&options, 2).finish(), expected.clone());
-            Ok(())
-        },
-    );
+    let cases =
+        (0..3usize, 0..COLUMNS.len(), 0..4, (0..6usize, 0..6usize), 1..9usize, proptest::option::of(0..COLUMNS.len()));
+    let outcome = runner().run(&cases, |(table, column, kind, (one, other), lanes, additional)| {
+        let (name, _, values) = COLUMNS[column];
+        let (one, other) = (one % values.len(), other % values.len());
+        let (lower, upper) = (values[one.min(other)], values[one.max(other)]);
+        let mut options = ids(&sandbox.table(["T", "KEYLESS", "V"][table]))
+            .with(&[("scan.partition.num", &lanes.to_string()), ("split.size", "7")]);
+        if kind > 0 || table > 0 {
+            options = options.with(&[("scan.partition.column", &name.to_lowercase())]);
+            options = options.with(&Vec::from_iter(
+                additional.map(|column| ("scan.partition.additional-column", COLUMNS[column].0)),
+            ));
+        }
+        options = match kind {
+            2 => options.with(&[("scan.partition.lower-bound", lower), ("scan.partition.upper-bound", upper)]),
+            3 => options.with(&[("scan.partition.discrete-values", &format!("{lower} , '{upper}',{lower}"))]),
+            _ => options,
+        };
+        prop_assert_eq!(Job::start(&options, 2).finish(), expected.clone());
+        Ok(())
+    });
     outcome.unwrap();
     assert_eq!(sandbox.trigger_count(), 0);
 }
@@ -163,11 +96,8 @@ fn every_partitioning_reads_every_row_once() {
 fn bounds_and_hashes_spread_the_rows() {
     let mut sandbox = Sandbox::create();
     let options = ids(&sandbox.simple_table("T", 400)).with(&[("scan.partition.num", "4")]);
-    let bounds = [
-        ("scan.partition.column", "ID"),
-        ("scan.partition.lower-bound", "1"),
-        ("scan.partition.upper-bound", "400"),
-    ];
+    let bounds =
+        [("scan.partition.column", "ID"), ("scan.partition.lower-bound", "1"), ("scan.partition.upper-bound", "400")];
     for (pairs, spread) in [
         (&[][..], 100..=100),
         (&bounds, 100..=100),
@@ -176,14 +106,7 @@ fn bounds_and_hashes_spread_the_rows() {
     ] {
         let mut job = Job::start(&options.with(pairs), 2);
         job.finish();
-        assert_eq!(
-            job.sinks
-                .values()
-                .filter(|sink| spread.contains(&sink.rows.len()))
-                .count(),
-            4,
-            "{pairs:?}"
-        );
+        assert_eq!(job.sinks.values().filter(|sink| spread.contains(&sink.rows.len())).count(), 4, "{pairs:?}");
     }
 }
 
@@ -194,15 +117,7 @@ fn pushed_filters_lose_no_row() {
     mixed_tables(&mut sandbox);
     let options = ids(&sandbox.table("T"));
     let db = RefCell::new(&mut sandbox.db);
-    let declared = [
-        "BIGINT",
-        "DECIMAL(10, 2)",
-        "DOUBLE",
-        "DATE",
-        "TIMESTAMP(0)",
-        "STRING",
-        "STRING",
-    ];
+    let declared = ["BIGINT", "DECIMAL(10, 2)", "DOUBLE", "DATE", "TIMESTAMP(0)", "STRING", "STRING"];
     let outcome = runner().run(&(0..COLUMNS.len(), 0..6usize, 0..8usize), |(column, value, op)| {
         let (name, _, values) = COLUMNS[column];
         let (value, op) = (values[value % values.len()], ["=", "<>", "<", "<=", ">", ">=", "null", "not-null"][op]);
@@ -217,7 +132,8 @@ fn pushed_filters_lose_no_row() {
             _ => format!("{in_flink} {op} '{value}'"),
         };
         let expected = sorted(db.borrow_mut().rows(&format!("SELECT ID FROM T WHERE {condition}")));
-        let filter = json!([{"test": {"column": {"name": name, "type": declared[column]}, "op": op, "values": [value]}}]);
+        let filter =
+            json!([{"test": {"column": {"name": name, "type": declared[column]}, "op": op, "values": [value]}}]);
         let rows = Job::start(&options.spec("filters", filter), 1).finish();
         prop_assert!(expected.iter().all(|row| rows.contains(row)), "{condition}");
         prop_assert!(rows == expected || matches!(name, "F" | "DAY" | "TS"), "{condition}");
@@ -235,42 +151,22 @@ fn a_scan_goes_past_its_fetch_size_and_ends() {
         ("scan.fetch-size", "100"),
         ("scan.auto-commit", "false"),
     ]);
-    assert_eq!(
-        Job::start(&options, 3).finish(),
-        sorted(sandbox.db.rows("SELECT * FROM T"))
-    );
-    assert_eq!(
-        Job::start(&options.spec("limit", 5.into()), 3)
-            .finish()
-            .len(),
-        5
-    );
-    assert_eq!(
-        Job::start(&options.with(&[("scan.rate-limit", "2000")]), 3)
-            .finish()
-            .len(),
-        250
-    );
+    assert_eq!(Job::start(&options, 3).finish(), sorted(sandbox.db.rows("SELECT * FROM T")));
+    assert_eq!(Job::start(&options.spec("limit", 5.into()), 3).finish().len(), 5);
+    assert_eq!(Job::start(&options.with(&[("scan.rate-limit", "2000")]), 3).finish().len(), 250);
 }
 
 #[test]
 fn a_restored_scan_neither_loses_nor_repeats_a_row() {
     let mut sandbox = Sandbox::create();
     mixed_tables(&mut sandbox);
-    let mut job = Job::start(
-        &ids(&sandbox.table("T")).with(&[("scan.partition.num", "5"), ("split.size", "7")]),
-        2,
-    );
+    let mut job = Job::start(&ids(&sandbox.table("T")).with(&[("scan.partition.num", "5"), ("split.size", "7")]), 2);
     job.stride = 2;
     for (round, count) in (3..85).step_by(9).enumerate() {
         job.records(count);
         job.checkpoint();
         job.records(count + 3);
-        if round % 2 == 0 {
-            job.fail_reader(0)
-        } else {
-            job.restart(round % 3 + 1)
-        }
+        if round % 2 == 0 { job.fail_reader(0) } else { job.restart(round % 3 + 1) }
     }
     assert_eq!(job.finish(), sorted(sandbox.db.rows("SELECT ID FROM T")));
     assert!(job.savepoint().lanes.concat().is_empty());
@@ -284,10 +180,7 @@ fn a_half_read_scan_without_a_key_points_to_batch_mode() {
     let mut job = Job::start(&options, 1);
     job.stride = 1;
     job.records(5);
-    assert_says(
-        &Job::restore_fails(&options, &job.checkpoint()),
-        &["KEYLESS", "batch"],
-    );
+    assert_says(&Job::restore_fails(&options, &job.checkpoint()), &["KEYLESS", "batch"]);
     drop(job);
     sandbox.fault("FETCH:KEYLESS", "cut-before", 0, 1);
     assert_says(&Job::refusal(&options), &["KEYLESS", "batch"]);
@@ -305,28 +198,13 @@ fn bad_partitioning_names_its_option() {
             ("scan.partition.upper-bound", upper),
         ])
     };
-    assert_says(
-        &Job::refusal(&bounded("DAYY", "1", "2")),
-        &["scan.partition.column", "DAYY", "Did you mean 'DAY'"],
-    );
-    assert_says(
-        &Job::refusal(&bounded("DAY", "01/02/2018", "2023-12-31")),
-        &["lower-bound", "year first"],
-    );
-    assert_says(
-        &Job::refusal(&bounded("I", "1", "many")),
-        &["upper-bound", "a number"],
-    );
-    assert_says(
-        &Job::refusal(&bounded("I", "9", "1")),
-        &["lower-bound", "Swap"],
-    );
+    assert_says(&Job::refusal(&bounded("DAYY", "1", "2")), &["scan.partition.column", "DAYY", "Did you mean 'DAY'"]);
+    assert_says(&Job::refusal(&bounded("DAY", "01/02/2018", "2023-12-31")), &["lower-bound", "year first"]);
+    assert_says(&Job::refusal(&bounded("I", "1", "many")), &["upper-bound", "a number"]);
+    assert_says(&Job::refusal(&bounded("I", "9", "1")), &["lower-bound", "Swap"]);
     assert_says(&Job::refusal(&bounded("K", "a", "z")), &["K", "by hash"]);
     assert_says(
-        &Job::refusal(&options.with(&[
-            ("scan.partition.column", "I"),
-            ("scan.partition.discrete-values", "1,x"),
-        ])),
+        &Job::refusal(&options.with(&[("scan.partition.column", "I"), ("scan.partition.discrete-values", "1,x")])),
         &["discrete-values", "entry 2"],
     );
     assert_says(
@@ -338,23 +216,14 @@ fn bad_partitioning_names_its_option() {
 #[test]
 fn a_dba_sees_the_application_and_the_workload_class() {
     let mut sandbox = Sandbox::simulated();
-    let options = sandbox.simple_table("T", 1).bounded().with(&[
-        ("application-name", "nightly 'load'"),
-        ("workload-class", "Lo\"w"),
-    ]);
-    let hold = sandbox.fault(
-        "LIMIT 9 WITH HINT (WORKLOAD_CLASS(\"Lo\"\"w\"))",
-        "hold",
-        0,
-        1,
-    );
+    let options = sandbox
+        .simple_table("T", 1)
+        .bounded()
+        .with(&[("application-name", "nightly 'load'"), ("workload-class", "Lo\"w")]);
+    let hold = sandbox.fault("LIMIT 9 WITH HINT (WORKLOAD_CLASS(\"Lo\"\"w\"))", "hold", 0, 1);
     let mut job = Job::start(&options.spec("limit", 9.into()), 1);
     job.until(|_| sandbox.has_fired(&hold));
-    assert!(
-        sandbox.db.number(
-            "SELECT COUNT(*) FROM SYS.M_SESSION_CONTEXT WHERE \"VALUE\" = 'nightly ''load'''"
-        ) > 0
-    );
+    assert!(sandbox.db.number("SELECT COUNT(*) FROM SYS.M_SESSION_CONTEXT WHERE \"VALUE\" = 'nightly ''load'''") > 0);
     sandbox.release(&hold);
     assert_eq!(job.finish().len(), 1);
 }
@@ -362,19 +231,10 @@ fn a_dba_sees_the_application_and_the_workload_class() {
 #[test]
 fn a_lookup_finds_what_matches_exactly() {
     let mut sandbox = Sandbox::create();
-    let options = sandbox
-        .simple_table("T", 3)
-        .bounded()
-        .spec("lookup", json!([{"name": "id", "type": "BIGINT"}]));
+    let options = sandbox.simple_table("T", 3).bounded().spec("lookup", json!([{"name": "id", "type": "BIGINT"}]));
     let lookup = Lookup::open(options.to_spec()).unwrap();
     let find = |key: Option<&str>| {
-        lookup
-            .lookup(&[key.map(str::to_owned)])
-            .unwrap()
-            .map(|block| value(&block.rows, 1, 0).to_string())
+        lookup.lookup(&[key.map(str::to_owned)]).unwrap().map(|block| value(&block.rows, 1, 0).to_string())
     };
-    assert_eq!(
-        [Some("2"), Some("9"), Some("4294967298"), None].map(find),
-        [Some("v2".to_owned()), None, None, None]
-    );
+    assert_eq!([Some("2"), Some("9"), Some("4294967298"), None].map(find), [Some("v2".to_owned()), None, None, None]);
 }

@@ -3,17 +3,12 @@
 use hana_rig::{Job, Options, Sandbox, assert_says, wait_until};
 
 fn eager(options: &Options) -> Options {
-    options
-        .with(&[("heartbeat.interval", "50 ms"), ("capture.retention", "0")])
-        .spec("checkpointing", true.into())
+    options.with(&[("heartbeat.interval", "50 ms"), ("capture.retention", "0")]).spec("checkpointing", true.into())
 }
 
 fn count(sandbox: &mut Sandbox, table: &str) -> i64 {
-    let table = if table == "LOG" {
-        sandbox.capture_object("T", "LOG")
-    } else {
-        format!("{}.{table}", sandbox.capture_schema)
-    };
+    let table =
+        if table == "LOG" { sandbox.capture_object("T", "LOG") } else { format!("{}.{table}", sandbox.capture_schema) };
     sandbox.db.number(&format!("SELECT COUNT(*) FROM {table}"))
 }
 
@@ -36,10 +31,7 @@ fn the_log_stays_until_every_job_has_checkpointed_past_it() {
     for job in &mut jobs {
         job.stream();
     }
-    assert_eq!(
-        (sandbox.trigger_count(), count(&mut sandbox, "SLOTS")),
-        (4, 2)
-    );
+    assert_eq!((sandbox.trigger_count(), count(&mut sandbox, "SLOTS")), (4, 2));
     sandbox.fill("T", 1, 250);
     for job in &mut jobs {
         assert_eq!(count(&mut sandbox, "LOG"), 250);
@@ -51,21 +43,13 @@ fn the_log_stays_until_every_job_has_checkpointed_past_it() {
         await_purges(job, &mut sandbox);
     }
     jobs[1].until(|job| job.metric("logRows") == 0);
-    assert_eq!(
-        (count(&mut sandbox, "LOG"), count(&mut sandbox, "EPOCHS")),
-        (0, 1)
-    );
+    assert_eq!((count(&mut sandbox, "LOG"), count(&mut sandbox, "EPOCHS")), (0, 1));
 }
 
 #[test]
 fn retention_keeps_what_every_job_has_passed() {
     let mut sandbox = Sandbox::simulated();
-    let mut job = Job::start(
-        &sandbox
-            .simple_table("T", 0)
-            .with(&[("heartbeat.interval", "50 ms")]),
-        1,
-    );
+    let mut job = Job::start(&sandbox.simple_table("T", 0).with(&[("heartbeat.interval", "50 ms")]), 1);
     job.stream();
     sandbox.fill("T", 1, 5);
     job.until(|job| job.row_count() == 5 && job.metric("slotEpoch") == job.metric("sealedEpoch"));
@@ -112,10 +96,7 @@ fn a_restored_job_fences_the_older_one_and_a_fresh_one_is_refused() {
     let options = eager(&sandbox.simple_table("T", 1)).with(&[("slot-name", "orders")]);
     let mut old = Job::start(&options, 1);
     let saved = old.stream().savepoint();
-    assert_says(
-        &Job::refusal(&options),
-        &["Slot 'orders' is in use", "slot.name"],
-    );
+    assert_says(&Job::refusal(&options), &["Slot 'orders' is in use", "slot.name"]);
     let mut new = Job::restore(&options, 2, &saved).unwrap();
     assert_says(&old.failure(), &["fenced", "orders"]);
     drop(old);
@@ -132,12 +113,7 @@ fn idle_tables_cost_one_statement_a_poll_and_no_connection() {
     for number in 0..20 {
         sandbox.simple_table(&format!("T{number}"), 1);
     }
-    let mut job = Job::start(
-        &sandbox
-            .options
-            .with(&[("tables", "T[0-9]+"), ("heartbeat.interval", "1 h")]),
-        1,
-    );
+    let mut job = Job::start(&sandbox.options.with(&[("tables", "T[0-9]+"), ("heartbeat.interval", "1 h")]), 1);
     job.stream().until(|job| job.metric("logRows") >= 0);
     let polls = format!(
         "SELECT SUM(EXECUTIONS) FROM SIM.STATEMENTS WHERE USER_NAME = '{}' AND STATEMENT_STRING LIKE 'SELECT -1%'",
@@ -150,9 +126,7 @@ fn idle_tables_cost_one_statement_a_poll_and_no_connection() {
     };
     // The lanes' first reads and the check after the snapshot come to an end.
     let mut last = others(&mut job);
-    wait_until("only the poll is left", || {
-        std::mem::replace(&mut last, others(&mut job)) == last
-    });
+    wait_until("only the poll is left", || std::mem::replace(&mut last, others(&mut job)) == last);
     assert_eq!(job.metric("sealedEpoch"), 1);
     assert!(sandbox.counter("PEAK_SESSIONS") <= 4);
 }
@@ -160,8 +134,7 @@ fn idle_tables_cost_one_statement_a_poll_and_no_connection() {
 #[test]
 fn a_restored_job_that_cannot_tell_whether_it_checkpoints_keeps_the_log_for_its_state() {
     let mut sandbox = Sandbox::simulated();
-    let options =
-        eager(&sandbox.simple_table("T", 0)).spec("checkpointing", serde_json::Value::Null);
+    let options = eager(&sandbox.simple_table("T", 0)).spec("checkpointing", serde_json::Value::Null);
     let saved = Job::start(&options, 1).stream().checkpoint();
     sandbox.fill("T", 1, 5);
     let mut job = Job::restore(&options, 1, &saved).unwrap();

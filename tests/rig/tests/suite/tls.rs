@@ -5,8 +5,7 @@ use std::{fs, io::Write, sync::Arc, thread};
 use hana_engine::Class;
 use hana_rig::{Hana, Job, Options, Sandbox, assert_says};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PublicKeyData,
-    date_time_ymd,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PublicKeyData, date_time_ymd,
 };
 use rustls::{
     ServerConfig, ServerConnection, StreamOwned,
@@ -20,10 +19,7 @@ use tempfile::TempDir;
 use crate::connecting::{address, at, closed_port, log_in, set, silent_port};
 
 fn fingerprint(certificate: &[u8]) -> String {
-    Sha256::digest(certificate)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    Sha256::digest(certificate).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// A stand-in that speaks only TLS.
@@ -38,30 +34,20 @@ impl Secured {
     fn start(name: &str, change: impl FnOnce(&mut CertificateParams)) -> Self {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority
-            .distinguished_name
-            .push(DnType::CommonName, "Authority");
-        let authority =
-            CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-        let (mut own, key) = (
-            CertificateParams::new([name.to_owned()]).unwrap(),
-            KeyPair::generate().unwrap(),
-        );
+        authority.distinguished_name.push(DnType::CommonName, "Authority");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+        let (mut own, key) = (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
         change(&mut own);
         let own = match own.is_ca {
             IsCa::Ca(_) => own.self_signed(&key).unwrap(),
             _ => own.signed_by(&key, &authority).unwrap(),
         };
         let files = tempfile::tempdir().unwrap();
-        let [certificate, key, _] = [
-            ("own", own.pem()),
-            ("key", key.serialize_pem()),
-            ("authority", authority.pem()),
-        ]
-        .map(|(name, pem)| {
-            fs::write(files.path().join(name), pem).unwrap();
-            files.path().join(name).display().to_string()
-        });
+        let [certificate, key, _] = [("own", own.pem()), ("key", key.serialize_pem()), ("authority", authority.pem())]
+            .map(|(name, pem)| {
+                fs::write(files.path().join(name), pem).unwrap();
+                files.path().join(name).display().to_string()
+            });
         Self {
             hana: Hana::start(&["--tls-cert", &certificate, "--tls-key", &key]),
             files,
@@ -74,10 +60,7 @@ impl Secured {
     }
 
     fn trusting(&self, file: &str) -> Options {
-        self.with(&[(
-            "tls.ca-file",
-            self.files.path().join(file).to_str().unwrap(),
-        )])
+        self.with(&[("tls.ca-file", self.files.path().join(file).to_str().unwrap())])
     }
 
     /// The refusal is final, and the option that it prints works.
@@ -85,13 +68,7 @@ impl Secured {
     fn assert_refused(&self, options: &Options, words: &str) {
         let error = log_in(options).unwrap_err();
         assert_eq!(error.class, Class::Stop, "{error}");
-        assert_says(
-            &error,
-            &[
-                words,
-                &format!("'tls.fingerprint' = '{}'", self.fingerprint),
-            ],
-        );
+        assert_says(&error, &[words, &format!("'tls.fingerprint' = '{}'", self.fingerprint)]);
         log_in(&self.with(&[("tls.fingerprint", &self.fingerprint)])).unwrap();
     }
 }
@@ -108,18 +85,9 @@ fn sign_itself(certificate: &mut CertificateParams) {
 fn a_good_certificate_needs_its_authority() {
     let server = Secured::start("127.0.0.1", |_| {});
     server.assert_refused(&server.with(&[]), "'tls.ca-file'");
-    server.assert_refused(
-        &server.with(&[("tls.fingerprint", &"00".repeat(32))]),
-        "another fingerprint",
-    );
+    server.assert_refused(&server.with(&[("tls.fingerprint", &"00".repeat(32))]), "another fingerprint");
     let (_closed, standby) = closed_port();
-    server.assert_refused(
-        &at(
-            &server.with(&[]),
-            &format!("{};{standby}", address(&server.hana)),
-        ),
-        "trusted authority",
-    );
+    server.assert_refused(&at(&server.with(&[]), &format!("{};{standby}", address(&server.hana))), "trusted authority");
     let pem = fs::read_to_string(server.files.path().join("authority")).unwrap();
     let indented: String = pem.lines().map(|line| format!("  {line} \n")).collect();
     for saved in [
@@ -132,24 +100,15 @@ fn a_good_certificate_needs_its_authority() {
         assert_eq!(log_in(&server.trusting("saved")).unwrap(), "SYSTEM");
     }
     let pairs = Vec::from_iter((0..32).map(|at| server.fingerprint[2 * at..][..2].to_uppercase()));
-    log_in(&server.with(&[(
-        "tls.fingerprint",
-        &format!("sha256 Fingerprint={}", pairs.join(":")),
-    )]))
-    .unwrap();
-    assert_says(
-        &log_in(&server.with(&[("tls.mode", "disable")])).unwrap_err(),
-        &["'tls.mode' = 'verify'"],
-    );
+    log_in(&server.with(&[("tls.fingerprint", &format!("sha256 Fingerprint={}", pairs.join(":")))])).unwrap();
+    assert_says(&log_in(&server.with(&[("tls.mode", "disable")])).unwrap_err(), &["'tls.mode' = 'verify'"]);
     assert_says(
         &log_in(&Hana::simulated().admin.with(&[("tls.mode", "verify")])).unwrap_err(),
         &["'tls.mode' = 'disable'"],
     );
     let mut sandbox = Sandbox::on(&server.hana);
-    let options = sandbox.simple_table("T", 20_000).with(&[
-        ("tls.mode", "verify"),
-        ("tls.fingerprint", &server.fingerprint),
-    ]);
+    let options =
+        sandbox.simple_table("T", 20_000).with(&[("tls.mode", "verify"), ("tls.fingerprint", &server.fingerprint)]);
     Job::start(&options.bounded(), 2).converge(&mut sandbox.db, "SELECT * FROM T");
 }
 
@@ -166,9 +125,7 @@ fn a_self_signed_certificate_must_be_listed_or_pinned() {
 fn an_expired_certificate_is_refused_even_if_it_is_listed() {
     let signed = Secured::start("127.0.0.1", expire);
     signed.assert_refused(&signed.trusting("authority"), "expired");
-    let listed = Secured::start("127.0.0.1", |own| {
-        [expire, sign_itself].iter().for_each(|change| change(own))
-    });
+    let listed = Secured::start("127.0.0.1", |own| [expire, sign_itself].iter().for_each(|change| change(own)));
     listed.assert_refused(&listed.trusting("own"), "expired");
 }
 
@@ -181,59 +138,36 @@ fn a_certificate_must_name_the_host_that_was_given_or_redirected_to() {
     set(&mut server.hana.db(), "redirect", &address(&server.hana));
     let by_name = options.with(&[("hostname", "localhost"), ("database-name", "HXE")]);
     log_in(&by_name).unwrap();
-    server.assert_refused(
-        &by_name.with(&[("tls.server-name", "other")]),
-        "another name",
-    );
+    server.assert_refused(&by_name.with(&[("tls.server-name", "other")]), "another name");
 }
 
 #[test]
 fn a_pinned_certificate_may_be_of_version_1_but_the_server_must_hold_its_key() {
     let sequence = |content: &[u8]| [&[0x30, content.len() as u8][..], content].concat();
     // This curve keeps each length within one byte.
-    let [key, stolen] =
-        [(); 2].map(|()| KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
+    let [key, stolen] = [(); 2].map(|()| KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
     // A serial number, four empty fields and the key; then no algorithm and no signature.
-    let signed = sequence(
-        &[
-            &[2, 1, 1][..],
-            &sequence(&[]).repeat(4)[..],
-            &key.subject_public_key_info(),
-        ]
-        .concat(),
-    );
+    let signed = sequence(&[&[2, 1, 1][..], &sequence(&[]).repeat(4)[..], &key.subject_public_key_info()].concat());
     let certificate = sequence(&[&signed[..], &sequence(&[]), &[3, 1, 0]].concat());
     for version in [&TLS12, &TLS13] {
         // This server is no HANA, which the client learns only after the handshake.
-        for (held, words) in [
-            (&key, "does not answer as a HANA"),
-            (&stolen, "BadSignature"),
-        ] {
+        for (held, words) in [(&key, "does not answer as a HANA"), (&stolen, "BadSignature")] {
             #[allow(deprecated)]
             let provider = rustls::crypto::ring::default_provider();
-            let held = provider
-                .key_provider
-                .load_private_key(PrivateKeyDer::try_from(held.serialize_der()).unwrap())
-                .unwrap();
-            let shown =
-                SingleCertAndKey::from(CertifiedKey::new(vec![certificate.clone().into()], held));
-            let config = ServerConfig::builder_with_provider(provider.into())
-                .with_protocol_versions(&[version])
-                .unwrap();
-            let config = config
-                .with_no_client_auth()
-                .with_cert_resolver(Arc::new(shown));
+            let held =
+                provider.key_provider.load_private_key(PrivateKeyDer::try_from(held.serialize_der()).unwrap()).unwrap();
+            let shown = SingleCertAndKey::from(CertifiedKey::new(vec![certificate.clone().into()], held));
+            let config =
+                ServerConfig::builder_with_provider(provider.into()).with_protocol_versions(&[version]).unwrap();
+            let config = config.with_no_client_auth().with_cert_resolver(Arc::new(shown));
             let (listener, port) = silent_port();
             let server = thread::spawn(move || {
-                let mut stream = StreamOwned::new(
-                    ServerConnection::new(config.into()).unwrap(),
-                    listener.accept().unwrap().0,
-                );
+                let mut stream =
+                    StreamOwned::new(ServerConnection::new(config.into()).unwrap(), listener.accept().unwrap().0);
                 // The client hangs up on a wrong key.
                 let _ = stream.write_all(b"no greeting");
             });
-            let options = at(&Hana::simulated().admin, &port)
-                .with(&[("tls.fingerprint", &fingerprint(&certificate))]);
+            let options = at(&Hana::simulated().admin, &port).with(&[("tls.fingerprint", &fingerprint(&certificate))]);
             assert_says(&log_in(&options).unwrap_err(), &[words]);
             server.join().unwrap();
         }

@@ -6,41 +6,14 @@ use hana_rig::{Hana, Job, Options, Sandbox, assert_says};
 pub const TYPES: &[(&str, &[(&str, &str)])] = &[
     ("TINYINT", &[("0", "0"), ("255", "255")]),
     ("SMALLINT", &[("-32768", "-32768"), ("32767", "32767")]),
-    (
-        "INTEGER",
-        &[("-2147483648", "-2147483648"), ("2147483647", "2147483647")],
-    ),
-    (
-        "BIGINT",
-        &[
-            ("'-9223372036854775808'", "-9223372036854775808"),
-            ("9223372036854775807", "9223372036854775807"),
-        ],
-    ),
-    (
-        "DECIMAL(18,2)",
-        &[
-            ("-9999999999999999.99", "-9999999999999999.99"),
-            ("0.01", "0.01"),
-        ],
-    ),
-    (
-        "DECIMAL(28,0)",
-        &[
-            (
-                "-9999999999999999999999999999",
-                "-9999999999999999999999999999",
-            ),
-            ("1", "1"),
-        ],
-    ),
+    ("INTEGER", &[("-2147483648", "-2147483648"), ("2147483647", "2147483647")]),
+    ("BIGINT", &[("'-9223372036854775808'", "-9223372036854775808"), ("9223372036854775807", "9223372036854775807")]),
+    ("DECIMAL(18,2)", &[("-9999999999999999.99", "-9999999999999999.99"), ("0.01", "0.01")]),
+    ("DECIMAL(28,0)", &[("-9999999999999999999999999999", "-9999999999999999999999999999"), ("1", "1")]),
     (
         "DECIMAL(38,38)",
         &[
-            (
-                "'0.99999999999999999999999999999999999999'",
-                "0.99999999999999999999999999999999999999",
-            ),
+            ("'0.99999999999999999999999999999999999999'", "0.99999999999999999999999999999999999999"),
             ("'-1E-38'", "-0.00000000000000000000000000000000000001"),
         ],
     ),
@@ -51,26 +24,15 @@ pub const TYPES: &[(&str, &[(&str, &str)])] = &[
             ("0.125", "0.125"),
             ("'1E-20'", "0.00000000000000000001"),
             ("'1E+40'", "1E+40"),
-            (
-                "'-9.999999999999999999999999999999999E+6144'",
-                "-9.999999999999999999999999999999999E+6144",
-            ),
+            ("'-9.999999999999999999999999999999999E+6144'", "-9.999999999999999999999999999999999E+6144"),
             ("'1E-6111'", "1E-6111"),
         ],
     ),
     (
         "SMALLDECIMAL",
-        &[
-            ("0.125", "0.125"),
-            ("'1E-20'", "0.00000000000000000001"),
-            ("'1E+40'", "1E+40"),
-            ("'-1E-368'", "-1E-368"),
-        ],
+        &[("0.125", "0.125"), ("'1E-20'", "0.00000000000000000001"), ("'1E+40'", "1E+40"), ("'-1E-368'", "-1E-368")],
     ),
-    (
-        "REAL",
-        &[("-3.4028234e38", "-3.4028235e38"), ("0.1", "0.1")],
-    ),
+    ("REAL", &[("-3.4028234e38", "-3.4028235e38"), ("0.1", "0.1")]),
     (
         "DOUBLE",
         &[
@@ -79,10 +41,7 @@ pub const TYPES: &[(&str, &[(&str, &str)])] = &[
         ],
     ),
     ("BOOLEAN", &[("FALSE", "false"), ("TRUE", "true")]),
-    (
-        "NVARCHAR(5000)",
-        &[("''", ""), ("' größe 😀\u{fffd} '", " größe 😀\u{fffd} ")],
-    ),
+    ("NVARCHAR(5000)", &[("''", ""), ("' größe 😀\u{fffd} '", " größe 😀\u{fffd} ")]),
     ("VARCHAR(10)", &[("'plain'", "plain")]),
     ("SHORTTEXT(10)", &[("'short'", "short")]),
     ("ALPHANUM(5)", &[("'12'", "00012"), ("'A12'", "A12")]),
@@ -96,10 +55,7 @@ pub const TYPES: &[(&str, &[(&str, &str)])] = &[
             ("''", "NULL"),
         ],
     ),
-    (
-        "TIME",
-        &[("'00:00:00'", "00:00:00"), ("'23:59:59'", "23:59:59")],
-    ),
+    ("TIME", &[("'00:00:00'", "00:00:00"), ("'23:59:59'", "23:59:59")]),
     (
         "SECONDDATE",
         &[
@@ -111,14 +67,8 @@ pub const TYPES: &[(&str, &[(&str, &str)])] = &[
     (
         "TIMESTAMP",
         &[
-            (
-                "'0001-01-01 00:00:00.0000001'",
-                "0001-01-01 00:00:00.0000001",
-            ),
-            (
-                "'9999-12-31 23:59:59.9999999'",
-                "9999-12-31 23:59:59.9999999",
-            ),
+            ("'0001-01-01 00:00:00.0000001'", "0001-01-01 00:00:00.0000001"),
+            ("'9999-12-31 23:59:59.9999999'", "9999-12-31 23:59:59.9999999"),
             ("''", "NULL"),
         ],
     ),
@@ -126,55 +76,26 @@ pub const TYPES: &[(&str, &[(&str, &str)])] = &[
     ("CLOB", &[("'long'", "long")]),
     ("TEXT", &[("'text'", "text")]),
     ("BLOB", &[("X'00FF'", "00FF")]),
-    (
-        "ST_POINT",
-        &[(
-            "NEW ST_Point(1, 2)",
-            "0101000000000000000000F03F0000000000000040",
-        )],
-    ),
+    ("ST_POINT", &[("NEW ST_Point(1, 2)", "0101000000000000000000F03F0000000000000040")]),
     ("INTEGER ARRAY", &[("ARRAY(1, NULL, -3)", "[1, NULL, -3]")]),
-    (
-        "REAL_VECTOR(2)",
-        &[("TO_REAL_VECTOR('[1,-2]')", "020000000000803F000000C0")],
-    ),
+    ("REAL_VECTOR(2)", &[("TO_REAL_VECTOR('[1,-2]')", "020000000000803F000000C0")]),
 ];
 
 /// `options` are the sandbox's, changed as the test likes.
 pub fn check_all_types(sandbox: &mut Sandbox, options: &Options) {
-    let columns = Vec::from_iter(
-        TYPES
-            .iter()
-            .enumerate()
-            .map(|(index, (name, _))| format!("C{index} {name}")),
-    );
-    sandbox.db.run(&format!(
-        "CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, {})",
-        columns.join(", ")
-    ));
+    let columns = Vec::from_iter(TYPES.iter().enumerate().map(|(index, (name, _))| format!("C{index} {name}")));
+    sandbox.db.run(&format!("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, {})", columns.join(", ")));
     let options = options.with(&[("table-name", "T")]);
-    let mut jobs = [
-        Job::start(&options, 1),
-        Job::start(&options.with(&[("capture.mode", "keys")]), 1),
-    ];
+    let mut jobs = [Job::start(&options, 1), Job::start(&options.with(&[("capture.mode", "keys")]), 1)];
     for job in &mut jobs {
         job.stream();
     }
     let mut expected = Vec::new();
     for row in 0..6 {
-        let (sql, shown): (Vec<_>, Vec<_>) = TYPES
-            .iter()
-            .map(|(_, values)| values.get(row).copied().unwrap_or(("NULL", "NULL")))
-            .unzip();
-        sandbox
-            .db
-            .try_run(&format!("INSERT INTO T VALUES ({row}, {})", sql.join(", ")))
-            .unwrap();
-        expected.push(Vec::from_iter(
-            [row.to_string()]
-                .into_iter()
-                .chain(shown.into_iter().map(str::to_owned)),
-        ));
+        let (sql, shown): (Vec<_>, Vec<_>) =
+            TYPES.iter().map(|(_, values)| values.get(row).copied().unwrap_or(("NULL", "NULL"))).unzip();
+        sandbox.db.try_run(&format!("INSERT INTO T VALUES ({row}, {})", sql.join(", "))).unwrap();
+        expected.push(Vec::from_iter([row.to_string()].into_iter().chain(shown.into_iter().map(str::to_owned))));
     }
     assert_eq!(Job::start(&options.bounded(), 1).finish(), expected);
     for job in &mut jobs {
@@ -186,10 +107,7 @@ pub fn check_all_types(sandbox: &mut Sandbox, options: &Options) {
     rewound.stream();
     sandbox.db.run("DELETE FROM T");
     rewound.restart(1);
-    assert_eq!(
-        rewound.records(12)[..6],
-        Vec::from_iter(expected.iter().map(|row| format!("+I {}", row.join(","))))
-    );
+    assert_eq!(rewound.records(12)[..6], Vec::from_iter(expected.iter().map(|row| format!("+I {}", row.join(",")))));
 }
 
 #[test]
@@ -202,24 +120,15 @@ fn every_type_is_exact() {
 #[test]
 fn every_comparable_type_can_be_a_key_to_resume_by() {
     let mut sandbox = Sandbox::simulated();
-    for (index, (name, values)) in TYPES
-        .iter()
-        .take_while(|(name, _)| *name != "NCLOB")
-        .enumerate()
-        .filter(|(_, (_, values))| values.len() > 1)
+    for (index, (name, values)) in
+        TYPES.iter().take_while(|(name, _)| *name != "NCLOB").enumerate().filter(|(_, (_, values))| values.len() > 1)
     {
-        sandbox.db.run(&format!(
-            "CREATE COLUMN TABLE K{index} (K {name}, ID INTEGER, PRIMARY KEY (K, ID))"
-        ));
+        sandbox.db.run(&format!("CREATE COLUMN TABLE K{index} (K {name}, ID INTEGER, PRIMARY KEY (K, ID))"));
         for ((sql, _), id) in values.iter().flat_map(|value| [(value, 1), (value, 2)]) {
-            sandbox
-                .db
-                .run(&format!("INSERT INTO K{index} VALUES ({sql}, {id})"));
+            sandbox.db.run(&format!("INSERT INTO K{index} VALUES ({sql}, {id})"));
         }
         let mut job = Job::start(
-            &sandbox
-                .table(&format!("K{index}"))
-                .with(&[("scan.partition.num", "9"), ("split.size", "1")]),
+            &sandbox.table(&format!("K{index}")).with(&[("scan.partition.num", "9"), ("split.size", "1")]),
             1,
         );
         job.stream().checkpoint();
@@ -248,36 +157,24 @@ fn a_value_that_does_not_fit_names_its_column() {
     .into_iter()
     .enumerate()
     {
-        sandbox.db.run(&format!("CREATE COLUMN TABLE T{index} (AMOUNT {hana_type}); INSERT INTO T{index} VALUES ({value})"));
+        sandbox
+            .db
+            .run(&format!("CREATE COLUMN TABLE T{index} (AMOUNT {hana_type}); INSERT INTO T{index} VALUES ({value})"));
         let options = sandbox.table(&format!("T{index}")).bounded();
         let error = Job::refusal(&options.columns(&[("AMOUNT", declared)]));
-        assert_says(
-            &error,
-            &[
-                "column AMOUNT",
-                &format!(".T{index}"),
-                declared,
-                "Declare it as",
-            ],
-        );
+        assert_says(&error, &["column AMOUNT", &format!(".T{index}"), declared, "Declare it as"]);
         assert!(!error.message.contains("secret"));
-        assert_eq!(
-            Job::start(&options.columns(&[("AMOUNT", fitting)]), 1)
-                .finish()
-                .len(),
-            1
-        );
+        assert_eq!(Job::start(&options.columns(&[("AMOUNT", fitting)]), 1).finish().len(), 1);
     }
 }
 
 #[test]
 fn a_keys_timestamp_is_never_cut() {
     let mut sandbox = Sandbox::create();
-    sandbox.db.run("CREATE COLUMN TABLE T (AT TIMESTAMP PRIMARY KEY); INSERT INTO T VALUES ('2020-01-01 00:00:00.0001')");
-    assert_says(
-        &Job::refusal(&sandbox.table("T").columns(&[("AT", "TIMESTAMP(3)")])),
-        &["column AT", "TIMESTAMP(7)"],
-    );
+    sandbox
+        .db
+        .run("CREATE COLUMN TABLE T (AT TIMESTAMP PRIMARY KEY); INSERT INTO T VALUES ('2020-01-01 00:00:00.0001')");
+    assert_says(&Job::refusal(&sandbox.table("T").columns(&[("AT", "TIMESTAMP(3)")])), &["column AT", "TIMESTAMP(7)"]);
 }
 
 /// Case B25.
@@ -292,10 +189,7 @@ fn a_lone_surrogate_is_replaced_and_counted_except_in_a_key() {
     let mut job = Job::start(&sandbox.table("T").bounded(), 1);
     assert_eq!(job.finish(), [["1", "a\u{fffd}"], ["2", "real \u{fffd}"]]);
     assert_eq!(job.metric("numReplacedTextValues"), 1);
-    assert_says(
-        &Job::refusal(&sandbox.table("K").bounded()),
-        &["Key column V", "not valid Unicode"],
-    );
+    assert_says(&Job::refusal(&sandbox.table("K").bounded()), &["Key column V", "not valid Unicode"]);
 }
 
 /// Case B26.
@@ -304,7 +198,5 @@ fn a_long_nclob_of_emoji_arrives_whole() {
     let mut sandbox = Sandbox::simulated();
     let text = format!("x{}", "😀".repeat(300_000));
     sandbox.db.run(&format!("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, BODY NCLOB); INSERT INTO T VALUES (1, '{text}'); INSERT INTO T VALUES (2, 'after')"));
-    assert!(
-        Job::start(&sandbox.table("T").bounded(), 1).finish() == [["1", &text], ["2", "after"]]
-    );
+    assert!(Job::start(&sandbox.table("T").bounded(), 1).finish() == [["1", &text], ["2", "after"]]);
 }

@@ -5,8 +5,8 @@ use std::{fmt::Write, sync::Arc};
 use arrow_array::{
     ArrayRef,
     builder::{
-        BinaryBuilder, BooleanBuilder, Date32Builder, Decimal128Builder, Float32Builder,
-        Float64Builder, Int64Builder, StringBuilder, Time32SecondBuilder,
+        BinaryBuilder, BooleanBuilder, Date32Builder, Decimal128Builder, Float32Builder, Float64Builder, Int64Builder,
+        StringBuilder, Time32SecondBuilder,
     },
 };
 use hana_wire::{
@@ -65,8 +65,8 @@ impl Column {
             (TinyInt | SmallInt | Integer | BigInt, _) => Values::Integer(Int64Builder::new()),
             (Bit, _) | (_, Some(Family::Boolean)) => Values::Boolean(BooleanBuilder::new()),
             (Decimal { .. } | Numeric { .. }, Some(Family::Decimal { scale, .. })) => {
-                let builder = Decimal128Builder::new()
-                    .with_data_type(arrow_schema::DataType::Decimal128(38, scale as i8));
+                let builder =
+                    Decimal128Builder::new().with_data_type(arrow_schema::DataType::Decimal128(38, scale as i8));
                 Values::Fixed(builder, scale as i8)
             }
             (Decimal { .. } | Numeric { .. }, _) => Values::Floating(StringBuilder::new()),
@@ -75,9 +75,7 @@ impl Column {
             (Date, _) => Values::Date(Date32Builder::new()),
             (Time { .. }, _) => Values::Time(Time32SecondBuilder::new()),
             (Timestamp { .. }, _) => Values::Timestamp(Int64Builder::new()),
-            (_, Some(Family::Array)) => {
-                bytes(known.and_then(|array| packed(array, reads.any(|(_, logged)| *logged))))
-            }
+            (_, Some(Family::Array)) => bytes(known.and_then(|array| packed(array, reads.any(|(_, logged)| *logged)))),
             (
                 Char { .. }
                 | WChar { .. }
@@ -102,12 +100,7 @@ impl Column {
             | Varbinary { length } => length.map(usize::from).filter(|length| *length <= LONGEST),
             _ => None,
         };
-        Ok(Self {
-            name,
-            values,
-            length,
-            replaced: 0,
-        })
+        Ok(Self { name, values, length, replaced: 0 })
     }
 
     /// The buffer for many values at once, if one can hold each of them.
@@ -115,19 +108,13 @@ impl Column {
         let nullable = true;
         Some(match self.values {
             Values::Integer(_) => BufferDesc::I64 { nullable },
-            Values::Fixed(..) | Values::Floating(_) => BufferDesc::Text {
-                max_str_len: DECIMAL_CHARACTERS,
-            },
+            Values::Fixed(..) | Values::Floating(_) => BufferDesc::Text { max_str_len: DECIMAL_CHARACTERS },
             Values::Real(_) => BufferDesc::F32 { nullable },
             Values::Double(_) => BufferDesc::F64 { nullable },
             Values::Boolean(_) => BufferDesc::Bit { nullable },
             // A length may count characters, and each can take two units.
-            Values::Text(_) => BufferDesc::WText {
-                max_str_len: 2 * self.length?,
-            },
-            Values::Binary(..) => BufferDesc::Binary {
-                max_bytes: self.length?,
-            },
+            Values::Text(_) => BufferDesc::WText { max_str_len: 2 * self.length? },
+            Values::Binary(..) => BufferDesc::Binary { max_bytes: self.length? },
             Values::Date(_) => BufferDesc::Date { nullable },
             Values::Time(_) => BufferDesc::Time { nullable },
             Values::Timestamp(_) => BufferDesc::Timestamp { nullable },
@@ -138,9 +125,7 @@ impl Column {
     pub fn finish(&mut self) -> Result<(Kind, ArrayRef)> {
         Ok(match &mut self.values {
             Values::Integer(values) => (Kind::Integer, Arc::new(values.finish())),
-            Values::Fixed(values, scale) => {
-                (Kind::Decimal { scale: *scale }, Arc::new(values.finish()))
-            }
+            Values::Fixed(values, scale) => (Kind::Decimal { scale: *scale }, Arc::new(values.finish())),
             Values::Floating(values) => (Kind::FloatingDecimal, Arc::new(values.finish())),
             Values::Real(values) => (Kind::Real, Arc::new(values.finish())),
             Values::Double(values) => (Kind::Double, Arc::new(values.finish())),
@@ -149,11 +134,8 @@ impl Column {
             Values::Binary(values, None) => (Kind::Binary, Arc::new(values.finish())),
             Values::Binary(values, Some(packed)) => {
                 let misfit = || unreadable(&self.name, "holds an array that ODBC cannot read");
-                let rows = values
-                    .finish()
-                    .iter()
-                    .map(|bytes| packed.unpack(bytes))
-                    .collect::<hana_wire::Result<Vec<_>>>();
+                let rows =
+                    values.finish().iter().map(|bytes| packed.unpack(bytes)).collect::<hana_wire::Result<Vec<_>>>();
                 let rows = rows.map_err(|_| misfit())?;
                 self.replaced += rows.iter().map(|row| row.replaced.len()).sum::<usize>();
                 let lists = Vec::from_iter(rows.iter().map(|row| row.rows.column(0).as_ref()));
@@ -180,31 +162,19 @@ fn packed(array: &HanaType, logged: bool) -> Option<PackedArray> {
 }
 
 pub fn unreadable(column: &str, problem: &str) -> Error {
-    Error::stop(format!(
-        "Column {column} {problem}. Leave the column out, or set 'transport' = 'native'."
-    ))
+    Error::stop(format!("Column {column} {problem}. Leave the column out, or set 'transport' = 'native'."))
 }
 
 /// Why a value cannot be read.
 pub type Converted<T> = std::result::Result<T, &'static str>;
 
 fn decimal(digits: &[u8]) -> Converted<Decimal> {
-    let number = std::str::from_utf8(digits)
-        .ok()
-        .and_then(|text| text.trim().parse().ok());
+    let number = std::str::from_utf8(digits).ok().and_then(|text| text.trim().parse().ok());
     number.ok_or("holds a value that is not a decimal number")
 }
 
-pub fn push_fixed(
-    values: &mut Decimal128Builder,
-    scale: i8,
-    digits: Option<&[u8]>,
-) -> Converted<()> {
-    let units = |digits| {
-        decimal(digits)?
-            .at_scale(scale.into())
-            .ok_or("holds more digits than its type")
-    };
+pub fn push_fixed(values: &mut Decimal128Builder, scale: i8, digits: Option<&[u8]>) -> Converted<()> {
+    let units = |digits| decimal(digits)?.at_scale(scale.into()).ok_or("holds more digits than its type");
     values.append_option(digits.map(units).transpose()?);
     Ok(())
 }
@@ -230,8 +200,7 @@ pub fn write_text(values: &mut StringBuilder, units: &[u16], scratch: &mut Strin
 pub fn day(date: Option<Date>) -> Converted<Option<i32>> {
     let day = |date: Date| calendar::day((date.year.into(), date.month.into(), date.day.into()));
     let date = date.filter(|date| date.year != 0);
-    date.map(|date| day(date).ok_or("holds a date that does not exist"))
-        .transpose()
+    date.map(|date| day(date).ok_or("holds a date that does not exist")).transpose()
 }
 
 pub fn second(time: Time) -> i32 {
@@ -239,28 +208,10 @@ pub fn second(time: Time) -> i32 {
 }
 
 pub fn ticks(timestamp: Option<Timestamp>) -> Converted<Option<i64>> {
-    let Some(Timestamp {
-        year,
-        month,
-        day: date,
-        hour,
-        minute,
-        second: seconds,
-        fraction,
-    }) = timestamp
-    else {
+    let Some(Timestamp { year, month, day: date, hour, minute, second: seconds, fraction }) = timestamp else {
         return Ok(None);
     };
-    let in_day = i64::from(second(Time {
-        hour,
-        minute,
-        second: seconds,
-    })) * TICKS_PER_SECOND
-        + i64::from(fraction / 100);
-    Ok(day(Some(Date {
-        year,
-        month,
-        day: date,
-    }))?
-    .map(|day| i64::from(day) * TICKS_PER_DAY + in_day))
+    let in_day =
+        i64::from(second(Time { hour, minute, second: seconds })) * TICKS_PER_SECOND + i64::from(fraction / 100);
+    Ok(day(Some(Date { year, month, day: date }))?.map(|day| i64::from(day) * TICKS_PER_DAY + in_day))
 }

@@ -14,14 +14,9 @@ impl Diagnostic {
         match error {
             odbc_api::Error::Diagnostics { record, .. } => Self {
                 state: record.state.as_str().to_owned(),
-                text: slice_to_cow_utf8(&record.message)
-                    .trim_end_matches('\0')
-                    .to_owned(),
+                text: slice_to_cow_utf8(&record.message).trim_end_matches('\0').to_owned(),
             },
-            other => Self {
-                state: "HY000".to_owned(),
-                text: other.to_string(),
-            },
+            other => Self { state: "HY000".to_owned(), text: other.to_string() },
         }
     }
 
@@ -43,13 +38,7 @@ impl Diagnostic {
             Some("07" | "22") => (Class::Stop, "cannot convert a value"),
             _ => (Class::BackOff, "failed"),
         };
-        Error::new(
-            class,
-            format!(
-                "The ODBC driver {what}, with SQLSTATE {}{code}.",
-                self.state
-            ),
-        )
+        Error::new(class, format!("The ODBC driver {what}, with SQLSTATE {}{code}.", self.state))
     }
 
     fn in_login(&self, password: &str) -> Error {
@@ -66,26 +55,14 @@ impl Diagnostic {
                  or a data source from odbc.ini in 'odbc.dsn'.",
             ),
             Some("28") => (Class::Login, "Check 'username' and 'password'."),
-            _ => (
-                Class::BackOff,
-                "Check the address, and that HANA is running and can be reached.",
-            ),
+            _ => (Class::BackOff, "Check the address, and that HANA is running and can be reached."),
         };
         let text = match password {
             "" => self.text.clone(),
-            _ => self
-                .text
-                .replace(&password.replace('}', "}}"), "***")
-                .replace(password, "***"),
+            _ => self.text.replace(&password.replace('}', "}}"), "***").replace(password, "***"),
         };
         let text = Vec::from_iter(text.split_whitespace()).join(" ");
-        Error::new(
-            class,
-            format!(
-                "Cannot connect through ODBC: {}. {advice}",
-                text.trim_end_matches('.')
-            ),
-        )
+        Error::new(class, format!("Cannot connect through ODBC: {}. {advice}", text.trim_end_matches('.')))
     }
 }
 
@@ -102,10 +79,7 @@ mod tests {
     use super::*;
 
     fn sap(state: &str, text: &str) -> Diagnostic {
-        Diagnostic {
-            state: state.to_owned(),
-            text: format!("[SAP AG][LIBODBCHDB SO][HDBODBC] {text}"),
-        }
+        Diagnostic { state: state.to_owned(), text: format!("[SAP AG][LIBODBCHDB SO][HDBODBC] {text}") }
     }
 
     #[test]
@@ -117,30 +91,10 @@ mod tests {
                 Class::Stop,
                 Some(301),
             ),
-            (
-                "HY000",
-                "General error;133 transaction rolled back by detected deadlock",
-                Class::Retry,
-                Some(133),
-            ),
-            (
-                "08S01",
-                "Communication link failure;-10807 Connection down: secret",
-                Class::BackOff,
-                None,
-            ),
-            (
-                "HY000",
-                "General error;-10108 Session has been reconnected",
-                Class::BackOff,
-                None,
-            ),
-            (
-                "22018",
-                "Invalid character value;-10427 Conversion of 'secret' failed",
-                Class::Stop,
-                None,
-            ),
+            ("HY000", "General error;133 transaction rolled back by detected deadlock", Class::Retry, Some(133)),
+            ("08S01", "Communication link failure;-10807 Connection down: secret", Class::BackOff, None),
+            ("HY000", "General error;-10108 Session has been reconnected", Class::BackOff, None),
+            ("22018", "Invalid character value;-10427 Conversion of 'secret' failed", Class::Stop, None),
             ("", "secret", Class::BackOff, None),
         ] {
             let error = sap(state, text).in_statement();
@@ -151,22 +105,11 @@ mod tests {
 
     #[test]
     fn a_logins_error_has_its_class_and_no_password() {
-        let refused = sap(
-            "28000",
-            "Invalid authorization specification;10 authentication failed",
-        );
+        let refused = sap("28000", "Invalid authorization specification;10 authentication failed");
         assert_eq!(refused.in_login("se}cret").class, Class::Login);
-        let error = sap(
-            "08S01",
-            "Communication link failure;-10709 Connection failed\n(PWD={se}}cret})",
-        )
-        .in_login("se}cret");
+        let error =
+            sap("08S01", "Communication link failure;-10709 Connection failed\n(PWD={se}}cret})").in_login("se}cret");
         assert_eq!(error.class, Class::BackOff);
-        assert!(
-            error
-                .message
-                .contains("-10709 Connection failed (PWD={***})"),
-            "{error}"
-        );
+        assert!(error.message.contains("-10709 Connection failed (PWD={***})"), "{error}");
     }
 }

@@ -29,8 +29,7 @@ pub fn environment() -> Result<&'static Environment> {
              (unixODBC on Red Hat and SUSE) and SAP's HANA client, or set 'transport' = 'native'."
         ))
     })?;
-    odbc_api::environment()
-        .map_err(|error| Error::stop(format!("unixODBC does not start: {error}")))
+    odbc_api::environment().map_err(|error| Error::stop(format!("unixODBC does not start: {error}")))
 }
 
 macro_rules! forward {
@@ -99,11 +98,7 @@ unsafe impl Send for Running {}
 unsafe impl Sync for Running {}
 
 impl Running {
-    pub fn during<S: AsStatementRef, T>(
-        &self,
-        statement: &mut S,
-        work: impl FnOnce(&mut S) -> T,
-    ) -> T {
+    pub fn during<S: AsStatementRef, T>(&self, statement: &mut S, work: impl FnOnce(&mut S) -> T) -> T {
         struct Clear<'a>(&'a Running);
         impl Drop for Clear<'_> {
             fn drop(&mut self) {
@@ -119,8 +114,6 @@ impl Running {
     pub fn cancel(&self) -> bool {
         let running = self.0.lock();
         // SAFETY: `during` keeps the statement until it has the lock.
-        running
-            .map(|statement| unsafe { SQLCancel(statement) })
-            .is_some()
+        running.map(|statement| unsafe { SQLCancel(statement) }).is_some()
     }
 }

@@ -50,46 +50,22 @@ impl Odbc {
         let environment = library::environment()?;
         let ((calls, their_calls), (their_replies, replies)) = (unbounded(), unbounded());
         let running = Arc::<Running>::default();
-        let worker = Worker {
-            calls: their_calls,
-            replies: their_replies,
-            running: running.clone(),
-        };
-        let (login, settings) = (
-            login::connection_string(connect, odbc),
-            connect.settings.clone(),
-        );
+        let worker = Worker { calls: their_calls, replies: their_replies, running: running.clone() };
+        let (login, settings) = (login::connection_string(connect, odbc), connect.settings.clone());
         if login.contains('\0') {
-            refuse!(
-                "An option holds the character U+0000, which would end ODBC's connection string. Remove it."
-            );
+            refuse!("An option holds the character U+0000, which would end ODBC's connection string. Remove it.");
         }
         let timeout = settings.connect_timeout * settings.addresses.len().max(1) as u32;
         spawn(move || worker.run(environment, &login, &settings))?;
-        let mut transport = Self {
-            calls: Some(calls),
-            replies,
-            running,
-            connect: connect.clone(),
-            stop: stop.clone(),
-        };
-        let late = || {
-            Error::new(
-                Class::BackOff,
-                "The ODBC driver did not connect within 'connect.timeout'.",
-            )
-        };
+        let mut transport = Self { calls: Some(calls), replies, running, connect: connect.clone(), stop: stop.clone() };
+        let late = || Error::new(Class::BackOff, "The ODBC driver did not connect within 'connect.timeout'.");
         transport.wait(Some(timeout))?.ok_or_else(late)?;
         Ok(transport)
     }
 
     fn call(&mut self, call: Call) -> Result<Reply> {
-        self.calls
-            .as_ref()
-            .and_then(|calls| calls.send(call).ok())
-            .ok_or_else(closed)?;
-        self.wait(self.connect.settings.timeout)?
-            .ok_or_else(|| super::timed_out(&self.connect))
+        self.calls.as_ref().and_then(|calls| calls.send(call).ok()).ok_or_else(closed)?;
+        self.wait(self.connect.settings.timeout)?.ok_or_else(|| super::timed_out(&self.connect))
     }
 
     /// `None` is a timeout.
@@ -131,12 +107,7 @@ impl Drop for Odbc {
 }
 
 impl Transport for Odbc {
-    fn query(
-        &mut self,
-        sql: &Sql,
-        fetch: Fetch,
-        each: &mut dyn FnMut(Batch) -> Result<Flow>,
-    ) -> Result<Flow> {
+    fn query(&mut self, sql: &Sql, fetch: Fetch, each: &mut dyn FnMut(Batch) -> Result<Flow>) -> Result<Flow> {
         let mut reply = self.call(Call::Query(sql.clone(), fetch))?;
         while let Reply::Rows(batch) = reply {
             match self.stop.check().and_then(|()| each(batch)) {

@@ -13,10 +13,7 @@ use odbc_api::{
 };
 
 use super::{
-    column::{
-        Column, Converted, Values, day, push_fixed, push_floating, second, ticks, unreadable,
-        write_text,
-    },
+    column::{Column, Converted, Values, day, push_fixed, push_floating, second, ticks, unreadable, write_text},
     failure::in_statement,
 };
 use crate::{
@@ -31,23 +28,12 @@ const BATCH_BYTES: usize = 256 << 10;
 const BATCH_VALUES: usize = 64 << 10;
 const PIECE: usize = 64 << 10;
 
-pub fn read(
-    mut cursor: impl Cursor,
-    sql: &Sql,
-    fetch: Fetch,
-    each: &mut dyn FnMut(Batch) -> Flow,
-) -> Result<()> {
+pub fn read(mut cursor: impl Cursor, sql: &Sql, fetch: Fetch, each: &mut dyn FnMut(Batch) -> Flow) -> Result<()> {
     let count = cursor.num_result_cols().map_err(in_statement)? as u16;
     let mut described = ColumnDescription::default();
     let describe = |number| {
-        cursor
-            .describe_col(number, &mut described)
-            .map_err(in_statement)?;
-        Column::new(
-            String::from_utf16_lossy(&described.name),
-            described.data_type,
-            sql,
-        )
+        cursor.describe_col(number, &mut described).map_err(in_statement)?;
+        Column::new(String::from_utf16_lossy(&described.name), described.data_type, sql)
     };
     let mut columns = (1..=count).map(describe).collect::<Result<Vec<_>>>()?;
     let rows = fetch.rows.min(BATCH_VALUES / columns.len()).max(1);
@@ -63,13 +49,9 @@ fn batch(columns: &mut [Column]) -> Result<Batch> {
         let (kind, array) = column.finish()?;
         fields.push(kind.field(&column.name));
         arrays.push(array);
-        replaced.extend(std::iter::repeat_n(
-            index,
-            std::mem::take(&mut column.replaced),
-        ));
+        replaced.extend(std::iter::repeat_n(index, std::mem::take(&mut column.replaced)));
     }
-    let rows = RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)
-        .expect("each column has each row");
+    let rows = RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).expect("each column has each row");
     Ok(Batch { rows, replaced })
 }
 
@@ -101,17 +83,10 @@ fn in_blocks(
     Ok(())
 }
 
-fn push_block(
-    column: &mut Column,
-    block: AnyColumnBufferSlice<'_>,
-    scratch: &mut String,
-) -> Converted<()> {
+fn push_block(column: &mut Column, block: AnyColumnBufferSlice<'_>, scratch: &mut String) -> Converted<()> {
     const BOUND: &str = "the buffer is the one that the column asked for";
     fn fixed<T: Pod>(block: AnyColumnBufferSlice<'_>) -> impl Iterator<Item = Option<T>> {
-        block
-            .as_nullable_slice::<T>()
-            .expect(BOUND)
-            .map(|value| value.copied())
+        block.as_nullable_slice::<T>().expect(BOUND).map(|value| value.copied())
     }
     match &mut column.values {
         Values::Integer(values) => values.extend(fixed::<i64>(block)),
@@ -119,27 +94,20 @@ fn push_block(
         Values::Double(values) => values.extend(fixed::<f64>(block)),
         Values::Boolean(values) => values.extend(fixed(block).map(|flag| flag.map(Bit::as_bool))),
         Values::Time(values) => values.extend(fixed(block).map(|time| time.map(second))),
-        Values::Date(values) => {
-            fixed(block).try_for_each(|date| day(date).map(|day| values.append_option(day)))?
+        Values::Date(values) => fixed(block).try_for_each(|date| day(date).map(|day| values.append_option(day)))?,
+        Values::Timestamp(values) => {
+            fixed(block).try_for_each(|time| ticks(time).map(|ticks| values.append_option(ticks)))?
         }
-        Values::Timestamp(values) => fixed(block)
-            .try_for_each(|time| ticks(time).map(|ticks| values.append_option(ticks)))?,
-        Values::Fixed(values, scale) => block
-            .as_text()
-            .expect(BOUND)
-            .iter()
-            .try_for_each(|digits| push_fixed(values, *scale, digits))?,
-        Values::Floating(values) => block
-            .as_text()
-            .expect(BOUND)
-            .iter()
-            .try_for_each(|digits| push_floating(values, digits))?,
+        Values::Fixed(values, scale) => {
+            block.as_text().expect(BOUND).iter().try_for_each(|digits| push_fixed(values, *scale, digits))?
+        }
+        Values::Floating(values) => {
+            block.as_text().expect(BOUND).iter().try_for_each(|digits| push_floating(values, digits))?
+        }
         Values::Binary(values, _) => values.extend(block.as_binary().expect(BOUND).iter()),
         Values::Text(values) => {
             for text in block.as_wide_text().expect(BOUND).iter() {
-                column.replaced += usize::from(
-                    text.is_some_and(|text| write_text(values, text.as_slice(), scratch)),
-                );
+                column.replaced += usize::from(text.is_some_and(|text| write_text(values, text.as_slice(), scratch)));
                 values.append_option(text.map(|_| ""));
             }
         }
@@ -153,11 +121,7 @@ fn by_value(
     rows: usize,
     each: &mut dyn FnMut(Batch) -> Flow,
 ) -> Result<()> {
-    let mut scratch = Scratch {
-        bytes: vec![0; PIECE],
-        units: vec![0; PIECE],
-        text: String::new(),
-    };
+    let mut scratch = Scratch { bytes: vec![0; PIECE], units: vec![0; PIECE], text: String::new() };
     let (mut count, mut bytes) = (0, 0);
     while let Some(mut row) = cursor.next_row().map_err(in_statement)? {
         for (number, column) in (1..).zip(columns.iter_mut()) {
@@ -184,12 +148,7 @@ struct Scratch {
 }
 
 /// Returns the bytes of a text or binary value.
-fn push_value(
-    column: &mut Column,
-    row: &mut CursorRow<'_>,
-    number: u16,
-    scratch: &mut Scratch,
-) -> Result<usize> {
+fn push_value(column: &mut Column, row: &mut CursorRow<'_>, number: u16, scratch: &mut Scratch) -> Result<usize> {
     fn fixed<T: Pod>(row: &mut CursorRow<'_>, number: u16) -> Result<Option<T>> {
         let mut value = Nullable::<T>::null();
         row.get_data(number, &mut value).map_err(in_statement)?;
@@ -210,15 +169,12 @@ fn push_value(
     };
     let mut digits = || {
         let mut all = Vec::new();
-        let present = pieces::<Text>(row, number, &mut scratch.bytes, |piece| {
-            grow(piece.len()).map(|()| all.extend(piece))
-        })?;
+        let present =
+            pieces::<Text>(row, number, &mut scratch.bytes, |piece| grow(piece.len()).map(|()| all.extend(piece)))?;
         Ok::<_, Error>(present.then_some(all))
     };
     match &mut column.values {
-        Values::Fixed(values, scale) => {
-            push_fixed(values, *scale, digits()?.as_deref()).map_err(named)?
-        }
+        Values::Fixed(values, scale) => push_fixed(values, *scale, digits()?.as_deref()).map_err(named)?,
         Values::Floating(values) => push_floating(values, digits()?.as_deref()).map_err(named)?,
         Values::Integer(values) => values.append_option(fixed(row, number)?),
         Values::Real(values) => values.append_option(fixed(row, number)?),
@@ -226,13 +182,10 @@ fn push_value(
         Values::Boolean(values) => values.append_option(fixed(row, number)?.map(Bit::as_bool)),
         Values::Time(values) => values.append_option(fixed(row, number)?.map(second)),
         Values::Date(values) => values.append_option(day(fixed(row, number)?).map_err(named)?),
-        Values::Timestamp(values) => {
-            values.append_option(ticks(fixed(row, number)?).map_err(named)?)
-        }
+        Values::Timestamp(values) => values.append_option(ticks(fixed(row, number)?).map_err(named)?),
         Values::Binary(values, _) => {
             let present = pieces::<Binary>(row, number, &mut scratch.bytes, |piece| {
-                grow(piece.len())
-                    .map(|()| values.write_all(piece).expect("a builder takes any bytes"))
+                grow(piece.len()).map(|()| values.write_all(piece).expect("a builder takes any bytes"))
             })?;
             values.append_option(present.then_some([]));
         }
@@ -241,8 +194,7 @@ fn push_value(
             let present = pieces::<WideText>(row, number, &mut scratch.units, |piece| {
                 pending.extend(piece);
                 // A piece may end between the halves of a surrogate pair.
-                let whole =
-                    pending.len() - usize::from(matches!(pending.last(), Some(0xd800..=0xdbff)));
+                let whole = pending.len() - usize::from(matches!(pending.last(), Some(0xd800..=0xdbff)));
                 replaced |= write_text(values, &pending[..whole], &mut scratch.text);
                 pending.drain(..whole);
                 grow(scratch.text.len())

@@ -54,12 +54,8 @@ impl Worker {
             let connection = environment
                 .connect_with_connection_string(login, ConnectionOptions::default())
                 .map_err(|error| in_login(error, &settings.password.0))?;
-            let mut session = Session {
-                worker: &self,
-                connection: &connection,
-                statements: HashMap::new(),
-                in_transaction: false,
-            };
+            let mut session =
+                Session { worker: &self, connection: &connection, statements: HashMap::new(), in_transaction: false };
             let mut reply = Ok(Reply::Done);
             while let Some(call) = self.exchange(reply) {
                 reply = session.answer(call);
@@ -92,8 +88,7 @@ impl Session<'_> {
         match call {
             // A LOB's locator lives only as long as its transaction.
             Call::Query(sql, fetch)
-                if !self.in_transaction
-                    && sql.reads.iter().any(|read| !read.0.hana_type.is_plain()) =>
+                if !self.in_transaction && sql.reads.iter().any(|read| !read.0.hana_type.is_plain()) =>
             {
                 self.begin()?;
                 let read = self.query(&sql, fetch);
@@ -115,11 +110,7 @@ impl Session<'_> {
 
     fn end(&mut self, commit: bool) -> Result<()> {
         // Turning auto-commit on commits, so it waits until the transaction has surely ended.
-        let committed = if commit {
-            self.connection.commit()
-        } else {
-            Ok(())
-        };
+        let committed = if commit { self.connection.commit() } else { Ok(()) };
         let ended = match (&committed, commit) {
             (Ok(()), true) => Ok(()),
             _ => self.connection.rollback(),
@@ -150,13 +141,8 @@ impl Session<'_> {
         let worker = self.worker;
         self.prepared(sql, |statement, values| {
             let no_rows = || Error::new(Class::BackOff, "The statement returns no rows.");
-            let cursor = statement
-                .execute(values)
-                .map_err(in_statement)?
-                .ok_or_else(no_rows)?;
-            rows::read(cursor, sql, fetch, &mut |batch| match worker
-                .exchange(Ok(Reply::Rows(batch)))
-            {
+            let cursor = statement.execute(values).map_err(in_statement)?.ok_or_else(no_rows)?;
+            rows::read(cursor, sql, fetch, &mut |batch| match worker.exchange(Ok(Reply::Rows(batch))) {
                 Some(Call::More) => Flow::Continue,
                 _ => Flow::Break,
             })
@@ -174,17 +160,13 @@ impl Session<'_> {
             None => self.connection.prepare(&sql.text).map_err(in_statement)?,
         };
         // A statement that fails may be stale, and is not kept.
-        let outcome = self
-            .worker
-            .running
-            .during(&mut statement, |statement| work(statement, &values))?;
+        let outcome = self.worker.running.during(&mut statement, |statement| work(statement, &values))?;
         let ranks = || self.statements.values().map(|(_, rank)| *rank);
         let (oldest, newest) = (ranks().min(), ranks().max().unwrap_or(0));
         if self.statements.len() >= CACHED_STATEMENTS {
             self.statements.retain(|_, (_, rank)| Some(*rank) != oldest);
         }
-        self.statements
-            .insert(sql.text.clone(), (statement, newest + 1));
+        self.statements.insert(sql.text.clone(), (statement, newest + 1));
         Ok(outcome)
     }
 }
