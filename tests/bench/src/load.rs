@@ -66,7 +66,7 @@ pub fn poll_micros(sandbox: &mut Sandbox, table: &str) -> f64 {
 
 pub fn writes(bench: &mut Bench) {
     heading("The cost of a write on the stand-in, in µs a row", "columns | statement | no triggers | `keys` | `rows`");
-    let shapes: [(fn(&str) -> Table, _, _); 2] = [(Table::orders, "status", 20_000), (Table::wide, "f1", 2000)];
+    let shapes = [(Table::orders as fn(&str) -> Table, "status", 20_000), (Table::wide, "f1", 2000)];
     for (shape, column, rows) in shapes {
         let [none, keys, full] = ["none", "keys", "rows"].map(|mode| {
             let table = shape(&format!("written_{column}_{mode}")).load(&mut bench.sandbox.db, 0);

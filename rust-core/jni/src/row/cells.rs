@@ -208,7 +208,7 @@ impl Cells for Bytes {
         // Two overlapping copies of a fixed size cover the usual lengths without a call.
         match length {
             ..=16 => copy_ends::<8>(value, space),
-            ..=32 => copy_ends::<16>(value, space),
+            17..=32 => copy_ends::<16>(value, space),
             _ => space[..length].copy_from_slice(value),
         }
         slot | length as u64

@@ -138,7 +138,8 @@ fn lower_data_formats_give_the_same_rows() {
     let mut sandbox = Sandbox::on(&hana);
     // Below format 8, a decimal has room for 34 digits.
     let types = Vec::from_iter(TYPES.iter().filter(|(name, _)| *name != "DECIMAL(38,38)"));
-    let expected = crate::oracles::fill(&mut sandbox, &types);
+    crate::types::create_table(&mut sandbox, &types);
+    let expected = crate::types::insert_rows(&mut sandbox, &types);
     let as_digits = |text: &String| match &text[..] {
         "false" => "0".to_owned(),
         "true" => "1".to_owned(),

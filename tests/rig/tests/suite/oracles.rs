@@ -6,24 +6,9 @@ use hana_rig::{Row, Sandbox};
 use hana_wire::Decimal;
 use hdbconnect::{ConnectParamsBuilder, Connection, HdbValue};
 
-use crate::types::TYPES;
+use crate::types::{TYPES, create_table, insert_rows};
 
 const HDB: &str = "hdb@2.30.1";
-
-type Type = (&'static str, &'static [(&'static str, &'static str)]);
-
-/// Creates table `T` with an id and a column of each type, and gives its rows as they must arrive.
-pub fn fill(sandbox: &mut Sandbox, types: &[&Type]) -> Vec<Row> {
-    let columns = Vec::from_iter(types.iter().enumerate().map(|(index, (name, _))| format!("C{index} {name}")));
-    sandbox.db.run(&format!("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, {})", columns.join(", ")));
-    let insert = |row: usize| {
-        let (sql, shown): (Vec<_>, Vec<_>) =
-            types.iter().map(|(_, values)| values.get(row).copied().unwrap_or(("NULL", "NULL"))).unzip();
-        sandbox.db.try_run(&format!("INSERT INTO T VALUES ({row}, {})", sql.join(", "))).unwrap();
-        [row.to_string()].into_iter().chain(shown.into_iter().map(str::to_owned)).collect()
-    };
-    (0..6).map(insert).collect()
-}
 
 /// Another client's text for a value, as we spell it.
 fn respell(hana_type: &str, text: &str) -> String {
@@ -46,7 +31,8 @@ fn compare(misread: &[&str], read: impl Fn(&Sandbox, &str) -> Vec<Row>) -> Sandb
     let mut sandbox = Sandbox::simulated();
     // `hdb` has no arrays, and `hdbconnect` no NULL array.
     let types = Vec::from_iter(TYPES.iter().filter(|(name, _)| !name.ends_with("ARRAY")));
-    fill(&mut sandbox, &types);
+    create_table(&mut sandbox, &types);
+    insert_rows(&mut sandbox, &types);
     let query = format!("SELECT * FROM {}.T ORDER BY ID", sandbox.schema);
     let (ours, theirs) = (sandbox.db.rows(&query), read(&sandbox, &query));
     assert_eq!(ours.len(), theirs.len());

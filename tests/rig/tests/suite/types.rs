@@ -1,9 +1,11 @@
 //! Every type, exact at both ends of its range, in a scan and in each mode of capture.
 
-use hana_rig::{Hana, Job, Options, Sandbox, assert_says};
+use hana_rig::{Hana, Job, Options, Row, Sandbox, assert_says};
 
 /// A type, and its values as SQL and as they must arrive.
-pub const TYPES: &[(&str, &[(&str, &str)])] = &[
+type Type = (&'static str, &'static [(&'static str, &'static str)]);
+
+pub const TYPES: &[Type] = &[
     ("TINYINT", &[("0", "0"), ("255", "255")]),
     ("SMALLINT", &[("-32768", "-32768"), ("32767", "32767")]),
     ("INTEGER", &[("-2147483648", "-2147483648"), ("2147483647", "2147483647")]),
@@ -81,22 +83,33 @@ pub const TYPES: &[(&str, &[(&str, &str)])] = &[
     ("REAL_VECTOR(2)", &[("TO_REAL_VECTOR('[1,-2]')", "020000000000803F000000C0")]),
 ];
 
+/// Creates table `T` with an id and a column of each type.
+pub fn create_table(sandbox: &mut Sandbox, types: &[&Type]) {
+    let columns = Vec::from_iter(types.iter().enumerate().map(|(index, (name, _))| format!("C{index} {name}")));
+    sandbox.db.run(&format!("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, {})", columns.join(", ")));
+}
+
+/// Fills that table, and gives its rows as they must arrive.
+pub fn insert_rows(sandbox: &mut Sandbox, types: &[&Type]) -> Vec<Row> {
+    let insert = |row: usize| {
+        let (sql, shown): (Vec<_>, Vec<_>) =
+            types.iter().map(|(_, values)| values.get(row).copied().unwrap_or(("NULL", "NULL"))).unzip();
+        sandbox.db.try_run(&format!("INSERT INTO T VALUES ({row}, {})", sql.join(", "))).unwrap();
+        [row.to_string()].into_iter().chain(shown.into_iter().map(str::to_owned)).collect()
+    };
+    (0..6).map(insert).collect()
+}
+
 /// `options` are the sandbox's, changed as the test likes.
 pub fn check_all_types(sandbox: &mut Sandbox, options: &Options) {
-    let columns = Vec::from_iter(TYPES.iter().enumerate().map(|(index, (name, _))| format!("C{index} {name}")));
-    sandbox.db.run(&format!("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, {})", columns.join(", ")));
+    let types = Vec::from_iter(TYPES);
+    create_table(sandbox, &types);
     let options = options.with(&[("table-name", "T")]);
     let mut jobs = [Job::start(&options, 1), Job::start(&options.with(&[("capture.mode", "keys")]), 1)];
     for job in &mut jobs {
         job.stream();
     }
-    let mut expected = Vec::new();
-    for row in 0..6 {
-        let (sql, shown): (Vec<_>, Vec<_>) =
-            TYPES.iter().map(|(_, values)| values.get(row).copied().unwrap_or(("NULL", "NULL"))).unzip();
-        sandbox.db.try_run(&format!("INSERT INTO T VALUES ({row}, {})", sql.join(", "))).unwrap();
-        expected.push(Vec::from_iter([row.to_string()].into_iter().chain(shown.into_iter().map(str::to_owned))));
-    }
+    let expected = insert_rows(sandbox, &types);
     assert_eq!(Job::start(&options.bounded(), 1).finish(), expected);
     for job in &mut jobs {
         job.records(6);
