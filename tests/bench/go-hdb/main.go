@@ -42,8 +42,10 @@ func (c *cell) String() string {
 		return "NULL"
 	case []byte:
 		return string(value)
-	case *big.Rat:
-		return value.FloatString(10)
+	case interface{ AsRat(*big.Rat) }:
+		var number big.Rat
+		value.AsRat(&number)
+		return number.FloatString(10)
 	case time.Time:
 		return value.Format("2006-01-02 15:04:05.0000000")
 	default:

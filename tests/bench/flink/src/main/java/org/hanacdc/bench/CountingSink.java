@@ -5,13 +5,12 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicLong;
-import org.apache.flink.api.connector.sink2.Sink;
-import org.apache.flink.api.connector.sink2.SinkWriter;
 import org.apache.flink.configuration.ConfigOption;
 import org.apache.flink.configuration.ConfigOptions;
+import org.apache.flink.streaming.api.functions.sink.SinkFunction;
 import org.apache.flink.table.connector.ChangelogMode;
 import org.apache.flink.table.connector.sink.DynamicTableSink;
-import org.apache.flink.table.connector.sink.SinkV2Provider;
+import org.apache.flink.table.connector.sink.SinkFunctionProvider;
 import org.apache.flink.table.data.RowData;
 import org.apache.flink.table.factories.DynamicTableSinkFactory;
 import org.apache.flink.table.types.logical.LogicalType;
@@ -60,8 +59,20 @@ public final class CountingSink implements DynamicTableSinkFactory {
                 Boolean.parseBoolean(context.getCatalogTable().getOptions().get(PRINT.key())));
     }
 
-    private record Counting(RowType type, boolean print)
-            implements DynamicTableSink, Sink<RowData> {
+    /** Unlike the newer sinks, a function chains to the peers' older sources too. */
+    @SuppressWarnings("deprecation")
+    private static final class Counting implements DynamicTableSink, SinkFunction<RowData> {
+        private static final long serialVersionUID = 1L;
+
+        private final RowType type;
+        private final boolean print;
+        private AtomicLong count;
+
+        Counting(RowType type, boolean print) {
+            this.type = type;
+            this.print = print;
+        }
+
         @Override
         public ChangelogMode getChangelogMode(ChangelogMode requested) {
             return requested;
@@ -69,7 +80,7 @@ public final class CountingSink implements DynamicTableSinkFactory {
 
         @Override
         public SinkRuntimeProvider getSinkRuntimeProvider(DynamicTableSink.Context context) {
-            return SinkV2Provider.of(this);
+            return SinkFunctionProvider.of(this);
         }
 
         @Override
@@ -83,25 +94,15 @@ public final class CountingSink implements DynamicTableSinkFactory {
         }
 
         @Override
-        @SuppressWarnings("deprecation") // Flink 1.20 has no other abstract method.
-        public SinkWriter<RowData> createWriter(InitContext context) {
-            AtomicLong count = new AtomicLong();
-            COUNTS.add(count);
-            return new SinkWriter<>() {
-                @Override
-                public void write(RowData row, SinkWriter.Context unused) {
-                    if (print) {
-                        System.out.println(line(row));
-                    }
-                    count.setRelease(count.getPlain() + 1);
-                }
-
-                @Override
-                public void flush(boolean endOfInput) {}
-
-                @Override
-                public void close() {}
-            };
+        public void invoke(RowData row) {
+            if (count == null) {
+                count = new AtomicLong();
+                COUNTS.add(count);
+            }
+            if (print) {
+                System.out.println(line(row));
+            }
+            count.setRelease(count.getPlain() + 1);
         }
 
         private String line(RowData row) {
