@@ -149,12 +149,11 @@ pub fn connect(
         let expected = key.iter().zip(signature).map(|(a, b)| a ^ b);
         matches!(given[..], [_, used, [_, _, 32, proof @ ..]] if used == *method && expected.eq(proof.iter().copied()))
     })?;
-    let number =
-        |key| {
-            request
-                .option(part::CONNECT_OPTIONS, key)
-                .map(|value| if let Some(Setting::Int(number)) = value { number } else { 0 })
-        };
+    let number = |key| {
+        request
+            .option(part::CONNECT_OPTIONS, key)
+            .map(|value| if let Some(Setting::Int(number)) = value { number } else { 0 })
+    };
     let version = number(23)?.clamp(1, server.switch("data-format").parse().unwrap_or(8));
     let format = Format { version, arrays: request.option(part::CONNECT_OPTIONS, 36)? == Some(Setting::Bool(true)) };
     let wishes = if server.switch("compression") == "on" { number(49)? & (LZ4_SUPPORTED | LZ4_ENABLED) } else { 0 };
