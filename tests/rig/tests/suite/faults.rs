@@ -239,3 +239,16 @@ fn closing_with_a_stale_password_costs_one_login() {
     drop(job);
     assert_eq!(sandbox.counter("FAILED_LOGINS"), 1);
 }
+
+#[test]
+#[ignore = "waits out a minute of backpressure"]
+fn a_cursor_that_backpressure_holds_is_closed_and_its_lane_goes_on() {
+    let mut sandbox = Sandbox::simulated();
+    let mut job = Job::start(&sandbox.simple_table("T", 300_000).with(&[("scan.partition.num", "1")]), 1);
+    job.stride = 1;
+    job.records(1);
+    assert_eq!(sandbox.counter("OPEN_CURSORS"), 1);
+    wait_until("the cursor is closed", || sandbox.counter("OPEN_CURSORS") == 0);
+    job.stride = usize::MAX;
+    job.converge(&mut sandbox.db, "SELECT * FROM T");
+}

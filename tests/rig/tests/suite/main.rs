@@ -5,6 +5,7 @@ mod connecting;
 mod faults;
 mod formats;
 mod gaps;
+mod manual;
 mod modes;
 mod odbc;
 mod oracles;

@@ -207,3 +207,22 @@ fn timestamp_mode_restarts_without_a_checkpoint_from_the_same_point() {
     sandbox.db.run(&format!("REVOKE CATALOG READ FROM {}", sandbox.user));
     assert_says(&job.failure(), &["GRANT CATALOG READ"]);
 }
+
+/// Berlin's clocks went back from 03:00 to 02:00 at 01:00 UTC on 2025-10-26.
+#[test]
+fn a_window_in_the_repeated_hour_misses_none_of_its_second_pass() {
+    let hana = Hana::start(&["--set", "time-zone=Europe/Berlin"]);
+    let mut sandbox = Sandbox::on(&hana);
+    let at_0245_in_the_first_pass = (hana_engine::literal::ticks("2025-10-26 00:45").unwrap() / 10_000).to_string();
+    let options = polling(&mut sandbox, "TIMESTAMP").with(&[
+        ("capture.timestamp-zone", "server"),
+        ("scan.startup.mode", "timestamp"),
+        ("scan.startup.timestamp-millis", &at_0245_in_the_first_pass),
+    ]);
+    sandbox.db.run(
+        "INSERT INTO T VALUES (1, 'long before', '2025-10-26 01:30:00'); \
+         INSERT INTO T VALUES (2, 'second pass', '2025-10-26 02:10:00'); \
+         INSERT INTO T VALUES (3, 'after', '2025-10-26 03:10:00')",
+    );
+    assert_eq!(Job::start(&options, 1).records(2), ["+U 2,second pass", "+U 3,after"]);
+}
