@@ -62,11 +62,12 @@ public final class Jobs {
         Sample first = await(records / 5, end);
         Sample last = await(records, end);
         Thread.sleep(SURPLUS_MILLIS);
-        if (!end.isDone()) {
-            // Either may fail because the job has just ended by itself.
-            client.cancel().exceptionally(ended -> null).join();
-            end.exceptionally(cancelled -> null).join();
-        }
+        // A bounded job may be ending by itself, and then either step fails.
+        CompletableFuture.completedFuture(client)
+                .thenCompose(JobClient::cancel)
+                .exceptionally(ended -> null)
+                .join();
+        end.exceptionally(cancelled -> null).join();
         System.out.println(
                 "done "
                         + CountingSink.records()
