@@ -51,7 +51,10 @@ impl fmt::Display for Cause {
             Self::VanishedRows { count } => {
                 write!(out, "{count} or more rows vanished by DELETE or TRUNCATE, though 'capture.deletes' is 'none'")
             }
-            Self::DroppedTable => write!(out, "it is a dropped table, was renamed, or the user may no longer see it"),
+            Self::DroppedTable => write!(
+                out,
+                "it is a dropped table, a renamed or recreated table, or one that the user may no longer see"
+            ),
             Self::RecreatedTable => write!(out, "it is a recreated table, not the one that was captured"),
             Self::ChangedColumn { name, now: None } => {
                 write!(out, "changed column {name} was dropped or renamed")
