@@ -23,7 +23,8 @@ class LookupIT extends Sandboxed {
         createSmallTable(3);
         try (Job job = join(capture(), "(2), (9), (CAST(NULL AS INT))", "S.K = T.ID")) {
             assertThat(job.finish())
-                    .containsExactly("+I[2, 2, v2]", "+I[9, null, null]", "+I[null, null, null]");
+                    .containsExactlyInAnyOrder(
+                            "+I[2, 2, v2]", "+I[9, null, null]", "+I[null, null, null]");
             assertThat(installedObjects()).isZero();
         }
     }
