@@ -15,11 +15,13 @@ impl Exactness<'_> {
     /// `options` are the sandbox's, changed as the test likes.
     pub fn run(self, sandbox: &mut Sandbox, options: &Options) {
         let soft = options.options.contains_key("capture.timestamp-column");
+        // Tiny seals test the cut between transactions, but could never drain a long run's backlog.
+        let seal_size = if self.rounds > 100 { "20000" } else { "40" };
         let options = options.with(&[
             ("table-name", "W"),
             ("scan.incremental.snapshot.chunk.size", "25"),
             ("scan.snapshot.fetch.size", "7"),
-            ("capture.seal-size", "40"),
+            ("capture.seal-size", seal_size),
         ]);
         Writers::create_table(sandbox);
         let writers = Writers::start(sandbox, self.seed, soft);
