@@ -15,7 +15,7 @@ use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 use hana_wire::{
     Kind, Value,
-    calendar::{FIRST_GREGORIAN_DAY, TICKS_PER_DAY, TICKS_PER_SECOND, relabel},
+    calendar::{FIRST_GREGORIAN_DAY, TICKS_PER_DAY, TICKS_PER_SECOND, relabel, split_ticks},
 };
 use jiff::{
     Timestamp,
@@ -45,8 +45,12 @@ pub fn conform(column: &ArrayRef, kind: &Kind, root: &Root, rules: &Rules<'_>) -
                 Kind::Integer => column.clone(),
                 _ => each::<Int64Type>(column, |row| exact(row)?.at_scale(0)?.try_into().ok())?,
             };
-            let unused_bits = 64 - 8 * bytes;
-            check::<Int64Type>(integers, |number| number << unused_bits >> unused_bits == number, RANGE)
+            match bytes {
+                1 => check::<Int64Type>(integers, |number| i8::try_from(number).is_ok(), RANGE),
+                2 => check::<Int64Type>(integers, |number| i16::try_from(number).is_ok(), RANGE),
+                4 => check::<Int64Type>(integers, |number| i32::try_from(number).is_ok(), RANGE),
+                _ => Ok(integers),
+            }
         }
         (Root::Decimal { precision, scale }, _) => {
             let scaled = match kind {
@@ -61,8 +65,8 @@ pub fn conform(column: &ArrayRef, kind: &Kind, root: &Root, rules: &Rules<'_>) -
                     )
                 }
             };
-            let limit = 10u128.pow((*precision).into());
-            check::<Decimal128Type>(scaled, |number| number.unsigned_abs() < limit, RANGE)
+            let most = 10u128.pow((*precision).into()) - 1;
+            check::<Decimal128Type>(scaled, |number| most.wrapping_add_signed(number) <= most << 1, RANGE)
         }
         (Root::Float, Kind::Real) | (Root::Double, Kind::Double) | (Root::Boolean, Kind::Boolean) => Ok(column.clone()),
         (Root::Double, Kind::Real) => map::<Float32Type, Float64Type>(column, |number| Some(number.into()), RANGE),
@@ -88,7 +92,9 @@ pub fn conform(column: &ArrayRef, kind: &Kind, root: &Root, rules: &Rules<'_>) -
                 if matches!(kind, Kind::Text | Kind::FloatingDecimal) { column.clone() } else { print(column, kind) };
             let strings = texts.as_string::<i32>();
             let short = |text: &str| text.len() <= *length || text.chars().count() <= *length;
-            let fits = strings.values().len() <= *length || strings.iter().flatten().all(short);
+            let fits = strings.values().len() <= *length
+                || strings.offsets().lengths().fold(true, |all, bytes| all & (bytes <= *length))
+                || strings.iter().flatten().all(short);
             if fits { Ok(texts) } else { Err("it is longer") }
         }
         (Root::Binary { length }, Kind::Binary) => {
@@ -121,8 +127,8 @@ pub fn conform(column: &ArrayRef, kind: &Kind, root: &Root, rules: &Rules<'_>) -
 
 fn check<T: ArrowPrimitiveType>(column: ArrayRef, fits: impl Fn(T::Native) -> bool, misfit: Misfit) -> Conformed {
     let array = column.as_primitive::<T>();
-    // The first pass has no branch, and only a NULL's filler can fail it wrongly.
-    let all = array.values().iter().fold(true, |all, value| all & fits(*value)) || array.iter().flatten().all(fits);
+    // The first pass reads no NULL bits, and only a NULL's filler can fail it wrongly.
+    let all = array.values().iter().all(|value| fits(*value)) || array.iter().flatten().all(fits);
     if all { Ok(column) } else { Err(misfit) }
 }
 
@@ -164,19 +170,21 @@ fn timestamps(column: &ArrayRef, precision: u8, zone: Option<&TimeZone>, is_key:
     }
     let unit = 10i64.pow(7u32.saturating_sub(precision.into()));
     // A constant divisor is several times cheaper, and these are the precisions in use.
-    let cut = |ticks: i64| match unit {
-        10 => ticks - ticks.rem_euclid(10),
-        10_000 => ticks - ticks.rem_euclid(10_000),
-        TICKS_PER_SECOND => ticks - ticks.rem_euclid(TICKS_PER_SECOND),
-        _ => ticks - ticks.rem_euclid(unit),
-    };
-    match (unit, is_key) {
-        (1, _) => Ok(column),
-        (_, true) => {
-            check::<Int64Type>(column, |ticks| cut(ticks) == ticks, "it has more digits, and a key is never cut")
-        }
-        (_, false) => Ok(Arc::new(column.as_primitive::<Int64Type>().unary::<_, Int64Type>(cut))),
+    match unit {
+        1 => Ok(column),
+        10 => cut(column, is_key, |ticks| split_ticks::<10>(ticks).1),
+        10_000 => cut(column, is_key, |ticks| split_ticks::<10_000>(ticks).1),
+        TICKS_PER_SECOND => cut(column, is_key, |ticks| split_ticks::<{ TICKS_PER_SECOND as u64 }>(ticks).1),
+        _ => cut(column, is_key, |ticks| ticks.rem_euclid(unit) as u64),
     }
+}
+
+fn cut(column: ArrayRef, is_key: bool, excess: impl Fn(i64) -> u64) -> Conformed {
+    if is_key {
+        return check::<Int64Type>(column, |ticks| excess(ticks) == 0, "it has more digits, and a key is never cut");
+    }
+    let cut = |ticks: i64| ticks.wrapping_sub_unsigned(excess(ticks));
+    Ok(Arc::new(column.as_primitive::<Int64Type>().unary::<_, Int64Type>(cut)))
 }
 
 /// The zone's offset at a local time; in a repeated hour, the first one.

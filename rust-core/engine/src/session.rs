@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hana_wire::{Kind, Password, Value};
+use hana_wire::{Password, Value};
 use parking_lot::Mutex;
 
 use crate::{
@@ -138,16 +138,7 @@ impl Session {
     pub fn rows(&mut self, sql: &Sql) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         self.stream(sql, Fetch::default(), |batch| {
-            let kinds: Vec<_> = batch.rows.schema_ref().fields().iter().map(|field| Kind::of(field)).collect();
-            rows.extend((0..batch.rows.num_rows()).map(|row| {
-                Row(batch
-                    .rows
-                    .columns()
-                    .iter()
-                    .zip(&kinds)
-                    .map(|(column, kind)| Value::at(column, kind, row))
-                    .collect())
-            }));
+            rows.extend(batch.values().map(Row));
             Ok(Flow::Continue)
         })?;
         Ok(rows)

@@ -2,6 +2,9 @@
 
 use crate::Error;
 
+/// A length up to this is one byte, and a higher first byte is a mark.
+pub const LONGEST_SHORT_LENGTH: u8 = 245;
+
 /// The input ended early. It has no payload, so that the decoder's hot loop stays in registers.
 #[derive(Debug)]
 pub struct Short;
@@ -64,13 +67,28 @@ impl<'a> Input<'a> {
     #[inline(always)]
     pub fn length(&mut self) -> Result<Option<usize>, Short> {
         match self.u8()? {
-            short @ 0..=245 => Ok(Some(short.into())),
+            short @ ..=LONGEST_SHORT_LENGTH => Ok(Some(short.into())),
             246 => self.size16().map(Some),
             247 => self.size32().map(Some),
             255 => Ok(None),
             _ => Err(Short),
         }
     }
+
+    /// A text or binary value, or `None` for NULL.
+    pub fn sized(&mut self) -> Result<Option<&'a [u8]>, Short> {
+        self.length()?.map(|length| self.take(length)).transpose()
+    }
+}
+
+/// The numbers of the bits that are set.
+#[inline(always)]
+pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = std::num::NonZero::new(bits)?.trailing_zeros();
+        bits &= bits - 1;
+        Some(lowest as usize)
+    })
 }
 
 /// Appends a value after the length that [`Input::length`] reads.

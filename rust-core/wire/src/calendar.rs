@@ -19,6 +19,15 @@ pub type Label = (i32, i32, i32);
 const GREGORIAN_ORIGIN: i32 = -719_468;
 const JULIAN_ORIGIN: i32 = -719_470;
 
+/// The ticks as whole units, rounded down, and the rest. `UNIT` divides a day.
+#[inline(always)]
+pub fn split_ticks<const UNIT: u64>(ticks: i64) -> (i64, u64) {
+    // Counted from before the first day, the division needs no care for a sign, and is a multiplication.
+    const ORIGIN: u64 = (2 - FIRST_DAY as i64) as u64 * TICKS_PER_DAY as u64;
+    let count = ORIGIN.wrapping_add_signed(ticks);
+    ((count / UNIT).wrapping_sub(ORIGIN / UNIT) as i64, count % UNIT)
+}
+
 /// The date that HANA shows for a day.
 pub fn label(day: i32) -> Label {
     if day < FIRST_GREGORIAN_DAY { four_year_cycles(0, day - JULIAN_ORIGIN) } else { gregorian_label(day) }
@@ -84,6 +93,14 @@ mod tests {
         assert_eq!(day((1900, 2, 29)), None);
         assert_eq!(relabel(FIRST_DAY), Some(-719_162));
         assert_eq!(relabel(day((1500, 2, 29)).unwrap()), None);
+    }
+
+    #[test]
+    fn ticks_split_downwards_on_both_sides_of_1970() {
+        let (first, last) = (i64::from(FIRST_DAY - 1) * TICKS_PER_DAY, i64::from(LAST_DAY + 2) * TICKS_PER_DAY);
+        for ticks in [first, first + 1, -10_001, -10_000, -1, 0, 9_999, last - 1] {
+            assert_eq!(split_ticks::<10_000>(ticks), (ticks.div_euclid(10_000), ticks.rem_euclid(10_000) as u64));
+        }
     }
 
     #[test]

@@ -23,6 +23,7 @@ mod value;
 #[cfg(test)]
 mod vectors;
 
+pub use bytes::ones;
 pub use connection::Connection;
 pub use decimal::Decimal;
 pub use decode::{Batch, MAX_LOB_BYTES};

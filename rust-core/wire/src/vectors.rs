@@ -6,7 +6,7 @@ use std::io::Write;
 use serde_json::Value as Json;
 
 use crate::{
-    Decimal, Kind, Value,
+    Decimal, Value,
     bytes::Input,
     calendar::{self, TICKS_PER_DAY, TICKS_PER_SECOND},
     decode::Plan,
@@ -54,10 +54,7 @@ fn columns(described: &Json) -> Vec<Column> {
 fn decode(columns: Vec<Column>, rows: usize, data: &[u8]) -> Vec<Vec<Value>> {
     let (plan, mut input, mut all) = (Plan::new(columns).unwrap(), Input(data), Vec::new());
     while all.len() < rows {
-        let batch = plan.decode(&mut input, rows - all.len(), &mut NoLobs).unwrap().rows;
-        let cells = || batch.columns().iter().zip(batch.schema_ref().fields());
-        let row = |row| cells().map(|(column, field)| Value::at(column, &Kind::of(field), row)).collect();
-        all.extend((0..batch.num_rows()).map(row));
+        all.extend(plan.decode(&mut input, rows - all.len(), &mut NoLobs).unwrap().values());
     }
     assert!(input.0.is_empty());
     all

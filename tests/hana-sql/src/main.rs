@@ -6,7 +6,7 @@
 
 use std::{env, io};
 
-use hana_wire::{Address, Connection, Error, Fetch, Interrupter, Kind, Settings, Tls, Trust, Value};
+use hana_wire::{Address, Connection, Error, Fetch, Interrupter, Settings, Tls, Trust, Value};
 use serde_json::json;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -52,11 +52,8 @@ fn query(connection: &mut Connection, statement: &str) -> hana_wire::Result<serd
     let mut cursor = connection.query(statement, &[], Fetch::default())?;
     let mut rows = Vec::new();
     while let Some(batch) = cursor.next_batch()? {
-        let kinds: Vec<_> = batch.rows.schema_ref().fields().iter().map(|field| Kind::of(field)).collect();
-        rows.extend((0..batch.rows.num_rows()).map(|row| {
-            let values = batch.rows.columns().iter().zip(&kinds).map(|(column, kind)| Value::at(column, kind, row));
-            Vec::from_iter(values.map(|value| (value != Value::Null).then(|| value.to_string())))
-        }));
+        let text = |value: Value| (value != Value::Null).then(|| value.to_string());
+        rows.extend(batch.values().map(|row| Vec::from_iter(row.into_iter().map(text))));
     }
     Ok(json!({"rows": rows}))
 }

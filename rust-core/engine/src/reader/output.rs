@@ -68,10 +68,12 @@ impl<'a> Output<'a> {
             }
             let (first, last) = (changes[0], changes[changes.len() - 1]);
             let start = first.before().unwrap_or(first.row);
+            let length = (last.row - start) as usize + 1;
             let block = Block {
                 source: self.source.clone(),
                 lane: lane.id,
-                rows: rows.slice(start as usize, (last.row - start) as usize + 1),
+                // Slicing allocates for each column.
+                rows: if length == rows.num_rows() { rows.clone() } else { rows.slice(start as usize, length) },
                 changes: changes.iter().map(|change| Change { op: change.op, row: change.row - start }).collect(),
                 trail,
                 read_at: now_millis(),

@@ -9,21 +9,8 @@ use arrow_array::{
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 
-use super::{format::Format, unreadable};
-use crate::{
-    Kind, Result,
-    bytes::{Input, Short},
-    calendar::{FIRST_DAY, LAST_DAY, SECONDS_PER_DAY, TICKS_PER_DAY, TICKS_PER_SECOND},
-    text,
-};
-
-const NULL_DAYDATE: i32 = 3_652_062;
-const NULL_SECONDTIME: i32 = 86_402;
-const NULL_SECONDDATE: i64 = 315_538_070_401;
-const NULL_LONGDATE: i64 = 3_155_380_704_000_000_001;
-const DAYS: i64 = (LAST_DAY - FIRST_DAY + 1) as i64;
-/// Short text is copied as one block of this size, which needs no call.
-const BLOCK: usize = 32;
+use super::{ascii, format::Format, unreadable};
+use crate::{Kind, Result, text};
 
 /// Only the vectors that the format needs are used.
 pub struct Builder {
@@ -33,8 +20,11 @@ pub struct Builder {
     pub huge: Vec<i128>,
     pub bytes: Vec<u8>,
     pub items: Option<Box<Builder>>,
-    pub null_rows: Vec<u32>,
-    out_of_range: bool,
+    pub out_of_range: bool,
+    pub rows: usize,
+    pub expected_rows: usize,
+    /// It stays empty until the first NULL, and may lack the rows since the last.
+    valid: BooleanBufferBuilder,
 }
 
 impl Builder {
@@ -46,8 +36,10 @@ impl Builder {
             huge: Vec::new(),
             bytes: Vec::new(),
             items: None,
-            null_rows: Vec::new(),
             out_of_range: false,
+            rows: 0,
+            expected_rows: rows,
+            valid: BooleanBufferBuilder::new(0),
         };
         match format.kind() {
             Kind::Integer | Kind::Double | Kind::Timestamp => builder.wide.reserve_exact(rows),
@@ -56,7 +48,6 @@ impl Builder {
             Kind::Text | Kind::Binary | Kind::FloatingDecimal | Kind::List(_) => {
                 builder.narrow.reserve_exact(rows + 1);
                 builder.narrow.push(0);
-                builder.bytes.reserve_exact(rows * 12 + BLOCK);
             }
         }
         if let Format::Array(item) = format {
@@ -65,91 +56,13 @@ impl Builder {
         builder
     }
 
-    pub fn text_bytes(&self) -> usize {
-        self.bytes.len()
-    }
-
-    /// Reads one value, or returns false for a format that [`Builder::push_rare`] reads.
-    #[inline(always)]
-    pub fn push_common(&mut self, input: &mut Input<'_>, row: usize) -> std::result::Result<bool, Short> {
-        macro_rules! push {
-            ($vector:ident, $value:expr) => {{
-                let value = $value;
-                if value.is_none() {
-                    self.null_rows.push(row as u32);
-                }
-                self.$vector.push(value.unwrap_or(0));
-            }};
+    /// Counts up to 64 values that were stored, of which the bits in `nulls` are NULL.
+    pub fn added(&mut self, rows: usize, nulls: u64) {
+        if nulls != 0 {
+            self.valid.append_n(self.rows - self.valid.len(), true);
+            self.valid.append_word(!nulls, rows);
         }
-        macro_rules! flagged {
-            ($vector:ident, $value:expr) => {
-                push!($vector, if input.u8()? == 0 { None } else { Some($value.into()) })
-            };
-        }
-        // Dates count from 1, and 0 is the empty date.
-        macro_rules! counted {
-            ($vector:ident, $raw:expr, $null:expr, $count:expr, $convert:expr) => {{
-                let raw = $raw;
-                let valid = raw > 0 && raw <= $count;
-                if !valid {
-                    self.out_of_range |= raw != 0 && raw != $null;
-                }
-                push!($vector, valid.then(|| $convert(raw - 1)))
-            }};
-        }
-        const ORIGIN: i64 = FIRST_DAY as i64 * TICKS_PER_DAY;
-        match self.format {
-            Format::Text | Format::Binary => {
-                match input.length()? {
-                    None => self.null_rows.push(row as u32),
-                    Some(length) => {
-                        let end = self.bytes.len() + length;
-                        let block = input.0.first_chunk::<BLOCK>();
-                        let value = input.take(length)?;
-                        match block {
-                            Some(block) if length <= BLOCK => {
-                                self.bytes.extend_from_slice(block);
-                                self.bytes.truncate(end);
-                            }
-                            _ => self.bytes.extend_from_slice(value),
-                        }
-                    }
-                }
-                self.narrow.push(self.bytes.len() as i32);
-            }
-            Format::TinyInt => flagged!(wide, input.u8()?),
-            Format::SmallInt => flagged!(wide, input.i16()?),
-            Format::Int => flagged!(wide, input.i32()?),
-            Format::BigInt => flagged!(wide, input.i64()?),
-            Format::Fixed8(_) => flagged!(huge, input.i64()?),
-            Format::Fixed12(_) => flagged!(huge, i128::from(input.i64()? as u64) | i128::from(input.i32()?) << 64),
-            Format::Fixed16(_) => flagged!(huge, i128::from_le_bytes(input.array()?)),
-            Format::Real => push!(narrow, Some(input.i32()?).filter(|bits| *bits != -1)),
-            Format::Double => push!(wide, Some(input.i64()?).filter(|bits| *bits != -1)),
-            Format::Boolean => push!(narrow, Some(i32::from(input.u8()?)).filter(|flag| *flag != 1)),
-            Format::DayDate => counted!(narrow, input.i32()?, NULL_DAYDATE, DAYS as i32, |day| day + FIRST_DAY),
-            Format::SecondTime => {
-                counted!(narrow, input.i32()?, NULL_SECONDTIME, 86_401, |second| { second })
-            }
-            Format::SecondDate => {
-                counted!(wide, input.i64()?, NULL_SECONDDATE, DAYS * SECONDS_PER_DAY, |second| second
-                    * TICKS_PER_SECOND
-                    + ORIGIN)
-            }
-            Format::LongDate => {
-                counted!(wide, input.i64()?, NULL_LONGDATE, DAYS * TICKS_PER_DAY, |ticks| ticks + ORIGIN)
-            }
-            _ => return Ok(false),
-        }
-        Ok(true)
-    }
-
-    /// The values so far.
-    pub fn count(&self) -> usize {
-        match self.format.kind() {
-            Kind::Text | Kind::Binary | Kind::FloatingDecimal | Kind::List(_) => self.narrow.len() - 1,
-            _ => self.narrow.len() + self.wide.len() + self.huge.len(),
-        }
+        self.rows += rows;
     }
 
     /// Adds to `replaced` the values whose text was invalid.
@@ -160,14 +73,11 @@ impl Builder {
         if i32::try_from(self.bytes.len()).is_err() {
             return Err(unreadable("holds more than 2 GiB in one batch"));
         }
-        let rows = self.count();
-        let nulls = (!self.null_rows.is_empty()).then(|| {
-            let mut valid = BooleanBufferBuilder::new(rows);
-            valid.append_n(rows, true);
-            self.null_rows.iter().for_each(|row| valid.set_bit(*row as usize, false));
+        let Self { narrow, wide, huge, bytes, rows, mut valid, .. } = self;
+        let nulls = (!valid.is_empty()).then(|| {
+            valid.append_n(rows - valid.len(), true);
             NullBuffer::new(valid.finish())
         });
-        let Self { narrow, wide, huge, bytes, .. } = self;
         Ok(match self.format.kind() {
             Kind::Integer | Kind::Timestamp => Arc::new(Int64Array::new(wide.into(), nulls)),
             Kind::Decimal { scale } => {
@@ -184,7 +94,11 @@ impl Builder {
                 Arc::new(BinaryArray::new(OffsetBuffer::new(narrow.into()), Buffer::from_vec(bytes), nulls))
             }
             Kind::Text | Kind::FloatingDecimal => {
-                let (offsets, bytes) = (OffsetBuffer::new(narrow.into()), Buffer::from_vec(bytes));
+                let (offsets, bytes) = (ScalarBuffer::from(narrow), Buffer::from_vec(bytes));
+                if let Some(plain) = ascii::array(&offsets, &bytes, &nulls) {
+                    return Ok(Arc::new(plain));
+                }
+                let offsets = OffsetBuffer::new(offsets);
                 // CESU-8 without surrogates is UTF-8 already.
                 match StringArray::try_new(offsets.clone(), bytes.clone(), nulls.clone()) {
                     Ok(plain) => Arc::new(plain),

@@ -40,6 +40,18 @@ pub enum Format {
     Array(Box<Format>),
 }
 
+/// How far it is from a value to the next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Width {
+    Fixed(u8),
+    /// One byte if that is 0, for NULL.
+    Flagged(u8),
+    /// As its length says.
+    Sized,
+    /// It shows once the value is read.
+    Rare,
+}
+
 impl Format {
     pub fn of(column: &Column) -> Result<Self> {
         let scale = i8::try_from(column.scale).ok().filter(|scale| (0..=38).contains(scale));
@@ -93,6 +105,22 @@ impl Format {
             Self::SecondTime | Self::Time => Kind::Time,
             Self::SecondDate | Self::LongDate | Self::Timestamp => Kind::Timestamp,
             Self::Array(item) => Kind::List(Box::new(item.kind())),
+        }
+    }
+
+    pub fn width(&self) -> Width {
+        match self {
+            Self::Text | Self::Binary => Width::Sized,
+            Self::TinyInt => Width::Flagged(2),
+            Self::SmallInt => Width::Flagged(3),
+            Self::Int => Width::Flagged(5),
+            Self::BigInt | Self::Fixed8(_) => Width::Flagged(9),
+            Self::Fixed12(_) => Width::Flagged(13),
+            Self::Fixed16(_) => Width::Flagged(17),
+            Self::Boolean => Width::Fixed(1),
+            Self::Real | Self::DayDate | Self::SecondTime => Width::Fixed(4),
+            Self::Double | Self::SecondDate | Self::LongDate => Width::Fixed(8),
+            _ => Width::Rare,
         }
     }
 

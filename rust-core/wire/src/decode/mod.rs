@@ -1,8 +1,11 @@
 //! Turns the row-major bytes of a result into Arrow columns, with no allocation per value.
 
+mod ascii;
 mod builder;
+mod common;
 mod format;
 mod rare;
+mod run;
 
 use std::sync::Arc;
 
@@ -10,19 +13,30 @@ use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
 
 use self::{builder::Builder, format::Format};
-use crate::{Error, Result, bytes::Input, metadata::Column};
+use crate::{Error, Kind, Result, Value, bytes::Input, metadata::Column};
 
 /// The largest LOB value that is read.
 pub const MAX_LOB_BYTES: usize = 256 << 20;
-/// A batch ends at either bound, so that it is still in the processor's cache when it is used.
-const BATCH_BYTES: usize = 256 << 10;
-const BATCH_VALUES: usize = 64 << 10;
+/// A batch ends at either bound. Each costs a wake-up and a few allocations a column, so it is as large as
+/// a reader's memory bound allows.
+const BATCH_BYTES: usize = 1 << 20;
+const BATCH_VALUES: usize = 128 << 10;
 
 #[derive(Clone)]
 pub struct Batch {
     pub rows: RecordBatch,
     /// For each value in which invalid text became U+FFFD, its column.
     pub replaced: Vec<usize>,
+}
+
+impl Batch {
+    /// Row by row, which is for small results.
+    pub fn values(&self) -> impl Iterator<Item = Vec<Value>> {
+        let kinds = Vec::from_iter(self.rows.schema_ref().fields().iter().map(|field| Kind::of(field)));
+        (0..self.rows.num_rows()).map(move |row| {
+            self.rows.columns().iter().zip(&kinds).map(|(column, kind)| Value::at(column, kind, row)).collect()
+        })
+    }
 }
 
 pub trait LobSource {
@@ -64,24 +78,8 @@ impl Plan {
         // Batches of equal size leave no sliver at the end of a reply.
         let most = available.div_ceil(available.div_ceil(fitting).max(1));
         let mut builders: Vec<_> = self.formats.iter().map(|format| Builder::new(format, most)).collect();
-        let has_lobs = self.has_lobs();
-        let stop_at = input.0.len().saturating_sub(2 * BATCH_BYTES);
-        let mut rest = *input;
-        for row in 0..most {
-            for (index, builder) in builders.iter_mut().enumerate() {
-                if !builder.push_common(&mut rest, row)? {
-                    let mut copy = rest;
-                    builder.push_rare(&mut copy, row, lobs).map_err(|error| self.name(index, error))?;
-                    rest = copy;
-                }
-            }
-            if rest.0.len() < stop_at
-                || has_lobs && builders.iter().map(Builder::text_bytes).sum::<usize>() > BATCH_BYTES
-            {
-                break;
-            }
-        }
-        *input = rest;
+        let read = run::read(&mut builders, input, (most, BATCH_BYTES * 5 / 4), lobs);
+        read.map_err(|(column, error)| self.name(column, error))?;
         let mut replaced = Vec::new();
         let mut columns = Vec::with_capacity(builders.len());
         for (index, builder) in builders.into_iter().enumerate() {

@@ -1,8 +1,8 @@
-//! The formats that are kept out of the decoder's hot loop.
+//! The formats that are read one value at a time.
 
 use std::io::Write;
 
-use super::{LobSource, MAX_LOB_BYTES, builder::Builder, format::Format, unreadable};
+use super::{LobSource, MAX_LOB_BYTES, builder::Builder, format::Format, run, unreadable};
 use crate::{
     Decimal, Error, Result,
     bytes::Input,
@@ -15,8 +15,7 @@ const WHOLE_LOB: u8 = 4;
 const NUMERIC_ALPHANUM: u8 = 0x80;
 
 impl Builder {
-    #[inline(never)]
-    pub fn push_rare(&mut self, input: &mut Input<'_>, row: usize, lobs: &mut dyn LobSource) -> Result<()> {
+    pub fn push_rare(&mut self, input: &mut Input<'_>, lobs: &mut dyn LobSource) -> Result<()> {
         let present = match self.format {
             Format::Scaled(scale) => {
                 let number = Decimal::from_wire(input.array()?);
@@ -52,23 +51,16 @@ impl Builder {
                 present
             }
         };
-        if !present {
-            self.null_rows.push(row as u32);
-        }
+        self.added(1, u64::from(!present));
         Ok(())
     }
 
     fn push_array(&mut self, input: &mut Input<'_>, lobs: &mut dyn LobSource) -> Result<bool> {
         let items = self.items.as_mut().expect("an array's builder has items");
         let present = input.length()?.is_some();
-        let first = items.count();
         let count = if present { input.size32()? } else { 0 };
-        for item in first..first + count {
-            if !items.push_common(input, item)? {
-                items.push_rare(input, item, lobs)?;
-            }
-        }
-        self.narrow.push((first + count) as i32);
+        run::read(std::slice::from_mut(items), input, (count, usize::MAX), lobs).map_err(|(_, error)| error)?;
+        self.narrow.push(items.rows as i32);
         Ok(present)
     }
 }
