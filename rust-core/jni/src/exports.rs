@@ -8,12 +8,14 @@ use hana_engine::{
     lane::Lane,
     state,
 };
-use jni_sys::{jboolean, jint, jlong};
+use jni_sys::{jint, jlong};
 
 use crate::{
     edge::{JByteArrays, JBytes, JClass, JString, Jvm},
-    frame::{self, Frame},
+    feed::Feed,
+    frame::Frame,
     handles, logs,
+    records::Records,
 };
 
 /// Exports each function under the JVM's name for it, inside the guard.
@@ -34,28 +36,29 @@ fn spec(jvm: &Jvm, json: &JString) -> Result<Spec> {
 /// `await` is a keyword, so it cannot go through the macro.
 #[allow(unsafe_code)]
 #[unsafe(export_name = "Java_org_hanacdc_flink_bridge_Native_await")]
-extern "system" fn wait(jvm: Jvm, _: JClass, handle: jlong, millis: jint) -> jboolean {
+extern "system" fn wait(jvm: Jvm, _: JClass, handle: jlong, millis: jint) {
     jvm.guard(|_| {
         let timeout = Duration::from_millis(millis.max(0) as u64);
-        match handles::object(handle)?.downcast_ref::<Reader>() {
-            Some(reader) => Ok(reader.wait(timeout)),
-            None => Ok(handles::get::<Coordinator>(handle)?.wait(timeout)),
-        }
+        match handles::object(handle)?.downcast_ref::<Feed>() {
+            Some(feed) => feed.reader.wait(timeout),
+            None => handles::get::<Coordinator>(handle)?.wait(timeout),
+        };
+        Ok(())
     })
 }
 
 export! {
     fn next(jvm, handle: jlong) -> JBytes {
-        let frame = match handles::object(handle)?.downcast_ref::<Reader>() {
-            Some(reader) => reader.next_event()?.map(|event| jvm.frame(&Frame::of_event(&event, reader.spec().shape)?)),
+        let frame = match handles::object(handle)?.downcast_ref::<Feed>() {
+            Some(feed) => feed.next(|frame| jvm.frame(frame)).transpose(),
             None => handles::get::<Coordinator>(handle)?.next_order()?.map(|order| jvm.frame(&Frame::of_order(&order))),
         };
         frame.unwrap_or(Ok(JBytes::default()))
     }
 
     fn metrics(jvm, handle: jlong) -> JString {
-        let metrics = match handles::object(handle)?.downcast_ref::<Reader>() {
-            Some(reader) => reader.metrics(),
+        let metrics = match handles::object(handle)?.downcast_ref::<Feed>() {
+            Some(feed) => feed.reader.metrics(),
             None => handles::get::<Coordinator>(handle)?.metrics(),
         };
         jvm.json(&metrics)
@@ -63,7 +66,7 @@ export! {
 
     fn close(_jvm, handle: jlong) -> () {
         if let Some(object) = handles::remove(handle) {
-            object.downcast_ref().map(Reader::close);
+            object.downcast_ref().map(|feed: &Feed| &feed.reader).map(Reader::close);
             object.downcast_ref().map(Coordinator::close);
             object.downcast_ref().map(Lookup::close);
         }
@@ -99,29 +102,27 @@ export! {
     }
 
     fn openReader(jvm, json: JString) -> jlong {
-        Reader::open(spec(jvm, &json)?).map(handles::insert)
+        Feed::open(spec(jvm, &json)?).map(handles::insert)
     }
 
     fn addLane(jvm, handle: jlong, lane: JBytes) -> () {
-        handles::get::<Reader>(handle)?.add_lane(&jvm.bytes(&lane)?)
+        handles::get::<Feed>(handle)?.reader.add_lane(&jvm.bytes(&lane)?)
     }
 
     fn deliver(jvm, handle: jlong, message: JBytes) -> () {
-        handles::get::<Reader>(handle)?.deliver(&jvm.bytes(&message)?)
+        handles::get::<Feed>(handle)?.reader.deliver(&jvm.bytes(&message)?)
     }
 
     fn noMoreLanes(_jvm, handle: jlong) -> () {
-        handles::get::<Reader>(handle).map(|reader| reader.no_more_lanes())
+        handles::get::<Feed>(handle).map(|feed| feed.reader.no_more_lanes())
     }
 
     fn checkpoint(jvm, handle: jlong, id: jlong, emitted: jint) -> JByteArrays {
-        let reader = handles::get::<Reader>(handle)?;
-        let lanes = reader.checkpoint(id, |block| frame::changes_in(&block.changes, reader.spec().shape, emitted as usize))?;
-        jvm.arrays(&lanes)
+        jvm.arrays(&handles::get::<Feed>(handle)?.checkpoint(id, emitted as usize)?)
     }
 
     fn checkpointComplete(_jvm, handle: jlong, id: jlong) -> () {
-        handles::get::<Reader>(handle).map(|reader| reader.checkpoint_complete(id))
+        handles::get::<Feed>(handle).map(|feed| feed.reader.checkpoint_complete(id))
     }
 
     fn laneId(jvm, lane: JBytes) -> jint {
@@ -129,7 +130,7 @@ export! {
     }
 
     fn table(jvm, handle: jlong, table: jint) -> JString {
-        let source = handles::get::<Reader>(handle)?.source(table as u32);
+        let source = handles::get::<Feed>(handle)?.reader.source(table as u32);
         jvm.json(&source.map(|source| Description::new(&source.state.database, &source.state.table, source.state.rows)))
     }
 
@@ -140,7 +141,8 @@ export! {
     fn lookup(jvm, handle: jlong, key: JString) -> JBytes {
         let lookup = handles::get::<Lookup>(handle)?;
         let block = lookup.lookup(&jvm.parse::<Vec<_>>(&key)?)?;
-        jvm.frame(&block.as_ref().map_or(Ok(Frame::no_rows()), |block| Frame::of_block(block, lookup.shape()))?)
+        let records = block.map(|block| Records::of(&block, lookup.shape())).transpose()?;
+        jvm.frame(&records.as_ref().map_or(Ok(Frame::no_rows()), Records::all)?)
     }
 
     fn describe(jvm, json: JString, request: JString) -> JString {

@@ -35,8 +35,8 @@ struct Envelope<'a> {
     ts_ms: i64,
 }
 
-/// Each change as its length and its JSON.
-pub fn records(block: &Block) -> Result<Vec<u8>> {
+/// Each change as its length and its JSON, and the bytes of each.
+pub fn records(block: &Block) -> Result<(Vec<u8>, Vec<usize>)> {
     let (state, layout) = (&block.source.state, &block.source.layout);
     let cells = layout.outputs.iter().flat_map(|output| match output {
         Output::After(cells) => &cells[..],
@@ -47,7 +47,7 @@ pub fn records(block: &Block) -> Result<Vec<u8>> {
         Ok(Column { name: &layout.column(cell.at).name, root: &cell.declared.root, values: block.column(cell)? })
     });
     let columns = columns.collect::<Result<Vec<_>>>()?;
-    let mut out = Vec::new();
+    let (mut out, mut sizes) = (Vec::new(), Vec::new());
     for change in &block.changes {
         let image = |row: u32| Image(&columns, row as usize);
         let envelope = Envelope {
@@ -71,8 +71,9 @@ pub fn records(block: &Block) -> Result<Vec<u8>> {
             .map_err(|_| Error::stop(format!("A row of {} has no JSON form.", state.table.name)))?;
         let length = (out.len() - start - 4) as u32;
         out[start..][..4].copy_from_slice(&length.to_le_bytes());
+        sizes.push(out.len() - start);
     }
-    Ok(out)
+    Ok((out, sizes))
 }
 
 impl Serialize for Image<'_> {

@@ -5,8 +5,10 @@
 
 mod edge;
 mod exports;
+mod feed;
 mod frame;
 mod handles;
 mod json;
 mod logs;
+mod records;
 mod row;

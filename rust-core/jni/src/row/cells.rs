@@ -1,55 +1,90 @@
 //! How each type lies in a row or an array of Flink's.
 
+use std::hint::select_unpredictable;
+
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, ListArray,
+    Array, ArrayRef, BinaryArray, GenericByteArray, ListArray,
     cast::AsArray,
-    types::{ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, Time32SecondType},
+    types::{
+        ArrowPrimitiveType, ByteArrayType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type,
+        Time32SecondType,
+    },
 };
-use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer, bit_chunk_iterator::BitChunks};
 use hana_engine::declared::Root;
+use hana_wire::{calendar::split_ticks, ones};
 
-use super::Place;
+use super::{Place, RUN_ROWS};
 
-const TICKS_PER_MILLI: i64 = 10_000;
+const TICKS_PER_MILLI: u64 = 10_000;
 
 /// One field's values.
-pub trait Cells {
+pub trait Cells: Send {
     fn nulls(&self) -> Option<&NullBuffer>;
 
     /// The bytes that a value takes beyond its slot.
     fn extra(&self, row: usize) -> usize;
 
-    /// Appends what does not fit the slot to `record` at `used`, and returns the slot.
-    fn slot(&self, row: usize, record: &mut [u8], used: &mut usize) -> u64;
+    /// Gives the slot of a value of the record at `place`, and appends what does not fit to that record.
+    /// Until the slot is stored, the eight bytes at `spare` may be overwritten.
+    fn slot(&self, row: usize, out: &mut [u8], place: &mut Place, spare: usize) -> u64;
 
     fn is_fixed(&self) -> bool {
         false
     }
 
-    fn measure(&self, picks: &[u32], sizes: &mut [usize]) {
+    fn measure(&self, sizes: &mut [usize]) {
         if self.is_fixed() {
             return;
         }
-        let nulls = self.nulls();
-        for (pick, size) in picks.iter().zip(sizes) {
-            if nulls.is_none_or(|nulls| nulls.is_valid(*pick as usize)) {
-                *size += self.extra(*pick as usize);
+        for (run, sizes) in sizes.chunks_mut(RUN_ROWS).enumerate() {
+            let first = run * RUN_ROWS;
+            match self.null_word(first, sizes.len()) {
+                0 => (0..sizes.len()).for_each(|row| sizes[row] = sizes[row].wrapping_add(self.extra(first + row))),
+                nulls => present(nulls, sizes.len()).for_each(|row| sizes[row] += self.extra(first + row)),
             }
         }
     }
 
-    fn write(&self, picks: &[u32], places: &mut [Place], slot_at: usize, null_bit: usize, out: &mut [u8]) {
-        let nulls = self.nulls();
-        for (pick, place) in picks.iter().zip(places) {
-            let record = &mut out[place.start..];
-            if nulls.is_none_or(|nulls| nulls.is_valid(*pick as usize)) {
-                let slot = self.slot(*pick as usize, record, &mut place.used);
-                record[slot_at..][..8].copy_from_slice(&slot.to_le_bytes());
-            } else {
-                record[null_bit / 8] |= 1 << (null_bit % 8);
+    /// Writes one field of a run. Its NULLs are sorted out first, since a branch on each would be guessed wrong.
+    fn write(&self, first: usize, places: &mut [Place], slot_at: u32, null_bit: usize, out: &mut [u8]) {
+        let nulls = self.null_word(first, places.len());
+        if nulls == 0 {
+            let mut row = first;
+            for place in places {
+                self.put(row, place, slot_at, out);
+                row = row.wrapping_add(1);
             }
+            return;
+        }
+        for row in present(nulls, places.len()) {
+            self.put(first.wrapping_add(row), &mut places[row], slot_at, out);
+        }
+        for row in ones(nulls) {
+            out[places[row].start as usize + null_bit / 8] |= 1 << (null_bit % 8);
         }
     }
+
+    #[inline(always)]
+    fn put(&self, row: usize, place: &mut Place, slot_at: u32, out: &mut [u8]) {
+        let at = place.start as usize + slot_at as usize;
+        let slot = self.slot(row, out, place, at);
+        out[at..at + 8].copy_from_slice(&slot.to_le_bytes());
+    }
+
+    /// A run's NULLs, with its first row in bit 0.
+    #[inline(always)]
+    fn null_word(&self, first: usize, rows: usize) -> u64 {
+        self.nulls().map_or(0, |nulls| {
+            let valid = BitChunks::new(nulls.validity(), nulls.offset() + first, rows).iter_padded().next();
+            !valid.unwrap_or(0) & u64::MAX >> (RUN_ROWS - rows)
+        })
+    }
+}
+
+#[inline(always)]
+fn present(nulls: u64, rows: usize) -> impl Iterator<Item = usize> {
+    ones(!nulls & u64::MAX >> (RUN_ROWS - rows))
 }
 
 /// The cells of a column that is conformed to `root`.
@@ -72,14 +107,14 @@ pub fn of(column: &ArrayRef, root: &Root) -> Box<dyn Cells> {
         Root::Date => fixed::<Date32Type>(column, |day| (day as u32).into()),
         Root::Time => fixed::<Time32SecondType>(column, |second| second as u64 * 1000),
         Root::Timestamp { precision: ..=3, .. } => {
-            fixed::<Int64Type>(column, |ticks| ticks.div_euclid(TICKS_PER_MILLI) as u64)
+            fixed::<Int64Type>(column, |ticks| split_ticks::<TICKS_PER_MILLI>(ticks).0 as u64)
         }
         Root::Timestamp { .. } => {
             Box::new(WideTimestamps(column.as_primitive::<Int64Type>().values().clone(), column.nulls().cloned()))
         }
-        Root::Text { .. } => Box::new(Bytes::new(column.as_string::<i32>().clone().into())),
-        Root::Array(item) => Box::new(Bytes::new(arrays(column.as_list(), &item.root))),
-        Root::Binary { .. } | Root::Other(_) => Box::new(Bytes::new(column.as_binary().clone())),
+        Root::Text { .. } => bytes(column.as_string::<i32>().clone()),
+        Root::Array(item) => bytes(arrays(column.as_list(), &item.root)),
+        Root::Binary { .. } | Root::Other(_) => bytes(column.as_binary::<i32>().clone()),
     }
 }
 
@@ -89,11 +124,11 @@ struct Fixed<T: ArrowNativeType, F> {
     bits: F,
 }
 
-fn fixed<T: ArrowPrimitiveType>(column: &ArrayRef, bits: impl Fn(T::Native) -> u64 + 'static) -> Box<dyn Cells> {
+fn fixed<T: ArrowPrimitiveType>(column: &ArrayRef, bits: impl Fn(T::Native) -> u64 + Send + 'static) -> Box<dyn Cells> {
     Box::new(Fixed { values: column.as_primitive::<T>().values().clone(), nulls: column.nulls().cloned(), bits })
 }
 
-impl<T: ArrowNativeType, F: Fn(T) -> u64> Cells for Fixed<T, F> {
+impl<T: ArrowNativeType, F: Fn(T) -> u64 + Send> Cells for Fixed<T, F> {
     fn nulls(&self) -> Option<&NullBuffer> {
         self.nulls.as_ref()
     }
@@ -107,17 +142,9 @@ impl<T: ArrowNativeType, F: Fn(T) -> u64> Cells for Fixed<T, F> {
     }
 
     #[inline(always)]
-    fn slot(&self, row: usize, _: &mut [u8], _: &mut usize) -> u64 {
+    fn slot(&self, row: usize, _: &mut [u8], _: &mut Place, _: usize) -> u64 {
         (self.bits)(self.values[row])
     }
-}
-
-/// Takes `length` bytes, padded to eight, and returns them with a slot that points there.
-#[inline(always)]
-fn append<'a>(record: &'a mut [u8], used: &mut usize, length: usize) -> (&'a mut [u8], u64) {
-    let start = *used;
-    *used += length.next_multiple_of(8);
-    (&mut record[start..*used], (start as u64) << 32)
 }
 
 struct WideDecimals(ScalarBuffer<i128>, Option<NullBuffer>);
@@ -133,11 +160,11 @@ impl Cells for WideDecimals {
 
     /// The shortest big-endian two's complement, as `BigInteger.toByteArray` gives it.
     #[inline(always)]
-    fn slot(&self, row: usize, record: &mut [u8], used: &mut usize) -> u64 {
+    fn slot(&self, row: usize, out: &mut [u8], place: &mut Place, _: usize) -> u64 {
         let units = self.0[row];
         let spare = ((units ^ units >> 127).leading_zeros() - 1) / 8;
-        let (space, slot) = append(record, used, 16);
-        space.copy_from_slice(&(units << (8 * spare)).to_be_bytes());
+        let (space, slot) = place.append(16);
+        out[space..space + 16].copy_from_slice(&(units << (8 * spare)).to_be_bytes());
         slot | u64::from(16 - spare)
     }
 }
@@ -154,72 +181,111 @@ impl Cells for WideTimestamps {
     }
 
     #[inline(always)]
-    fn slot(&self, row: usize, record: &mut [u8], used: &mut usize) -> u64 {
-        let ticks = self.0[row];
-        let (space, slot) = append(record, used, 8);
-        space.copy_from_slice(&ticks.div_euclid(TICKS_PER_MILLI).to_le_bytes());
-        slot | (ticks.rem_euclid(TICKS_PER_MILLI) * 100) as u64
+    fn slot(&self, row: usize, out: &mut [u8], place: &mut Place, _: usize) -> u64 {
+        let (millis, ticks) = split_ticks::<TICKS_PER_MILLI>(self.0[row]);
+        let (space, slot) = place.append(8);
+        out[space..space + 8].copy_from_slice(&millis.to_le_bytes());
+        slot | (ticks * 100)
     }
 }
 
-/// Text, binary, and whatever is nested, which is never short enough to lie in its slot.
-pub struct Bytes {
+/// The cells of text, binary, and whatever is nested, which is never short enough to lie in its slot.
+pub fn bytes<T: ByteArrayType<Offset = i32>>(values: GenericByteArray<T>) -> Box<dyn Cells> {
+    let (offsets, bytes, nulls) = values.into_parts();
+    let length_bits = offsets.iter().zip(&offsets[1..]).fold(0, |bits, (start, end)| bits | end.wrapping_sub(*start));
+    match length_bits {
+        ..1 => Box::new(Bytes::<0> { offsets, bytes, nulls }),
+        1..8 => Box::new(Bytes::<7> { offsets, bytes, nulls }),
+        8..16 => Box::new(Bytes::<15> { offsets, bytes, nulls }),
+        16..32 => Box::new(Bytes::<31> { offsets, bytes, nulls }),
+        _ => Box::new(Bytes::<{ usize::MAX }> { offsets, bytes, nulls }),
+    }
+}
+
+/// Values of up to `LONGEST` bytes, which is all ones. Short ones are copied as a fixed number of words, with no branch.
+struct Bytes<const LONGEST: usize> {
     offsets: OffsetBuffer<i32>,
     bytes: Buffer,
     nulls: Option<NullBuffer>,
 }
 
-impl Bytes {
-    pub fn new(values: BinaryArray) -> Self {
-        let (offsets, bytes, nulls) = values.into_parts();
-        Self { offsets, bytes, nulls }
-    }
-
+impl<const LONGEST: usize> Bytes<LONGEST> {
     #[inline(always)]
     fn span(&self, row: usize) -> (usize, usize) {
-        let ends = &self.offsets[row..row + 2];
-        (ends[0] as usize, ends[1].wrapping_sub(ends[0]) as usize)
+        let row = row as u32 as usize;
+        let (end, start) = (self.offsets[row + 1], self.offsets[row]);
+        (start as u32 as usize, end.wrapping_sub(start) as u32 as usize & LONGEST)
     }
 }
 
-impl Cells for Bytes {
+impl<const LONGEST: usize> Cells for Bytes<LONGEST> {
     fn nulls(&self) -> Option<&NullBuffer> {
         self.nulls.as_ref()
     }
 
-    #[inline(always)]
-    fn extra(&self, row: usize) -> usize {
-        let (_, length) = self.span(row);
-        if length < 8 { 0 } else { length.next_multiple_of(8) }
+    fn is_fixed(&self) -> bool {
+        LONGEST < 8
     }
 
     #[inline(always)]
-    fn slot(&self, row: usize, record: &mut [u8], used: &mut usize) -> u64 {
+    fn extra(&self, row: usize) -> usize {
+        padded(self.span(row).1)
+    }
+
+    #[inline(always)]
+    fn slot(&self, row: usize, out: &mut [u8], place: &mut Place, spare: usize) -> u64 {
+        if LONGEST == 0 {
+            return inline(0, 0);
+        }
         let (start, length) = self.span(row);
-        let rest = &self.bytes[start..];
-        if length < 8 {
-            let word = rest.first_chunk().map_or_else(
-                || rest.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
-                |word| u64::from_le_bytes(*word),
-            );
-            return word & !(u64::MAX << (8 * length)) | (0x80 | length as u64) << 56;
+        let Some(value) = self.bytes.get(start..start + length.max(8)) else {
+            return inline(last_word(&self.bytes[start..]), length);
+        };
+        let word = u64::from_le_bytes(value[..8].try_into().expect("eight bytes"));
+        if LONGEST < 8 {
+            return inline(word, length);
         }
-        let (value, (space, slot)) = (&rest[..length], append(record, used, length));
-        // Two overlapping copies of a fixed size cover the usual lengths without a call.
-        match length {
-            ..=16 => copy_ends::<8>(value, space),
-            17..=32 => copy_ends::<16>(value, space),
-            _ => space[..length].copy_from_slice(value),
+        let is_inline = length < 8;
+        let (space, slot) = place.append(padded(length));
+        let space = select_unpredictable(is_inline, spare, space);
+        let space = &mut out[space..space + value.len()];
+        if LONGEST < 32 {
+            // The words overlap where the value is shorter, so none passes its end.
+            for at in (0..=LONGEST / 8).map(|word| (8 * word).min(value.len() - 8)) {
+                space[at..at + 8].copy_from_slice(&value[at..at + 8]);
+            }
+        } else {
+            space.copy_from_slice(value);
         }
-        slot | length as u64
+        select_unpredictable(is_inline, inline(word, length), slot | length as u64)
     }
 }
 
 #[inline(always)]
-fn copy_ends<const N: usize>(value: &[u8], space: &mut [u8]) {
-    let last = value.len() - N;
-    space[..N].copy_from_slice(&value[..N]);
-    space[last..][..N].copy_from_slice(&value[last..]);
+fn padded(length: usize) -> usize {
+    select_unpredictable(length < 8, 0, (length + 7) & !7)
+}
+
+/// The slot of a value of up to seven bytes, which are the first of `word`.
+#[inline(always)]
+fn inline(word: u64, length: usize) -> u64 {
+    // Each keeps the value's bytes, and of a last byte of ones, a mark and the length.
+    const MASKS: [u64; 8] = [
+        0x8000_0000_0000_0000,
+        0x8100_0000_0000_00ff,
+        0x8200_0000_0000_ffff,
+        0x8300_0000_00ff_ffff,
+        0x8400_0000_ffff_ffff,
+        0x8500_00ff_ffff_ffff,
+        0x8600_ffff_ffff_ffff,
+        0x87ff_ffff_ffff_ffff,
+    ];
+    (word | 0xff << 56) & MASKS[length % 8]
+}
+
+#[cold]
+fn last_word(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte))
 }
 
 /// Each list as a `BinaryArrayData`: the count, null bits in ints, the slots, and the long values.
@@ -235,13 +301,15 @@ fn arrays(lists: &ListArray, item: &Root) -> BinaryArray {
         let items = lists.offsets()[list] as usize..lists.offsets()[list + 1] as usize;
         let is_valid = |item: &usize| lists.values().is_valid(*item);
         let header = 4 + items.len().div_ceil(32) * 4;
-        let mut used = (header + width * items.len()).next_multiple_of(8);
+        let used = (header + width * items.len()).next_multiple_of(8);
+        let mut place = Place { start: 0, used: used as u32 };
         let mut array = vec![0; used + items.clone().filter(is_valid).map(|item| cells.extra(item)).sum::<usize>()];
         array[..4].copy_from_slice(&(items.len() as u32).to_le_bytes());
         for (index, item) in items.enumerate() {
             if is_valid(&item) {
-                let slot = cells.slot(item, &mut array, &mut used).to_le_bytes();
-                array[header + width * index..][..width].copy_from_slice(&slot[..width]);
+                let at = header + width * index;
+                let slot = cells.slot(item, &mut array, &mut place, at).to_le_bytes();
+                array[at..][..width].copy_from_slice(&slot[..width]);
             } else {
                 array[4 + index / 8] |= 1 << (index % 8);
             }

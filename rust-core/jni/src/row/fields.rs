@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BinaryArray, Int64Array};
+use arrow_array::{ArrayRef, BinaryArray, Int64Array, UInt32Array};
 use hana_engine::{
     Result,
     declared::Root,
@@ -12,14 +12,29 @@ use hana_engine::{
 };
 
 use super::{
-    LENGTH_BYTES, Rows,
-    cells::{self, Bytes, Cells},
+    INSERT, LENGTH_BYTES, Rows, UPDATE_BEFORE,
+    cells::{self, Cells},
 };
 
 /// Flink's `RowKind`s, by their byte.
 const ROW_KINDS: [&str; 4] = ["+I", "-U", "+U", "-D"];
-const INSERT: u8 = 0;
-const UPDATE_BEFORE: u8 = 1;
+
+/// A change, or the old image of one.
+#[derive(Clone, Copy)]
+struct Record {
+    change: Change,
+    is_before: bool,
+}
+
+impl Record {
+    fn row(self) -> u32 {
+        self.change.row - u32::from(self.is_before)
+    }
+
+    fn kind(self) -> u8 {
+        if self.is_before { UPDATE_BEFORE } else { row_kind(self.change.op) }
+    }
+}
 
 fn row_kind(op: Op) -> u8 {
     match op {
@@ -31,73 +46,65 @@ fn row_kind(op: Op) -> u8 {
 
 impl Rows {
     pub fn of_block(block: &Block, shape: Shape) -> Result<Self> {
-        let mut picks = Vec::with_capacity(block.rows.num_rows());
-        let mut kinds = Vec::with_capacity(block.rows.num_rows());
-        for change in &block.changes {
+        let mut records = Vec::with_capacity(block.rows.num_rows());
+        for change in block.changes.iter().copied() {
             if change.op == Op::Update && shape != Shape::Events {
-                picks.push(change.row - 1);
-                kinds.push(UPDATE_BEFORE);
+                records.push(Record { change, is_before: true });
             }
-            picks.push(change.row);
-            kinds.push(row_kind(change.op));
+            records.push(Record { change, is_before: false });
         }
-        if shape != Shape::Changelog {
-            kinds.fill(INSERT);
-        }
+        let picks = picks(block, records.iter().map(|record| record.row()));
         let field = |output: &Output| match output {
-            Output::Column(cell) => column(block, cell),
-            Output::Metadata(name) => Ok(metadata(block, *name)),
-            Output::Before(image) => nested(block, image, Change::before),
-            Output::After(image) => nested(block, image, Change::after),
+            Output::Column(cell) => column(block, cell, picks.as_ref()),
+            Output::Metadata(name) => Ok(metadata(block, &records, *name)),
+            Output::Before(image) => nested(block, &records, image, Change::before),
+            Output::After(image) => nested(block, &records, image, Change::after),
         };
-        Ok(Self::new(block.source.layout.outputs.iter().map(field).collect::<Result<_>>()?, picks, kinds))
+        let fields = block.source.layout.outputs.iter().map(field).collect::<Result<_>>()?;
+        Ok(Self::new(fields, records.iter().map(|record| record.kind()).collect(), shape != Shape::Changelog))
     }
 }
 
-fn column(block: &Block, cell: &Cell) -> Result<Box<dyn Cells>> {
-    Ok(cells::of(&block.column(cell)?, &cell.declared.root))
+/// Some of the block's rows, in rising order, unless they are all.
+fn picks(block: &Block, rows: impl ExactSizeIterator<Item = u32>) -> Option<UInt32Array> {
+    (rows.len() != block.rows.num_rows()).then(|| UInt32Array::from_iter_values(rows))
 }
 
-/// A value for each of the block's rows, from its change and whether it is an update's old image.
-fn by_row<T: Clone>(block: &Block, value: impl Fn(Change, bool) -> T) -> Vec<Option<T>> {
-    let mut values = vec![None; block.rows.num_rows()];
-    for change in &block.changes {
-        if change.op == Op::Update {
-            values[change.row as usize - 1] = Some(value(*change, true));
-        }
-        values[change.row as usize] = Some(value(*change, false));
+fn column(block: &Block, cell: &Cell, picks: Option<&UInt32Array>) -> Result<Box<dyn Cells>> {
+    let mut values = block.column(cell)?;
+    if let Some(picks) = picks {
+        values = arrow_select::take::take(&values, picks, None).expect("the rows are the block's, each once");
     }
-    values
+    Ok(cells::of(&values, &cell.declared.root))
 }
 
-fn metadata(block: &Block, name: Metadata) -> Box<dyn Cells> {
+fn metadata(block: &Block, records: &[Record], name: Metadata) -> Box<dyn Cells> {
     if name == Metadata::OpTs {
-        let ticks: ArrayRef = Arc::new(Int64Array::from(by_row(block, |change, _| block.millis(change) * 10_000)));
+        let ticks = records.iter().map(|record| block.millis(record.change) * 10_000);
+        let ticks: ArrayRef = Arc::new(Int64Array::from_iter_values(ticks));
         return cells::of(&ticks, &Root::Timestamp { precision: 3, zoned: true });
     }
     let state = &block.source.state;
-    let text = |change: Change, is_old| match name {
+    let text = |record: &Record| match name {
         Metadata::DatabaseName => &state.database,
         Metadata::SchemaName => &state.table.name.schema,
         Metadata::TableName => &state.table.name.table,
-        Metadata::RowKind => ROW_KINDS[usize::from(if is_old { UPDATE_BEFORE } else { row_kind(change.op) })],
-        Metadata::OpType | Metadata::OpTs => &ROW_KINDS[usize::from(row_kind(change.op))][1..],
+        Metadata::RowKind => ROW_KINDS[usize::from(record.kind())],
+        Metadata::OpType | Metadata::OpTs => &ROW_KINDS[usize::from(row_kind(record.change.op))][1..],
     };
-    Box::new(Bytes::new(by_row(block, text).into_iter().collect()))
+    cells::bytes(BinaryArray::from_iter_values(records.iter().map(text)))
 }
 
-/// For each change, the image that `row` picks as a row of its own, or NULL.
-fn nested(block: &Block, image: &[Cell], row: fn(Change) -> Option<u32>) -> Result<Box<dyn Cells>> {
-    let picks: Vec<_> = block.changes.iter().filter_map(|change| row(*change)).collect();
-    let kinds = vec![INSERT; picks.len()];
-    let rows = Rows::new(image.iter().map(|cell| column(block, cell)).collect::<Result<_>>()?, picks, kinds);
-    let mut bytes = vec![0; rows.length()];
-    rows.write(&mut bytes);
-    let mut images = vec![None; block.rows.num_rows()];
-    let mut rest = &bytes[..];
-    for (change, size) in block.changes.iter().filter(|change| row(**change).is_some()).zip(&rows.sizes) {
-        let (record, later) = rest[LENGTH_BYTES..].split_at(*size);
-        (images[change.row as usize], rest) = (Some(record), later);
-    }
-    Ok(Box::new(Bytes::new(BinaryArray::from(images))))
+/// For each record, the image that `row` picks as a row of its own, or NULL.
+fn nested(block: &Block, records: &[Record], image: &[Cell], row: fn(Change) -> Option<u32>) -> Result<Box<dyn Cells>> {
+    let row = |record: &Record| row(record.change).filter(|_| !record.is_before);
+    let wanted = Vec::from_iter(records.iter().filter_map(row));
+    let picks = picks(block, wanted.iter().copied());
+    let fields = image.iter().map(|cell| column(block, cell, picks.as_ref())).collect::<Result<_>>()?;
+    let rows = Rows::new(fields, vec![INSERT; wanted.len()], true);
+    let mut bytes = vec![0; rows.sizes.iter().sum()];
+    rows.write(0..wanted.len(), &mut bytes);
+    let (mut rest, mut sizes) = (&bytes[..], rows.sizes.iter());
+    let image = |record| Some(&rest.split_off(..*row(record).and_then(|_| sizes.next())?)?[LENGTH_BYTES..]);
+    Ok(cells::bytes(BinaryArray::from_iter(records.iter().map(image))))
 }

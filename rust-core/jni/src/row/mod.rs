@@ -7,58 +7,77 @@
 mod cells;
 mod fields;
 
+use std::ops::Range;
+
 use self::cells::Cells;
+
+/// A run's rows stay in the fastest cache while all the columns pass over them, and its NULLs are one word.
+pub const RUN_ROWS: usize = 64;
+const LENGTH_BYTES: usize = 4;
+/// Two of Flink's `RowKind`s.
+const INSERT: u8 = 0;
+const UPDATE_BEFORE: u8 = 1;
 
 /// Rows that are measured and ready to write.
 pub struct Rows {
     fields: Vec<Box<dyn Cells>>,
-    /// For each row: where its values are in the fields, and its kind.
-    picks: Vec<u32>,
     kinds: Vec<u8>,
-    sizes: Vec<usize>,
+    /// Whether every row goes out as an insert.
+    appends: bool,
+    /// Each row's bytes, with its length.
+    pub sizes: Vec<usize>,
 }
 
-/// Where a row starts in the output, and how much of it is written.
-#[derive(Clone, Copy)]
+/// Where a record starts in the output, and how much of it is written.
+#[derive(Clone, Copy, Default)]
 struct Place {
-    start: usize,
-    used: usize,
+    start: u32,
+    used: u32,
 }
 
-const LENGTH_BYTES: usize = 4;
+impl Place {
+    /// Takes whole words. Gives where they are in the output, and a slot that points there.
+    #[inline(always)]
+    fn append(&mut self, length: usize) -> (usize, u64) {
+        let at = self.used;
+        self.used = at.wrapping_add(length as u32);
+        (self.start as usize + at as usize, u64::from(at) << 32)
+    }
+}
 
 impl Rows {
-    fn new(fields: Vec<Box<dyn Cells>>, picks: Vec<u32>, kinds: Vec<u8>) -> Self {
-        let mut sizes = vec![header_bytes(fields.len()) + 8 * fields.len(); picks.len()];
-        fields.iter().for_each(|field| field.measure(&picks, &mut sizes));
-        Self { fields, picks, kinds, sizes }
+    fn new(fields: Vec<Box<dyn Cells>>, kinds: Vec<u8>, appends: bool) -> Self {
+        let mut sizes = vec![LENGTH_BYTES + header_bytes(fields.len()) + 8 * fields.len(); kinds.len()];
+        fields.iter().for_each(|field| field.measure(&mut sizes));
+        Self { fields, kinds, appends, sizes }
     }
 
-    pub fn count(&self) -> usize {
-        self.picks.len()
+    /// Whether the row is an update's old image, which its new one follows.
+    pub fn is_before(&self, row: usize) -> bool {
+        self.kinds[row] == UPDATE_BEFORE
     }
 
-    pub fn length(&self) -> usize {
-        self.sizes.iter().sum::<usize>() + LENGTH_BYTES * self.count()
-    }
-
-    /// Writes each row after its length, into zeroed bytes.
-    pub fn write(&self, out: &mut [u8]) {
+    /// Writes each of these rows after its length, into zeroed bytes of their size. An old image's length has its top bit set.
+    pub fn write(&self, rows: Range<usize>, out: &mut [u8]) {
+        assert!(u32::try_from(out.len()).is_ok(), "a place is 32 bits");
         let header = header_bytes(self.fields.len());
-        let mut places = Vec::with_capacity(self.count());
-        let mut end = 0;
-        for (size, kind) in self.sizes.iter().zip(&self.kinds) {
-            let start = end + LENGTH_BYTES;
-            out[end..start].copy_from_slice(&(*size as u32).to_le_bytes());
-            out[start] = *kind;
-            places.push(Place { start, used: header + 8 * self.fields.len() });
-            end = start + size;
-        }
-        // A few rows at a time stay in the fastest cache while all the columns pass over them.
-        let together = (16 << 10) / (end / self.count().max(1)).max(1);
-        for (picks, places) in self.picks.chunks(together.max(16)).zip(places.chunks_mut(together.max(16))) {
+        let used = (header + 8 * self.fields.len()) as u32;
+        let (mut places, mut end) = ([Place::default(); RUN_ROWS], 0);
+        for first in rows.clone().step_by(RUN_ROWS) {
+            let run = first..rows.end.min(first + RUN_ROWS);
+            let places = &mut places[..run.len()];
+            let (sizes, kinds) = (&self.sizes[run.clone()], &self.kinds[run]);
+            for row in 0..places.len() {
+                let (size, kind) = (sizes[row], kinds[row]);
+                let start = end + LENGTH_BYTES;
+                let length = (size - LENGTH_BYTES) as u32 | u32::from(kind == UPDATE_BEFORE) << 31;
+                out[end..start].copy_from_slice(&length.to_le_bytes());
+                out[start] = if self.appends { INSERT } else { kind };
+                places[row] = Place { start: start as u32, used };
+                end += size;
+            }
             for (index, field) in self.fields.iter().enumerate() {
-                field.write(picks, places, header + 8 * index, index + 8, out);
+                field.write(first, places, (header + 8 * index) as u32, index + 8, out);
             }
         }
     }

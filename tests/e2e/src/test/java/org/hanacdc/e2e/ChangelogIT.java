@@ -191,6 +191,25 @@ class ChangelogIT extends Sandboxed {
         }
     }
 
+    @Test
+    void noCheckpointPartsAnAppendedUpdate() throws Exception {
+        createSmallTable(7000);
+        try (Job job =
+                launch(SMALL, capture("scan.read-changelog-as-append-only.enabled", "true"))
+                        .checkpoints()
+                        .query(ALL)) {
+            job.lines(7000);
+            job.output.delay(100);
+            // A moved key is two single records, which puts the pairs at odd places too.
+            for (String value : List.of("a", "b")) {
+                sql.execute(
+                        "UPDATE T SET V = '%s', ID = CASE WHEN MOD(ID, 7) = 0 THEN -ID ELSE ID END"
+                                .formatted(value));
+            }
+            assertThat(job.lines(35_000)).hasSize(35_000);
+        }
+    }
+
     /** With more readers than lanes, and with more lanes than are written to. */
     @ParameterizedTest
     @CsvSource({

@@ -12,6 +12,7 @@ import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
+import java.util.Random;
 import java.util.function.BiFunction;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
@@ -47,7 +48,6 @@ class TypesIT extends Sandboxed {
         }
     }
 
-    private static final int ROWS = 7;
     private static final String NINES = "9".repeat(38);
 
     private static Column decimal(String hana, String flink, String... values) {
@@ -64,6 +64,20 @@ class TypesIT extends Sandboxed {
                 hana,
                 "STRING",
                 Stream.of(values).flatMap(v -> Stream.of("'" + v + "'", v)).toArray());
+    }
+
+    private static Column randomTexts(int longest) {
+        Random random = new Random(longest);
+        List<Object> samples = new ArrayList<>();
+        for (int row = 0; row < 600; row++) {
+            StringBuilder text = new StringBuilder();
+            random.ints(random.nextInt(longest + 1), 'a', 'z').forEach(text::appendCodePoint);
+            // Some runs have no NULL, and some have nothing else.
+            boolean isNull = row / 150 == 2 || (row >= 150 && random.nextInt(3) == 0);
+            samples.add(isNull ? null : "'" + text + "'");
+            samples.add(isNull ? null : text.toString());
+        }
+        return new Column("NVARCHAR(400)", "STRING", samples);
     }
 
     private static Column bytes(String hana, String... values) {
@@ -263,6 +277,12 @@ class TypesIT extends Sandboxed {
                                         "ARRAY<FLOAT>",
                                         "TO_REAL_VECTOR('[1,-2.5,0]')",
                                         new Float[] {1f, -2.5f, 0f}))),
+                // Rows are decoded and written in runs, by a loop that the longest value chooses.
+                Named.of(
+                        "texts of every length, over many runs and frames",
+                        IntStream.of(7, 15, 31, 63, 127, 400)
+                                .mapToObj(TypesIT::randomTexts)
+                                .toList()),
                 // The null bits of so many fields take a second word.
                 Named.of(
                         "seventy columns",
@@ -282,10 +302,11 @@ class TypesIT extends Sandboxed {
     @ParameterizedTest
     @MethodSource("tables")
     void snapshotAndLogRowsHaveTheBytesOfFlinksWriter(List<Column> columns) throws Exception {
+        int rows = 1 + columns.stream().mapToInt(c -> c.samples.size() / 2).max().orElseThrow();
         sql.execute(
                 "CREATE COLUMN TABLE T (ID INT PRIMARY KEY%s)"
                         .formatted(each(columns, (i, column) -> ", C" + i + " " + column.hana)));
-        for (int row = 0; row < ROWS; row++) {
+        for (int row = 0; row < rows; row++) {
             int id = row;
             sql.execute(
                     "INSERT INTO T VALUES (%d%s)"
@@ -306,25 +327,25 @@ class TypesIT extends Sandboxed {
         HanaSource<RowData> source = HanaSource.builder().options(options).rowData(type).build();
 
         try (Job job = new Launch().source(source)) {
-            job.until("the snapshot", () -> job.output.size() >= ROWS);
-            for (int row = 0; row < ROWS; row++) {
+            job.until("the snapshot", () -> job.output.size() >= rows);
+            for (int row = 0; row < rows; row++) {
                 sql.execute("DELETE FROM T WHERE ID = " + row);
             }
-            job.until("the deletes", () -> job.output.size() >= 2 * ROWS);
+            job.until("the deletes", () -> job.output.size() >= 2 * rows);
 
             DataStructureConverter<Object, Object> converter =
                     DataStructureConverters.getConverter(type);
             converter.open(getClass().getClassLoader());
-            for (int i = 0; i < 2 * ROWS; i++) {
-                List<Object> values = new ArrayList<>(List.of(i % ROWS));
+            for (int i = 0; i < 2 * rows; i++) {
+                List<Object> values = new ArrayList<>(List.of(i % rows));
                 for (Column column : columns) {
-                    values.add(column.sample(i % ROWS, 1));
+                    values.add(column.sample(i % rows, 1));
                 }
                 RowData expected =
                         (RowData)
                                 converter.toInternal(
                                         Row.ofKind(
-                                                i < ROWS ? RowKind.INSERT : RowKind.DELETE,
+                                                i < rows ? RowKind.INSERT : RowKind.DELETE,
                                                 values.toArray()));
                 // A new writer each time: a used one leaves old bytes in its padding.
                 BinaryRowData flinks =

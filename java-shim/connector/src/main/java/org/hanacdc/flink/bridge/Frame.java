@@ -5,7 +5,6 @@ import java.util.Arrays;
 import org.apache.flink.core.memory.MemorySegment;
 import org.apache.flink.core.memory.MemorySegmentFactory;
 import org.apache.flink.table.data.binary.BinaryRowData;
-import org.apache.flink.types.RowKind;
 
 /**
  * One frame from Rust, and a cursor over its records. Rows point into the frame's array, which is
@@ -23,6 +22,7 @@ public final class Frame {
     private final MemorySegment[] segments;
     private final int count;
     private int taken;
+    private boolean insideUpdate;
     private int start;
     private int end = Native.FRAME_HEADER_BYTES;
 
@@ -63,14 +63,16 @@ public final class Frame {
         return new String(bytes, start, end - start, StandardCharsets.UTF_8);
     }
 
-    /** Whether the last record taken is a -U. JSON text starts with a brace, so it never is. */
+    /** Whether the last record taken is an update's old image. */
     public boolean isInsideUpdate() {
-        return taken > 0 && bytes[start] == RowKind.UPDATE_BEFORE.toByteValue();
+        return insideUpdate;
     }
 
     private void advance() {
+        int length = segments[0].getIntLittleEndian(end);
+        insideUpdate = length < 0;
         start = end + Integer.BYTES;
-        end = start + segments[0].getIntLittleEndian(end);
+        end = start + (length & Integer.MAX_VALUE);
         taken++;
     }
 }

@@ -15,7 +15,7 @@ package org.hanacdc.flink.bridge;
  * options        {name: value}, as the user gave them
  * runId          drawn once, when the source or lookup function is constructed
  * createdAt      that moment, in milliseconds since 1970
- * jobId, operatorId, parallelism, subtask
+ * jobId, operatorId, parallelism
  * checkpointing  absent where Flink does not tell: in a DataStream source
  * bounded        true for a scan
  * shape          "changelog", "append" (the same records, all +I), "events" (one +I for each
@@ -39,7 +39,8 @@ package org.hanacdc.flink.bridge;
  *
  * <p>A <b>frame</b> starts with four little-endian ints: kind, table, lane and count. In a frame of
  * rows, {@code count} records follow, each an int length and a {@code BinaryRowData} or JSON text.
- * A -U and its +U share a frame. The table is -1 where a lane ends because its table is forgotten.
+ * An update's two images share a frame, and the first has the top bit of its length set. The table
+ * is -1 where a lane ends because its table is forgotten.
  */
 public final class Native {
     public static final int FRAME_HEADER_BYTES = 16;
@@ -74,7 +75,7 @@ public final class Native {
     private Native() {}
 
     /** Waits until {@link #next} may have something new; each wake-up is reported once. */
-    public static native boolean await(long handle, int millis);
+    public static native void await(long handle, int millis);
 
     /**
      * The next frame of a reader or coordinator, or null. For a reader, the call also says that
@@ -143,7 +144,7 @@ public final class Native {
      * Asks the catalog, on a connection of its own. The request is JSON: {@code "schemas"} gives
      * {@code [name]}; {@code {"tables": schema}} gives {@code [name]}, views included, or null;
      * {@code {"table": [schema, name]}} gives what {@link #table} does, or null; {@code "selected"}
-     * gives {@code [[schema, name]]} for the tables that the options choose.
+     * gives that for each table that the options choose.
      */
     public static native String describe(String spec, String request);
 }

@@ -54,7 +54,8 @@ class EmitterTest {
                         .order(ByteOrder.LITTLE_ENDIAN);
         frame.putInt(Native.CHANGES).putInt(0).putInt(0).putInt(kinds.size());
         for (int i = 0; i < kinds.size(); i++) {
-            frame.putInt(rowBytes).putLong(kinds.get(i).toByteValue()).putLong(i);
+            int mark = kinds.get(i) == RowKind.UPDATE_BEFORE ? Integer.MIN_VALUE : 0;
+            frame.putInt(rowBytes | mark).putLong(kinds.get(i).toByteValue()).putLong(i);
             frame.put(new byte[rowBytes - 16]);
         }
         return new Frame(frame.array());
