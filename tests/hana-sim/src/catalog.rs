@@ -58,6 +58,7 @@ pub struct Column {
     pub generated: Option<String>,
     pub comment: Option<String>,
     pub hidden: bool,
+    pub masked: bool,
 }
 
 #[derive(Clone)]

@@ -33,6 +33,10 @@ impl Change<'_> {
                 columns.iter().try_for_each(|column| self.alter_column(&key, &mut table, column))?
             }
             Alteration::DropColumns(names) => names.iter().try_for_each(|name| self.drop_column(&mut table, name))?,
+            Alteration::Mask(name) => {
+                let position = table.position(name)?;
+                table.columns[position].masked = true;
+            }
             Alteration::DropConstraint(name) => self.drop_constraint(&mut table, name.as_deref())?,
             Alteration::Triggers(name, enabled) => self.switch_triggers(oid, name.as_ref(), *enabled)?,
             Alteration::Partition(partitioning) => table.partitioning = Some(partitioning.clone()),

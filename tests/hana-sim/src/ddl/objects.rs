@@ -46,6 +46,7 @@ impl Change<'_> {
                 generated: None,
                 comment: None,
                 hidden: false,
+                masked: false,
             });
         }
         let header = old.map_or_else(|| self.header(self.user), |old| old.header.clone());

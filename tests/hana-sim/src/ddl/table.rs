@@ -106,6 +106,7 @@ impl Change<'_> {
             generated,
             comment: definition.comment.clone(),
             hidden: definition.hidden,
+            masked: false,
         };
         self.translator().default(&column)?;
         table.columns.push(column);

@@ -309,6 +309,7 @@ pub enum Alteration {
     Add(Vec<ColumnDef>, Vec<ConstraintDef>),
     Alter(Vec<ColumnDef>),
     DropColumns(Vec<String>),
+    Mask(String),
     /// `None` is the primary key.
     DropConstraint(Option<String>),
     Triggers(Option<Name>, bool),

@@ -171,6 +171,7 @@ impl Parser<'_> {
             "DROP PARTITION",
             "PARTITION BY",
             "MERGE PARTITIONS",
+            "ADD MASK (",
             "ADD",
             "ALTER",
             "DROP PRIMARY KEY",
@@ -188,6 +189,13 @@ impl Parser<'_> {
             }
             Some("PARTITION BY") => Alteration::Partition(self.partitioning()?),
             Some("MERGE PARTITIONS") => Alteration::MergePartitions,
+            Some("ADD MASK (") => {
+                let column = self.identifier()?;
+                self.expect("USING")?;
+                self.string()?;
+                self.expect(")")?;
+                Alteration::Mask(column)
+            }
             Some("ADD") => match self.constraint(None)? {
                 Some(constraint) => Alteration::Add(Vec::new(), vec![constraint]),
                 None => self.elements().map(|(columns, constraints)| Alteration::Add(columns, constraints))?,

@@ -178,7 +178,7 @@ fn columns<'a>(key: &'a Key, oid: i64, columns: &'a [Column]) -> impl Iterator<I
             formula,
             generation,
             column.hidden,
-            false
+            column.masked
         ]
     })
 }
