@@ -2,7 +2,7 @@
 
 use hana_engine::{
     Class, Result,
-    capture::{Phase, Record, SlotRecord, Standing, gap::Survey, schema::Schema},
+    capture::{Phase, Record, SlotRecord, Standing, schema::Schema, survey::Survey},
     catalog,
     session::Session,
 };
@@ -31,12 +31,12 @@ pub fn chosen(context: &Context<'_>, session: &mut Session, mut records: Vec<Rec
     let config = &context.config;
     let names = match catalog::select(session, config) {
         // A capture outlives its table, which the catalog then no longer knows.
-        Err(error) if error.class == Class::Stop => {
-            let entries = config.tables.iter().flat_map(|list| list.split(',')).chain(config.table.as_deref());
+        Err(error) if error.class == Class::Stop && config.excluded_tables.is_none() => {
+            let entries = catalog::entries(config.tables.as_deref()).chain(config.table.as_deref());
             let spellings: Vec<_> = records.iter().map(|record| (record.table.to_string(), &record.table)).collect();
             let schema = config.schema.as_ref().unwrap_or(&config.connect.settings.user);
             let mut names = Vec::new();
-            for entry in entries.map(str::trim) {
+            for entry in entries {
                 let find = |wanted: &str| {
                     let mut tables: Vec<_> = spellings.iter().collect();
                     tables.dedup();

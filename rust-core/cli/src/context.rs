@@ -27,8 +27,7 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(args: &'a ArgMatches) -> Result<Self> {
-        let mut options = options(args)?;
+    pub fn new(args: &'a ArgMatches, mut options: Options) -> Result<Self> {
         add_password(&mut options)?;
         let config = Config::new(&options, false)?;
         let stop = Stop::default();
@@ -72,8 +71,13 @@ impl<'a> Context<'a> {
             let root = Root::default_for(&column.hana_type).unwrap_or(Root::STRING);
             Field::Column(Typed { name: column.name.clone(), declared: root.nullable() })
         };
+        let mut options = self.options.clone();
+        // The file may be a pipe, which can be read only once.
+        if options.remove("password.file").is_some() {
+            options.insert("password".to_owned(), self.config.connect.settings.password.0.clone());
+        }
         Spec {
-            options: self.options.clone(),
+            options,
             bounded: true,
             fields: columns.map(|columns| columns.iter().map(field).collect()),
             ..Spec::default()
@@ -103,6 +107,15 @@ pub fn options(args: &ArgMatches) -> Result<Options> {
         }
     }
     Ok(options)
+}
+
+/// Stands in for the options that only a job in `timestamp` mode needs.
+pub fn assume_polling(options: &mut Options) {
+    if options.get("capture.mode").is_some_and(|mode| mode.trim().eq_ignore_ascii_case("timestamp")) {
+        for (name, value) in [("capture.timestamp-column", "unknown"), ("capture.deletes", "none")] {
+            options.entry(name.to_owned()).or_insert(value.to_owned());
+        }
+    }
 }
 
 pub fn variable(name: &str) -> Option<String> {

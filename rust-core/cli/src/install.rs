@@ -2,13 +2,7 @@
 
 use hana_engine::{
     Result,
-    capture::{
-        COLUMN_PREFIX, Capture,
-        gap::Survey,
-        install::{self, Planner, Want},
-        schema::Schema,
-        seal,
-    },
+    capture::{Capture, Planner, Want, install, is_loggable, schema::Schema, seal, survey::Survey},
     catalog::{self, Column, Store, Table},
     config::Mode,
     refuse,
@@ -40,11 +34,6 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
     } else {
         execute(context, session, &tables)
     }
-}
-
-/// Whether a log may hold the column, if a trigger can copy it.
-fn is_loggable(column: &Column) -> bool {
-    column.hana_type.log_type().is_some() && !column.masked && !column.name.starts_with(COLUMN_PREFIX)
 }
 
 fn want<'a>(context: &Context<'_>, table: &'a Table) -> Want<'a> {

@@ -45,5 +45,9 @@ fn run(name: &str, args: &ArgMatches) -> Result<Report> {
         "verify" => verify::run,
         _ => unreachable!("each command has an arm"),
     };
-    command(&Context::new(args)?)
+    let mut options = context::options(args)?;
+    if name == "doctor" {
+        context::assume_polling(&mut options);
+    }
+    command(&Context::new(args, options)?)
 }

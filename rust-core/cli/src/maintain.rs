@@ -4,14 +4,8 @@
 //! What stands in the way of one capture is reported, and keeps no other log from being purged.
 
 use hana_engine::{
-    Class, Result,
-    capture::{
-        Phase, Record, SlotRecord,
-        gap::{self, Survey},
-        install, purge,
-        schema::Schema,
-        seal, ticks,
-    },
+    Class, Error, Result,
+    capture::{Phase, Record, SlotRecord, count, install, purge, schema::Schema, seal, survey::Survey, ticks},
     config::CaptureOptions,
     names, refuse,
     session::Session,
@@ -56,6 +50,10 @@ fn finding(record: &Record, reason: impl Into<String>) -> Finding {
 
 fn missed(record: &Record, cause: impl std::fmt::Display) -> Finding {
     finding(record, format!("changes may have been missed: {cause}"))
+}
+
+fn is_one_tables(error: &Error) -> bool {
+    matches!(error.class, Class::Stop | Class::Restart)
 }
 
 struct Upkeep<'a> {
@@ -151,10 +149,12 @@ impl Upkeep<'_> {
         Ok(self.session.retry(|session| captures::standing(session, self.schema))?.records)
     }
 
-    /// Notes a refusal as this capture's problem, and gives `None` for it.
+    /// Notes a refusal or a timeout as this capture's problem, and gives `None` for it.
     fn attempt<T>(&mut self, record: &Record, work: impl FnMut(&mut Session) -> Result<T>) -> Result<Option<T>> {
         match self.session.retry(work) {
-            Err(error) if error.class == Class::Stop => {
+            Err(error) if is_one_tables(&error) => {
+                // In an outage, going on would only use up the retries for every other capture too.
+                self.session.row(&sql::poll::clock())?;
                 self.done.problems.push(finding(record, error.message));
                 Ok(None)
             }
@@ -169,8 +169,8 @@ impl Upkeep<'_> {
             let (_, pending) = seal::poll(session, std::slice::from_ref(&record.capture))?;
             while !pending.is_empty() && !seal::step(session, &pending, budget)? {}
             if counts {
-                gap::check_count(session, record, budget)?;
-                gap::check_storage(session, std::slice::from_ref(record), budget)?;
+                count::check_count(session, record, budget)?;
+                count::check_storage(session, std::slice::from_ref(record), budget)?;
             }
             Ok(())
         })
@@ -192,13 +192,13 @@ impl Upkeep<'_> {
                 }
                 match install::remove(session, record) {
                     Ok(()) => done.removed.push(finding(record, reason)),
-                    Err(error) if error.class == Class::Stop => {
+                    Err(error) if is_one_tables(&error) => {
                         done.problems.push(finding(record, format!("its capture cannot be removed: {error}")))
                     }
                     Err(error) => return Err(error),
                 }
             }
-            doctor::sweep(session, schema)
+            doctor::remove_scratch(session, schema)
         };
         session.retry(|session| install::exclusively(session, schema, &mut remove))
     }

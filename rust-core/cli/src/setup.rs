@@ -6,7 +6,8 @@ use hana_engine::{
     capture::schema::RUN_PRIVILEGES,
     catalog::Name,
     config::Mode,
-    names, refuse,
+    names::{self, fold},
+    refuse,
     sql::{install, operator},
 };
 
@@ -17,6 +18,11 @@ use crate::{
 
 pub fn run(args: &ArgMatches) -> Result<Report> {
     let config = offline_config(args)?;
+    if config.excluded_tables.is_some() {
+        refuse!(
+            "`setup` does not connect, so it cannot leave tables out of a grant. Remove --tables.exclude, and list the tables."
+        );
+    }
     let (user, capture_schema) = (&config.connect.settings.user, fold(&config.capture.schema));
     let installs = config.mode.has_log() && !args.get_flag("run-only");
     let privileges = if installs { "SELECT, TRIGGER" } else { "SELECT" };
@@ -50,19 +56,18 @@ pub fn run(args: &ArgMatches) -> Result<Report> {
 fn offline_config(args: &ArgMatches) -> Result<Config> {
     let mut options = context::options(args)?;
     options.retain(|name, _| !name.starts_with("password"));
+    let url_has_user = options.get("url").is_some_and(|url| url.to_lowercase().replace(' ', "").contains("user="));
     let mut assume = |name: &str, value: &str, unless: &[&str]| {
         if !has_any(&options, unless) {
             options.insert(name.to_owned(), value.to_owned());
         }
     };
     assume("hostname", "localhost", &["hostname", "url"]);
-    assume("username", "CDC_USER", &["username"]);
-    assume("password", "unknown", &[]);
-    if options.get("capture.mode").is_some_and(|mode| mode.trim().eq_ignore_ascii_case("timestamp")) {
-        for (name, value) in [("capture.timestamp-column", "unknown"), ("capture.deletes", "none")] {
-            options.entry(name.to_owned()).or_insert(value.to_owned());
-        }
+    if !url_has_user {
+        assume("username", "CDC_USER", &["username"]);
     }
+    assume("password", "unknown", &[]);
+    context::assume_polling(&mut options);
     Config::new(&options, false)
 }
 
@@ -102,12 +107,4 @@ fn split<'a>(text: &'a str, separators: &[char]) -> Vec<&'a str> {
         !quoted && separators.contains(&character)
     };
     text.split(separates).map(str::trim).collect()
-}
-
-/// HANA's rule: upper case, unless quoted.
-fn fold(name: &str) -> String {
-    match names::unquote(name) {
-        bare if bare == name => name.to_uppercase(),
-        quoted => quoted.replace("\"\"", "\""),
-    }
 }

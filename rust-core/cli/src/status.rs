@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hana_engine::{
     Result,
-    capture::{Phase, Record, SlotRecord, gap::Survey, schema::Schema},
+    capture::{Phase, Record, SlotRecord, schema::Schema, survey::Survey},
     session::Session,
     sql,
 };

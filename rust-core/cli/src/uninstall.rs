@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     captures::{self, slot_name},
-    context::Context,
+    context::{Context, has_any},
     doctor, progress,
     report::{Report, Script},
 };
@@ -20,6 +20,11 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
     let args = context.args;
     if context.names_tables() == (args.get_flag("all") || args.contains_id("capture")) {
         refuse!("Say what to remove in one way: name tables, or give --capture ID or --all.");
+    }
+    if args.get_flag("all") && has_any(&context.options, &["schema-name", "tables.exclude"]) {
+        refuse!(
+            "--all goes over every schema, so it takes no --schema-name or --tables.exclude. Remove that, or name the tables."
+        );
     }
     let session = &mut context.session();
     let schema = captures::schema(context, session)?;
@@ -44,7 +49,7 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
                     .map_err(|error| schema.explain(error).during(format!("Removing capture from {}", record.table)))?;
                 removed.push((record, slots));
             }
-            doctor::sweep(session, schema)
+            doctor::remove_scratch(session, schema)
         };
         session.retry(|session| install::exclusively(session, schema, &mut remove))?;
     }

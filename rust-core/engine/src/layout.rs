@@ -7,11 +7,11 @@ use jiff::tz::TimeZone;
 use crate::{
     Config, Error, Result,
     catalog::{Column, Family, Store, Table},
-    config::{Deletes, Mode},
+    config::{DeleteFlag, Mode},
     conform::{Rules, conform},
     declared::{Declared, Root},
     error::code,
-    filter::{Filter, Offer},
+    filter::{Filter, Offer, Op},
     lane::Key,
     literal, refuse,
     spec::{Field, Metadata, Shape, Spec, Typed},
@@ -36,7 +36,7 @@ pub struct Layout {
     /// Where the column of `capture.timestamp-column` is.
     pub stamp_at: Option<usize>,
     /// Where the column is whose value marks a deletion, and that value.
-    pub deleted: Option<(usize, Value)>,
+    deleted: Option<(usize, Value)>,
     pub workload_class: Option<String>,
     pub fetch: Fetch,
     zone: Option<TimeZone>,
@@ -97,7 +97,10 @@ impl Layout {
             layout.fetch(column);
         }
         if let Some(polling) = &config.polling {
-            layout.poll(&polling.column, &polling.deletes)?;
+            layout.poll(&polling.column)?;
+        }
+        if let Some(flag) = &config.delete_flag {
+            layout.flag_deletes(flag, follows)?;
         }
         let row_bytes = layout.columns().map(|column| column.hana_type.max_bytes()).sum::<usize>() + LOG_ROW_BYTES;
         layout.fetch = Fetch { rows: config.fetch_rows, row_bytes: Some(row_bytes) };
@@ -115,11 +118,16 @@ impl Layout {
 
     /// The values of some key columns in one row, as they must be bound to find it again.
     pub fn key(rows: &RecordBatch, at: &[usize], row: usize) -> Key {
-        let of = |at: &usize| match value(rows, *at, row) {
-            Value::Null => Value::Empty,
-            value => value,
-        };
-        at.iter().map(of).collect()
+        at.iter().map(|at| bindable(value(rows, *at, row))).collect()
+    }
+
+    #[inline]
+    pub fn is_deleted(&self, rows: &RecordBatch, row: usize) -> bool {
+        self.deleted.as_ref().is_some_and(|(at, flag)| match (value(rows, *at, row), flag) {
+            // An ODBC driver may describe a BOOLEAN as a TINYINT.
+            (Value::Integer(number), Value::Boolean(flag)) => (number != 0) == *flag,
+            (value, flag) => value == *flag,
+        })
     }
 
     /// A key whose text was mended could neither be found again nor be told from its neighbours.
@@ -224,7 +232,7 @@ impl Layout {
         Ok(self.key_at.iter().copied().filter(is_omitted).collect())
     }
 
-    fn poll(&mut self, stamp: &str, deletes: &Deletes) -> Result<()> {
+    fn poll(&mut self, stamp: &str) -> Result<()> {
         let stamp = self.table.find_plain(stamp, "capture.timestamp-column")?;
         let Column { name, hana_type, .. } = &self.table.columns[stamp];
         match hana_type.family() {
@@ -236,16 +244,25 @@ impl Layout {
             ),
         }
         self.stamp_at = Some(self.fetch(stamp));
-        if let Deletes::Flag { column, value } = deletes {
-            let flag = self.table.find_plain(column, "capture.deletes.column")?;
-            let Column { name, hana_type, .. } = &self.table.columns[flag];
-            let Some(value) = literal::parse(literal::unquote(value), hana_type) else {
-                refuse!(
-                    "Option 'capture.deletes.value' is no value of column {name} of {}, which is {hana_type}. Correct it.",
-                    self.table.name
-                );
-            };
-            self.deleted = Some((self.fetch(flag), value));
+        Ok(())
+    }
+
+    /// A changelog deletes a flagged row, and a scan or a lookup leaves it out.
+    fn flag_deletes(&mut self, flag: &DeleteFlag, follows: bool) -> Result<()> {
+        let column = self.table.find_plain(&flag.column, "capture.deletes.column")?;
+        let Column { name, hana_type, .. } = &self.table.columns[column];
+        let Some(value) = literal::parse(literal::unquote(&flag.value), hana_type) else {
+            refuse!(
+                "Option 'capture.deletes.value' is no value of column {name} of {}, which is {hana_type}. Correct it.",
+                self.table.name
+            );
+        };
+        if follows {
+            self.deleted = Some((self.fetch(column), value));
+        } else {
+            let test = |op, values| Filter::Test { column, op, values };
+            let live = Filter::Or(vec![test(Op::Unequal, vec![value]), test(Op::Null, vec![])]);
+            self.filter = Some(Filter::And(self.filter.take().into_iter().chain([live]).collect()));
         }
         Ok(())
     }
@@ -271,6 +288,11 @@ impl Layout {
             self.table.name
         ))
     }
+}
+
+/// A key holds no NULL, so that is how a result showed the empty date.
+pub fn bindable(key: Value) -> Value {
+    if key == Value::Null { Value::Empty } else { key }
 }
 
 pub fn value(rows: &RecordBatch, at: usize, row: usize) -> Value {

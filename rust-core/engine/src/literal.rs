@@ -1,5 +1,6 @@
 //! Values as people and Flink write them.
 
+use arrow_array::types::{Decimal128Type, DecimalType};
 use hana_wire::{
     Decimal, Value,
     calendar::{self, TICKS_PER_DAY, TICKS_PER_SECOND},
@@ -44,6 +45,16 @@ pub fn parse(text: &str, hana: &HanaType) -> Option<Value> {
         Family::SecondDate => Value::Timestamp(ticks(word).filter(|ticks| ticks % TICKS_PER_SECOND == 0)?),
         Family::Timestamp => Value::Timestamp(ticks(word)?),
         _ => return None,
+    })
+}
+
+/// The text that a column of this type shows for the value, if it is declared as text.
+pub fn print(value: &Value, hana: &HanaType) -> Option<String> {
+    Some(match (hana.family(), value.decimal()) {
+        (Family::Decimal { scale, .. }, Some(number)) => {
+            Decimal128Type::format_decimal(number.at_scale(scale.into())?, 38, scale as i8)
+        }
+        _ => value.to_string(),
     })
 }
 

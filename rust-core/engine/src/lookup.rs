@@ -6,7 +6,8 @@ use hana_wire::{Value, calendar::TICKS_PER_SECOND};
 use parking_lot::Mutex;
 
 use crate::{
-    Config, Error, Result, Spec, Stop, catalog,
+    Config, Error, Result, Spec, Stop,
+    catalog::{self, Family, HanaType},
     declared::Root,
     filter::{Filter, Op},
     layout::Layout,
@@ -14,7 +15,6 @@ use crate::{
     reader::{Block, Source},
     refuse,
     session::{Connector, Session},
-    spec::Typed,
     sql,
     state::TableState,
     transport::Flow,
@@ -53,16 +53,14 @@ impl Lookup {
         let mut tests = Vec::new();
         for (typed, text) in self.spec.lookup.iter().zip(key) {
             let column = layout.table.find_plain(&typed.name, "lookup")?;
-            // NULL, and a value that the column cannot hold, match nothing.
-            let Some(value) = text
-                .as_ref()
-                .and_then(|text| literal::parse(&self.local(typed, text)?, &layout.table.columns[column].hana_type))
-            else {
+            let hana_type = &layout.table.columns[column].hana_type;
+            // NULL, and a value that the column cannot show, match nothing.
+            let Some(bounds) = text.as_ref().and_then(|text| self.bounds(&typed.declared.root, hana_type, text)) else {
                 return Ok(None);
             };
-            tests.push(Filter::Test { column, op: Op::Equal, values: vec![value] });
+            tests.extend(bounds.into_iter().map(|(op, value)| Filter::Test { column, op, values: vec![value] }));
         }
-        let statement = sql::read::lookup(layout, &Filter::And(tests));
+        let statement = sql::read::lookup(layout, tests);
         let batches = session.retry(|session| {
             let (mut batches, mut bytes) = (Vec::new(), 0);
             session.stream(&statement, layout.fetch, |batch| {
@@ -100,12 +98,25 @@ impl Lookup {
         Ok(Arc::new(Source { state, layout }))
     }
 
-    /// An instant as the time that HANA stores for it; any other literal as it is.
-    fn local(&self, typed: &Typed, text: &str) -> Option<String> {
-        let (Root::Timestamp { zoned: true, .. }, Some(zone)) = (&typed.declared.root, &self.config.time_zone) else {
-            return Some(text.to_owned());
+    /// The conditions on HANA's values under which Flink sees `text` in a column of the declared type.
+    fn bounds(&self, declared: &Root, hana: &HanaType, text: &str) -> Option<Vec<(Op, Value)>> {
+        let value = match (declared, hana.family(), &self.config.time_zone) {
+            (Root::Boolean, Family::Integer { .. }, _) => Value::Integer(text.parse::<bool>().ok()?.into()),
+            (Root::Timestamp { zoned: true, .. }, _, Some(zone)) => {
+                let offset = i64::from(zone.to_offset(text.parse().ok()?).seconds());
+                literal::parse(&Value::Timestamp(literal::ticks(text)? + offset * TICKS_PER_SECOND).to_string(), hana)?
+            }
+            _ => literal::parse(text, hana)?,
         };
-        let offset = i64::from(zone.to_offset(text.parse().ok()?).seconds());
-        Some(Value::Timestamp(literal::ticks(text)? + offset * TICKS_PER_SECOND).to_string())
+        Some(match (declared, hana.family(), value) {
+            (Root::Timestamp { precision: precision @ ..7, .. }, Family::Timestamp, Value::Timestamp(ticks)) => {
+                let unit = 10i64.pow(7 - u32::from(*precision));
+                let last = (ticks % unit == 0).then_some(ticks + unit - 1)?;
+                vec![(Op::AtLeast, Value::Timestamp(ticks)), (Op::AtMost, Value::Timestamp(last))]
+            }
+            // '007' is not the text of the number 7.
+            (Root::Text { .. }, _, value) if literal::print(&value, hana)? != text => return None,
+            (_, _, value) => vec![(Op::Equal, value)],
+        })
     }
 }

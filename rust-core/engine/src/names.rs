@@ -27,6 +27,14 @@ pub fn unquote(name: &str) -> &str {
     inside('"').or_else(|| inside('`')).unwrap_or(name)
 }
 
+/// HANA's rule for a name in SQL: upper case, unless quoted.
+pub fn fold(name: &str) -> String {
+    match unquote(name) {
+        bare if bare == name => name.to_uppercase(),
+        quoted => quoted.replace("\"\"", "\""),
+    }
+}
+
 /// " Did you mean X?" for the nearest name, or nothing if none is near.
 pub fn suggest<'a>(wanted: &str, among: impl IntoIterator<Item = &'a str>) -> String {
     let wanted: String = wanted.to_lowercase().chars().take(200).collect();

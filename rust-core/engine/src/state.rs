@@ -53,7 +53,7 @@ pub struct SourceState {
     pub mark: Option<Mark>,
     /// No lane needs the log up to this epoch.
     pub floor: Option<i64>,
-    /// In `timestamp` mode: no transaction that is still open began before this UTC tick.
+    /// In `timestamp` mode: no transaction that is still open wrote before this UTC tick.
     pub settled: Option<i64>,
 }
 

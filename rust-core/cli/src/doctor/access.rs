@@ -4,13 +4,14 @@ use std::time::Instant;
 
 use hana_engine::{
     Config, Result,
-    capture::{Phase, gap::Survey, schema::Schema},
+    capture::{Phase, schema::Schema, survey::Survey},
     catalog::{self, Store},
     config::Mode,
     refuse,
     session::{Connector, Session},
     sql,
 };
+use hana_wire::Trust;
 
 use super::Verdict;
 use crate::{
@@ -60,17 +61,13 @@ pub fn connection(context: &Context<'_>, session: &mut Session, version: &str) -
 
 pub fn tls(context: &Context<'_>) -> Verdict {
     let connect = &context.config.connect;
-    let asked = |name: &str, word: &str| {
-        context.options.get(name).is_some_and(|value| value.to_lowercase().replace(' ', "").contains(word))
-    };
-    if connect.settings.addresses.is_empty() {
-        Verdict::skipped("ODBC's data source or key decides.")
-    } else if connect.settings.tls.is_none() && connect.odbc.as_ref().is_none_or(|odbc| odbc.trust.is_none()) {
-        Verdict::note("It is not encrypted. Unless the network is trusted, set 'tls.mode' = 'verify'.")
-    } else if asked("tls.mode", "require") || asked("url", "validatecertificate=false") {
-        Verdict::note("It is encrypted, but the certificate is not checked. Set 'tls.mode' = 'verify'.")
-    } else {
-        Verdict::ok("It is encrypted, and the certificate is checked.")
+    match connect.trust {
+        _ if connect.settings.addresses.is_empty() => Verdict::skipped("ODBC's data source or key decides."),
+        None => Verdict::note("It is not encrypted. Unless the network is trusted, set 'tls.mode' = 'verify'."),
+        Some(Trust::Anyone) => {
+            Verdict::note("It is encrypted, but the certificate is not checked. Set 'tls.mode' = 'verify'.")
+        }
+        Some(_) => Verdict::ok("It is encrypted, and the certificate is checked."),
     }
 }
 

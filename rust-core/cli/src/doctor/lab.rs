@@ -5,11 +5,7 @@ use std::time::Duration;
 use hana_engine::{
     Error, Result,
     capture::{
-        Blueprint, Capture, Record, Standing,
-        gap::{Cause, Survey},
-        install::{self, Planner, Want},
-        schema::Schema,
-        seal,
+        Blueprint, Capture, Planner, Record, Standing, Want, gap::Cause, install, schema::Schema, seal, survey::Survey,
     },
     catalog::{self, Directory, Name, Table},
     config::Mode,
@@ -40,7 +36,7 @@ pub fn is_scratch(schema: &Schema, table: &Name) -> bool {
 }
 
 /// Removes the scratch tables with their captures. Needs [`install::exclusively`].
-pub fn sweep(session: &mut Session, schema: &Schema) -> Result<()> {
+pub fn remove_scratch(session: &mut Session, schema: &Schema) -> Result<()> {
     for record in Standing::all(session, &schema.name)?.records {
         if is_scratch(schema, &record.table) {
             install::remove(session, &record)?;
@@ -84,7 +80,7 @@ impl<'a> Lab<'a> {
     /// Also after an interruption.
     pub fn clean_up(self) -> Result<()> {
         drop((self.ours, self.app));
-        sweep(&mut self.context.connector.hasty_session(CLEAN_UP_TIMEOUT), self.schema)
+        remove_scratch(&mut self.context.connector.hasty_session(CLEAN_UP_TIMEOUT), self.schema)
     }
 
     pub fn create(&mut self, statement: impl FnOnce(&Name) -> Sql) -> Result<Table> {

@@ -22,7 +22,7 @@ use hana_engine::{
 use serde::Serialize;
 use serde_json::json;
 
-pub use self::lab::{is_scratch, sweep};
+pub use self::lab::{is_scratch, remove_scratch};
 use self::{cost::Cost, lab::Lab};
 use crate::{
     context::Context,
@@ -128,9 +128,9 @@ fn examine(context: &Context<'_>, writer: Option<access::Writer>, findings: &mut
     };
     findings.judge("captures", "The installed captures look sound to this user", access::captures(session, &schema))?;
     progress::doing("Waiting for other installations");
-    // The lock tells a sweep that the scratch tables are no leftovers.
+    // The lock tells others that the scratch tables are no leftovers.
     let mut try_all = |session: &mut hana_engine::session::Session| {
-        sweep(session, &schema)?;
+        remove_scratch(session, &schema)?;
         let mut lab = Lab::new(context, &schema, writer.clone());
         match lab.table(sql::scratch::CREATE) {
             Err(Error { code: Some(code::NO_PRIVILEGE), .. }) => {

@@ -2,7 +2,11 @@
 
 use hana_engine::{
     Result,
-    capture::gap::{self, Cause, Survey},
+    capture::{
+        count,
+        gap::Cause,
+        survey::{self, Survey},
+    },
     catalog,
     config::Mode,
     sql::{self, scratch::*},
@@ -34,7 +38,7 @@ fn removes_rows(lab: &mut Lab<'_>, create: Step, removal: Step) -> Result<Verdic
     let before = subject.record(&mut lab.ours)?;
     lab.run(&table.name, &[removal])?;
     let ours = &mut lab.ours;
-    ours.retry(|ours| gap::check_storage(ours, std::slice::from_ref(&before), BUDGET))?;
+    ours.retry(|ours| count::check_storage(ours, std::slice::from_ref(&before), BUDGET))?;
     if subject.record(ours)?.gap_epoch > 0 {
         return Ok(Verdict::ok(""));
     }
@@ -110,5 +114,5 @@ fn recreated_table(lab: &mut Lab<'_>) -> Result<Verdict> {
     lab.app.execute(&sql::install::drop_table(&table.name))?;
     lab.run(&table.name, &[CREATE])?;
     let now = catalog::describe(&mut lab.ours, std::slice::from_ref(&table.name))?;
-    Ok(Verdict::require(gap::table_flaw(&table, &[], now.get(&table.name)) == Some(Cause::RecreatedTable), UNSEEN))
+    Ok(Verdict::require(survey::table_flaw(&table, &[], now.get(&table.name)) == Some(Cause::RecreatedTable), UNSEEN))
 }

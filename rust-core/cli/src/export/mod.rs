@@ -56,6 +56,10 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
     if output.exists() && fs::read_dir(&output).map_or(true, |mut entries| entries.next().is_some()) {
         refuse!("{} exists and is no empty directory. Remove it, or give another --output.", output.display());
     }
+    // A mount point or a link could not take the finished files' place, and that must show before the scan.
+    if output.exists() && fs::remove_dir(&output).is_err() {
+        refuse!("{} cannot be replaced. Give a new directory inside it as --output.", output.display());
+    }
     let config = context.scan(None).config()?;
     let (tables, estimates) = context.session().retry(|session| {
         let tables = catalog::selected(session, &config)?;

@@ -10,7 +10,7 @@ mod sum;
 
 use hana_engine::{
     Class, Error, Result,
-    capture::{Phase, Record, Standing, gap::Survey, schema::Schema},
+    capture::{Phase, Record, Standing, schema::Schema, survey::Survey},
     catalog::{self, Name, Table},
     config::Mode,
     lane::{Cut, Key, Mark},
@@ -72,7 +72,7 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
     let session = &mut context.session();
     let tables = session.retry(|session| catalog::selected(session, &context.config))?;
     let schema = captures::schema(context, session)?;
-    let mut verdicts = Vec::new();
+    let (mut verdicts, several) = (Vec::new(), tables.len() > 1);
     for table in tables {
         let name = table.name.clone();
         let old = file.tables.iter().find(|old| old.table == name && !context.args.get_flag("reset"));
@@ -87,6 +87,8 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
                 verdict
             }
             Err(error) if error.class == Class::Gap => Verdict::Unknown { reason: error.message },
+            // It must not hide what the other tables show.
+            Err(error) if error.class == Class::Stop && several => Verdict::Unknown { reason: error.message },
             Err(error) => return Err(error),
         };
         verdicts.push((name, verdict));

@@ -1,6 +1,8 @@
 use std::{
     fs::{self, File},
+    io::Write,
     path::Path,
+    process::Stdio,
 };
 
 use arrow_array::{
@@ -15,7 +17,7 @@ use hana_rig::{Options, Sandbox, wait_until};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use tempfile::TempDir;
 
-use crate::support::{Run, cli, command, interrupt};
+use crate::support::{Run, cli, command, finish, interrupt};
 
 /// The table `T`, with a row of values and a row of NULLs.
 pub fn create_typed(sandbox: &mut Sandbox) {
@@ -146,4 +148,25 @@ fn the_output_is_complete_or_absent() {
 
     cli(&options, &arguments).exits(0);
     cli(&options, &arguments).exits(2).says(&["exists"]);
+}
+
+#[test]
+fn an_output_that_cannot_be_replaced_is_refused_before_the_scan() {
+    let mut sandbox = Sandbox::simulated();
+    let (options, parent) = (sandbox.simple_table("T", 1), TempDir::new().unwrap());
+    let (real, link) = (TempDir::new().unwrap(), parent.path().join("link"));
+    std::os::unix::fs::symlink(real.path(), &link).unwrap();
+    cli(&options, &["export", "--output", link.to_str().unwrap()]).exits(2).says(&["a new directory inside it"]);
+    assert_eq!(sandbox.counter("LOGINS"), 0);
+}
+
+#[test]
+fn the_password_may_come_through_a_pipe() {
+    let mut sandbox = Sandbox::simulated();
+    let (options, output) = (sandbox.simple_table("T", 3), TempDir::new().unwrap());
+    let piped = options.without(&["password"]).with(&[("password.file", "/dev/stdin")]);
+    let mut export = command(&piped, &["export", "--output", output.path().to_str().unwrap()]);
+    let mut child = export.stdin(Stdio::piped()).spawn().unwrap();
+    writeln!(child.stdin.take().unwrap(), "{}", options.options["password"]).unwrap();
+    finish(child).exits(0).says(&["3 rows"]);
 }

@@ -115,7 +115,9 @@ fn uninstall_spares_a_running_job_unless_forced() {
     cli(&sandbox.options, &["uninstall"]).exits(2).says(&["--all"]);
     cli(&options, &["uninstall"]).exits(2).says(&["ledger", "--force"]);
     assert_eq!(sandbox.trigger_count(), 4);
-    cli(&sandbox.options, &["uninstall", "--all", "--force"]).exits(0).says(&["ledger needs a new snapshot"]);
+    cli(&sandbox.options.without(&["schema-name"]), &["uninstall", "--all", "--force"])
+        .exits(0)
+        .says(&["ledger needs a new snapshot"]);
     assert_says(&job.failure(), &["capture was removed"]);
 }
 
@@ -146,4 +148,19 @@ fn what_cannot_be_captured_is_refused_before_anything_is_installed() {
     assert_eq!(sandbox.trigger_count(), 0);
     let mut own = Db::new(&sandbox.options, None);
     assert_eq!(own.number(&format!("SELECT COUNT(*) FROM {}.CAPTURES", sandbox.capture_schema)), 0);
+}
+
+#[test]
+fn no_command_goes_over_what_a_flag_leaves_out() {
+    let mut sandbox = Sandbox::simulated();
+    sandbox.simple_table("T", 1);
+    sandbox.simple_table("GONE", 1);
+    cli(&sandbox.options, &["install", "T", "GONE"]).exits(0);
+    sandbox.db.run("DROP TABLE GONE");
+    let everywhere = sandbox.options.without(&["schema-name"]);
+    cli(&everywhere, &["uninstall", "--all", "--tables.exclude", "T"]).exits(2).says(&["name the tables"]);
+    cli(&everywhere, &["uninstall", "--all", "--schema-name", "OTHER"]).exits(2).says(&["name the tables"]);
+    cli(&sandbox.options, &["uninstall", "T", "GONE", "--tables.exclude", "T"]).exits(2);
+    cli(&sandbox.options, &["setup", "--tables.exclude", "T"]).exits(2).says(&["list the tables"]);
+    assert_eq!(sandbox.trigger_count(), 4);
 }

@@ -111,3 +111,15 @@ fn a_table_that_is_only_hidden_keeps_its_capture_and_is_still_purged() {
     sandbox.db.run(&format!("DROP TABLE T; GRANT CATALOG READ TO {}", sandbox.user));
     assert_eq!(maintain(&sandbox, 1)["removed"][0]["table"], "T");
 }
+
+#[test]
+fn a_timeout_on_one_table_keeps_no_log_from_being_purged() {
+    let mut sandbox = Sandbox::simulated();
+    sandbox.simple_table("T", 5);
+    sandbox.simple_table("OTHER", 5);
+    cli(&sandbox.options, &["install", "T", "OTHER"]).exits(0);
+    sandbox.db.run("ALTER TABLE T DROP (V); DELETE FROM OTHER");
+    sandbox.fault("DROP TRIGGER", "error 613", 0, -1);
+    let done = maintain(&sandbox, 1);
+    assert_eq!(json!([done["removed"], done["purgedRows"]]), json!([[], 5]));
+}

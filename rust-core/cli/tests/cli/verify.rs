@@ -157,3 +157,13 @@ fn a_resaved_file_is_read_and_a_damaged_one_is_refused_and_kept() {
     }
     assert_eq!(fs::read_dir(&verifier.directory).unwrap().count(), 1);
 }
+
+#[test]
+fn a_table_without_capture_hides_no_other_tables_difference() {
+    let mut sandbox = Sandbox::simulated();
+    let mut verifier = Verifier::start(sandbox.simple_table("T", 10));
+    sandbox.simple_table("BARE", 1);
+    unlogged(&mut sandbox, "UPDATE T SET V = 'unlogged'");
+    verifier.options = sandbox.options.with(&[("tables", "T,BARE")]);
+    verifier.run(&[]).exits(1).says(&["DIFFERS", "BARE has no working capture"]);
+}

@@ -4,22 +4,19 @@
 //! dropped before it, and a lock is awaited for a second at a time. A capture counts only once its
 //! record says so, and whoever next takes the install lock removes what an interruption left.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use super::{
-    Blueprint, COLUMN_PREFIX, Capture, Phase, Record, SlotRecord, Standing,
-    gap::{self, Survey},
+    Blueprint, Capture, Phase, Planner, Record, SlotRecord, Standing, Want,
+    blueprint::is_always_copied,
     schema::{INSTALL_PRIVILEGES, Schema},
+    survey::{self, Survey},
 };
 use crate::{
     Class, Error, Result,
     catalog::{Column, Name, Table},
     config::Mode,
     error::code,
-    refuse,
     session::{Session, pause},
     sql::{self, Sql},
 };
@@ -28,14 +25,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(2);
-const ALREADY_GONE: &[i32] = &[code::NO_SUCH_TRIGGER, code::NO_SUCH_TABLE, code::NO_SUCH_SEQUENCE];
-
-/// A table, and what its log must hold.
-pub struct Want<'a> {
-    pub table: &'a Table,
-    /// `None` is every column that a trigger can copy.
-    pub columns: Option<Vec<&'a Column>>,
-}
+pub(super) const ALREADY_GONE: &[i32] = &[code::NO_SUCH_TRIGGER, code::NO_SUCH_TABLE, code::NO_SUCH_SEQUENCE];
 
 /// A sound capture for each table, installing those that are missing.
 pub fn ensure(session: &mut Session, schema: &Schema, mode: Mode, wants: &[Want<'_>]) -> Result<Vec<Capture>> {
@@ -46,7 +36,7 @@ pub fn ensure(session: &mut Session, schema: &Schema, mode: Mode, wants: &[Want<
     }
     exclusively(session, schema, |session| {
         sweep(session, schema)?;
-        gap::disarm_broken(session, &schema.name)?;
+        survey::disarm_broken(session, &schema.name)?;
         let found = find(session, schema, mode, wants)?;
         let mut planner = Planner::new(session, schema)?;
         let mut blueprints = Vec::new();
@@ -59,7 +49,9 @@ pub fn ensure(session: &mut Session, schema: &Schema, mode: Mode, wants: &[Want<
         }
         for (done, blueprint) in blueprints.iter().enumerate() {
             if let Err(error) = install(session, blueprint) {
-                undo(session, schema, &blueprints[..=done]);
+                // The next try needs the finished ones, and removing them would lock their tables twice more.
+                let first = if error.is_transient() || error.class == Class::Restart { done } else { 0 };
+                undo(session, schema, &blueprints[first..=done]);
                 return Err(explain(
                     error,
                     schema,
@@ -95,110 +87,6 @@ pub fn find(session: &mut Session, schema: &Schema, mode: Mode, wants: &[Want<'_
         .iter()
         .map(|want| sound.iter().find(|record| serves(want, record)).map(|record| record.capture.clone()))
         .collect())
-}
-
-fn is_always_copied(column: &Column) -> bool {
-    column.hana_type.is_plain() && !column.masked && !column.name.starts_with(COLUMN_PREFIX)
-}
-
-/// Decides what each new capture logs.
-pub struct Planner<'a> {
-    schema: &'a Schema,
-    cached: bool,
-    /// Whether a trigger can copy each type that was tried.
-    copies: BTreeMap<String, bool>,
-    /// Whether it may try types in scratch tables; if not, it takes none of them.
-    pub may_try: bool,
-}
-
-impl<'a> Planner<'a> {
-    pub fn new(session: &mut Session, schema: &'a Schema) -> Result<Self> {
-        let cached = session.row(&sql::catalog::index_servers())?.int(0) == 1;
-        Ok(Self { schema, cached, copies: BTreeMap::new(), may_try: true })
-    }
-
-    pub fn blueprint(&mut self, session: &mut Session, mode: Mode, want: &Want<'_>) -> Result<Blueprint> {
-        let table = want.table;
-        if table.key.is_empty() {
-            refuse!(
-                "{} has no primary key, which capture needs. Add one with ALTER TABLE ... ADD PRIMARY KEY.",
-                table.name
-            );
-        }
-        let mut columns = Vec::new();
-        for (index, column) in table.columns.iter().enumerate() {
-            let is_key = table.key.contains(&index);
-            let needed =
-                is_key || mode == Mode::Rows && want.columns.as_ref().is_some_and(|wanted| wanted.contains(&column));
-            // Copying a LOB costs every write dearly, so it is done only on request.
-            let offered = mode == Mode::Rows && (want.columns.is_none() || is_always_copied(column));
-            if !needed && !offered {
-                continue;
-            }
-            match self.obstacle(session, column)? {
-                None => columns.push(column.clone()),
-                Some(obstacle) if is_key => refuse!(
-                    "Key column {} of {} {obstacle}. Use 'capture.mode' = 'timestamp'.",
-                    column.name,
-                    table.name
-                ),
-                Some(obstacle) if needed => {
-                    refuse!(
-                        "Column {} of {} {obstacle}. Leave the column out, or use 'capture.mode' = 'keys'.",
-                        column.name,
-                        table.name
-                    )
-                }
-                Some(obstacle) => {
-                    tracing::warn!("Column {} of {} is not logged: it {obstacle}", column.name, table.name)
-                }
-            }
-        }
-        Ok(Blueprint {
-            capture: Capture::draw(&self.schema.name, &table.name, mode),
-            table: table.clone(),
-            columns,
-            cached: self.cached,
-        })
-    }
-
-    fn obstacle(&mut self, session: &mut Session, column: &Column) -> Result<Option<String>> {
-        let hana = &column.hana_type;
-        Ok(if column.masked {
-            Some("is masked, and the log would show it unmasked".to_owned())
-        } else if column.name.starts_with(COLUMN_PREFIX) {
-            Some(format!("starts with {COLUMN_PREFIX}, as the log's own columns do"))
-        } else if hana.is_plain() || hana.log_type().is_some() && self.may_try && self.copies(session, column)? {
-            None
-        } else {
-            Some(format!("is {hana}, which a trigger cannot copy here"))
-        })
-    }
-
-    /// Nothing documents which of these types a trigger can copy, so a scratch table finds out.
-    fn copies(&mut self, session: &mut Session, column: &Column) -> Result<bool> {
-        if let Some(known) = self.copies.get(&column.hana_type.name) {
-            return Ok(*known);
-        }
-        let scratch = ["TRIAL", "TRIAL_LOG"].map(|name| Name::new(&self.schema.name, name));
-        let clear = |session: &mut Session| {
-            scratch.iter().try_for_each(|table| session.execute_unless(ALREADY_GONE, &sql::install::drop_table(table)))
-        };
-        clear(session)?;
-        let (statements, count) = sql::install::trial(&scratch[0], &scratch[1], column);
-        let outcome = statements
-            .iter()
-            .try_for_each(|statement| session.execute(statement).map(drop))
-            .and_then(|()| session.row(&count));
-        clear(session)?;
-        let copies = match outcome {
-            Ok(row) => row.int(0) == sql::install::TRIAL_COPIES,
-            Err(error) if error.class == Class::Stop && error.code != Some(code::NO_PRIVILEGE) => false,
-            Err(error) => return Err(self.schema.explain(error)),
-        };
-        self.copies.insert(column.hana_type.name.clone(), copies);
-        Ok(copies)
-    }
 }
 
 fn install(session: &mut Session, blueprint: &Blueprint) -> Result<()> {
@@ -261,14 +149,19 @@ pub fn exclusively<T>(
     })
 }
 
-/// Removes what interrupted installations and removals left. Needs [`exclusively`].
-pub fn sweep(session: &mut Session, schema: &Schema) -> Result<Vec<Record>> {
+/// Removes what interrupted installations and removals left. What cannot go yet keeps no other table waiting.
+fn sweep(session: &mut Session, schema: &Schema) -> Result<()> {
     let mut left = Standing::all(session, &schema.name)?.records;
     left.retain(|record| matches!(record.phase, Phase::Installing | Phase::Removing));
     for record in &left {
-        remove(session, record).map_err(|error| schema.explain(error))?;
+        match remove(session, record) {
+            Err(error) if matches!(error.class, Class::Stop | Class::Restart) => {
+                tracing::warn!("Run `hana-cdc maintain` to remove an unfinished capture of {}: {error}", record.table);
+            }
+            removed => removed?,
+        }
     }
-    Ok(left)
+    Ok(())
 }
 
 /// Removes one capture with its log. Safe to repeat; needs [`exclusively`].

@@ -3,6 +3,8 @@
 //! A capture never changes once it is installed. A job that needs other columns or another mode
 //! gets a second one beside it.
 
+mod blueprint;
+pub mod count;
 pub mod gap;
 pub mod install;
 pub mod purge;
@@ -10,17 +12,19 @@ pub mod schema;
 pub mod seal;
 mod slot;
 mod standing;
+pub mod survey;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    blueprint::{Blueprint, Planner, Want, is_loggable},
     slot::{Link, Slot, SlotRecord},
     standing::{Phase, Record, Standing, Storage},
 };
 use crate::{
-    catalog::{Column, Name, Table},
+    catalog::{Name, Table},
     config::Mode,
     random, spec,
 };
@@ -47,16 +51,6 @@ pub enum Trigger {
     Insert,
     Update,
     Delete,
-}
-
-/// What is to be installed.
-#[derive(Clone, Debug)]
-pub struct Blueprint {
-    pub capture: Capture,
-    pub table: Table,
-    pub columns: Vec<Column>,
-    /// Whether the sequence may be cached.
-    pub cached: bool,
 }
 
 impl Capture {

@@ -4,7 +4,7 @@
 //! snapshot, so a reader that a purge overtakes stops instead of skipping.
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     time::Instant,
 };
 
@@ -61,17 +61,10 @@ pub fn purge(
                 .insert(session.row(&sql::records::last_epoch_before(schema, standing.now - ticks(retention)))?.int(0)),
         };
         let mut target = keepers().map(|slot| slot.epoch).fold(aged.min(standing.head.epoch), i64::min);
-        let is_full = sizes.get(&record.capture.log()).is_some_and(|rows| *rows > options.max_log_rows);
-        if is_full && target <= record.horizon && !has_rows_to_delete(record) {
-            // A full log would fail the application's writes. First the retention gives way, and then the slowest slot.
-            target = keepers()
-                .map(|slot| slot.epoch)
-                .filter(|epoch| *epoch > record.horizon)
-                .fold(standing.head.epoch, i64::min);
-            tracing::warn!(
-                "The log of {} is above 'capture.max-log-rows', so it is purged through epoch {target}",
-                record.table
-            );
+        if sizes.get(&record.capture.log()).is_some_and(|rows| *rows > options.max_log_rows) {
+            let needed = keepers().map(|slot| slot.epoch).chain([standing.head.epoch]);
+            let needed = needed.filter(|epoch| *epoch <= standing.head.epoch).collect();
+            target = make_room(session, record, target.max(record.horizon), needed, options.max_log_rows)?;
         }
         if target > record.horizon {
             record.horizon = target;
@@ -96,6 +89,22 @@ pub fn purge(
         session.execute(&sql::records::note_purged(&record.capture, record.horizon))?;
     }
     Ok(purged)
+}
+
+/// A full log would fail the application's writes. So the purge goes on past `target` to each of
+/// `stops` until the rest fits: first the retention gives way, and then the slowest slots.
+fn make_room(session: &mut Session, record: &Record, mut target: i64, stops: BTreeSet<i64>, most: i64) -> Result<i64> {
+    for stop in stops.range(target + 1..) {
+        if session.row(&sql::log::count_later(&record.capture, target))?.int(0) <= most {
+            break;
+        }
+        target = *stop;
+        tracing::warn!(
+            "The log of {} is above 'capture.max-log-rows', so it is purged through epoch {target}",
+            record.table
+        );
+    }
+    Ok(target)
 }
 
 fn has_rows_to_delete(record: &Record) -> bool {

@@ -1,14 +1,11 @@
 //! Sealing puts the log in commit order.
 //!
-//! A seal runs on one snapshot, so it sees whole committed transactions only, and gives them the
-//! next epoch. What commits later joins a later epoch, however early it drew its sequence numbers,
+//! A seal runs on one snapshot, so it sees whole committed transactions only, and gives their rows
+//! in each log the next epoch. What commits later joins a later epoch, however early it drew its sequence numbers,
 //! and a sealed epoch never grows. Rivals collide on the head row, and the loser tries again.
 //! Repeating a seal whose outcome is unknown costs at most an empty epoch.
 
-use super::{
-    Capture, Standing,
-    gap::{self, Cause},
-};
+use super::{Capture, Standing, count, gap::Cause};
 use crate::{Class, Error, Result, config::Mode, lane::Mark, random, session::Session, sql};
 
 /// The logs that one statement looks into.
@@ -92,12 +89,12 @@ fn seal(session: &mut Session, captures: &[&Capture], budget: i64) -> Result<(Ma
 
 fn recount(session: &mut Session, captures: &[&Capture], mark: Mark) -> Result<()> {
     let records = Standing::of(session, captures, [None; 2])?.records;
-    let storage = gap::storage(session, &records)?;
+    let storage = count::storage(session, &records)?;
     for record in &records {
         let rows = session.row(&sql::records::count(record))?.int(0);
         let now = storage.get(&record.table).copied();
         if let Some(expected) = record.table_rows.filter(|expected| *expected != rows) {
-            let cause = gap::count_cause(record.storage, now, rows - expected);
+            let cause = count::cause(record.storage, now, rows - expected);
             session.execute(&sql::records::note_gap(&record.capture, mark.epoch, &cause.to_string()))?;
         }
         if record.table_rows != Some(rows) {

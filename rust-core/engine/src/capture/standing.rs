@@ -58,6 +58,7 @@ pub struct Standing {
     pub head: Mark,
     /// HANA's clock, in UTC ticks.
     pub now: i64,
+    /// In the order of their ids, which [`Standing::record`] relies on.
     pub records: Vec<Record>,
     /// The first of the given marks that this database does not know.
     unknown: Option<Mark>,
@@ -79,22 +80,24 @@ impl Standing {
             session.rows(&sql::records::standing(schema, ids, marks.map(|mark| mark.map_or(0, |mark| mark.epoch))))?;
         let first = rows.first().cloned().unwrap_or_default();
         let is_unknown = |(mark, at): (Option<Mark>, usize)| mark.filter(|mark| first.number(at) != Some(mark.token));
+        let mut records = Vec::from_iter(rows.iter().filter_map(|row| record(schema, row)));
+        records.sort_by(|one, other| one.capture.id.cmp(&other.capture.id));
         Ok(Self {
             head: Mark { epoch: first.int(0), token: first.int(1) },
             now: first.int(2),
-            records: rows.iter().filter_map(|row| record(schema, row)).collect(),
+            records,
             unknown: marks.into_iter().zip(3..).find_map(is_unknown),
         })
     }
 
     pub fn record(&self, capture: &Capture) -> Option<&Record> {
-        self.records.iter().find(|record| record.capture.id == capture.id)
+        self.records.binary_search_by(|record| record.capture.id.cmp(&capture.id)).ok().map(|at| &self.records[at])
     }
 
     /// The record, if its log is whole for a source that began after the epoch `since` and has
     /// `passed` another. Otherwise the gap.
     pub fn verify(&self, table: &Name, capture: &Capture, since: i64, passed: i64) -> Result<&Record> {
-        let fail = |cause: Cause| Err(gap::error(table, &cause.to_string()));
+        let fail = |cause: Cause| Err(gap::error(table, cause));
         match (self.record(capture), self.unknown) {
             (_, Some(mark)) if mark.epoch > self.head.epoch => fail(Cause::RestoredBackup { epoch: mark.epoch }),
             (None | Some(Record { phase: Phase::Installing | Phase::Removing, .. }), _) => fail(Cause::Removed),

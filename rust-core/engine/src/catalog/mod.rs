@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    selection::{Directory, select},
+    selection::{Directory, entries, select},
     types::{Family, HanaType},
 };
 use crate::{

@@ -143,7 +143,7 @@ pub fn select(session: &mut Session, config: &Config) -> Result<Vec<Name>> {
 }
 
 /// Splits at commas and line ends, except inside a pattern's brackets.
-fn entries(list: Option<&str>) -> impl Iterator<Item = &str> {
+pub fn entries(list: Option<&str>) -> impl Iterator<Item = &str> {
     let mut depth = 0;
     let separates = move |character| {
         depth += i32::from(matches!(character, '{' | '[')) - i32::from(matches!(character, '}' | ']'));

@@ -21,6 +21,8 @@ const PASSWORD_FILE_BYTES: u64 = 4096;
 pub struct Connect {
     /// With an ODBC data source or user-store key, the addresses, user and password may be empty.
     pub settings: Settings,
+    /// `None` is no TLS, or whatever ODBC's data source or key says if there is no host.
+    pub trust: Option<Trust>,
     pub odbc: Option<Odbc>,
     /// The part of the settings' timeout that 'query.timeout' sets, if it is the shorter one.
     pub query_timeout: Option<Duration>,
@@ -33,8 +35,6 @@ pub struct Odbc {
     pub driver: Option<String>,
     pub dsn: Option<String>,
     pub user_store_key: Option<String>,
-    /// `None` is no TLS, or whatever the data source or the key says if neither sets a host.
-    pub trust: Option<Trust>,
     pub server_name: Option<String>,
 }
 
@@ -63,10 +63,9 @@ impl Connect {
             driver: options.text("odbc.driver")?,
             dsn: options.text("odbc.dsn")?,
             user_store_key: options.text("odbc.user-store-key")?,
-            trust: trust.clone(),
             server_name: server_name.clone(),
         });
-        let tls = trust.filter(|_| !uses_odbc).map(|trust| Tls::new(trust, server_name)).transpose().map_err(|problem| {
+        let tls = trust.clone().filter(|_| !uses_odbc).map(|trust| Tls::new(trust, server_name)).transpose().map_err(|problem| {
             Error::stop(format!("Option 'tls.ca-file' cannot be used: {problem}. It takes a PEM file that every Flink process can read; export a Java key store with keytool -exportcert -rfc."))
         })?;
         let socket_timeout = options.duration("socket.timeout")?.unwrap_or(Duration::from_secs(600));
@@ -78,8 +77,8 @@ impl Connect {
         let connect_timeout = options.duration("connect.timeout")?.filter(|timeout| !timeout.is_zero());
         let settings = Settings {
             addresses: addresses(options, hosts)?,
-            database: options.text("database-name")?.map(|name| fold(&name)),
-            user: user.map(|name| fold(&name)).unwrap_or_default(),
+            database: options.text("database-name")?.map(|name| names::fold(&name)),
+            user: user.map(|name| names::fold(&name)).unwrap_or_default(),
             password: Password(password.unwrap_or_default()),
             tls,
             compression: options
@@ -92,6 +91,7 @@ impl Connect {
         };
         Ok(Self {
             settings,
+            trust,
             odbc,
             query_timeout,
             max_retries: options.number("connect.max-retries", 0..=i32::MAX.into())?.map(|count| count as u32),
@@ -109,14 +109,6 @@ fn check_odbc(options: &Options, hosts: &[Host]) -> Result<()> {
         options.forbid(&["port", "instance-number"], "'hostname'")?;
     }
     options.forbid(&["tls.fingerprint"], "'transport' = 'native'")
-}
-
-/// HANA's rule for the names of users and tenants: upper case, unless quoted.
-fn fold(name: &str) -> String {
-    match names::unquote(name) {
-        bare if bare.len() == name.len() => name.to_uppercase(),
-        quoted => quoted.to_owned(),
-    }
 }
 
 fn hosts(options: &mut Options) -> Result<Vec<Host>> {

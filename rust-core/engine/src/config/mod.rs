@@ -8,7 +8,7 @@ mod url;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use jiff::tz::{Offset, TimeZone};
+use jiff::{fmt::temporal::DateTimeParser, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
 use self::options::Options;
@@ -41,6 +41,8 @@ pub struct Config {
     pub mode: Mode,
     pub capture: CaptureOptions,
     pub polling: Option<Polling>,
+    /// It also holds when the table is scanned or looked up.
+    pub delete_flag: Option<DeleteFlag>,
     pub poll_interval: Duration,
     pub heartbeat_interval: Duration,
     /// Accepted options that change nothing.
@@ -119,8 +121,15 @@ pub struct Polling {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Deletes {
     None,
-    Flag { column: String, value: String },
+    Flag(DeleteFlag),
     Ignore,
+}
+
+/// The column and the value that mark a row as deleted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeleteFlag {
+    pub column: String,
+    pub value: String,
 }
 
 impl Config {
@@ -179,6 +188,10 @@ impl Config {
                 count_check_interval: options.interval("capture.count-check-interval")?.unwrap_or(seconds(900)),
                 max_log_rows: options.number("capture.max-log-rows", 1..=2_000_000_000)?.unwrap_or(1_000_000_000),
                 seal_rows: options.number("capture.seal-size", 1..=most)?.unwrap_or(500_000),
+            },
+            delete_flag: match &polling {
+                Some(Polling { deletes: Deletes::Flag(flag), .. }) => Some(flag.clone()),
+                _ => None,
             },
             polling: polling.filter(|_| mode == Mode::Timestamp),
             poll_interval: options.interval("poll.interval")?.unwrap_or(usual_poll),
@@ -265,7 +278,7 @@ fn partition(options: &Options, mode: Mode) -> Result<Partition> {
 fn polling(options: &Options, mode: Mode) -> Result<Option<Polling>> {
     const FLAG: [&str; 2] = ["capture.deletes.column", "capture.deletes.value"];
     let flag = options.text(FLAG[0])?.zip(options.raw(FLAG[1]).map(str::to_owned));
-    let flag = flag.map(|(column, value)| Deletes::Flag { column, value });
+    let flag = flag.map(|(column, value)| Deletes::Flag(DeleteFlag { column, value }));
     let choices = [("none", Some(Deletes::None)), ("flag", flag), ("ignore", Some(Deletes::Ignore))];
     let deletes = options.choice("capture.deletes", &choices)?;
     if matches!(deletes, None | Some(Some(Deletes::None | Deletes::Ignore))) {
@@ -315,8 +328,7 @@ fn time_zone(text: &str) -> Option<TimeZone> {
     } else if !offset.starts_with(['+', '-']) {
         return TimeZone::get(text).ok();
     }
-    let (hours, minutes) = offset.split_once(':').unwrap_or((offset, "0"));
-    let sign = if offset.starts_with('-') { -1 } else { 1 };
-    let seconds = i32::from(hours.parse::<i8>().ok()?) * 3600 + sign * i32::from(minutes.parse::<u8>().ok()?) * 60;
-    Offset::from_seconds(seconds).ok().map(TimeZone::fixed)
+    let (sign, clock) = offset.split_at(1);
+    let zero = if clock.split(':').next()?.len() == 1 { "0" } else { "" };
+    DateTimeParser::new().parse_time_zone(format!("{sign}{zero}{clock}")).ok()
 }

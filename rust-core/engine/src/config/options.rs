@@ -235,8 +235,8 @@ impl Options {
 }
 
 fn parse_duration(value: &str, unit: Duration) -> Option<Duration> {
-    let duration = match value.parse::<u32>() {
-        Ok(count) => unit.checked_mul(count)?,
+    let duration = match value.parse::<u64>() {
+        Ok(count) => Duration::from_millis(count.checked_mul(unit.as_millis() as u64)?),
         Err(_) => {
             let span: Span = value.to_lowercase().parse().ok()?;
             span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()?

@@ -40,9 +40,9 @@ fn assert_refused(outcome: Result<Config>, words: &str) {
 /// Hosts, tenant, schema and trust.
 fn target(pairs: Pairs<'_>) -> String {
     let config = config(&[pairs, &[("transport", "odbc")]].concat()).unwrap();
-    let Connect { settings, odbc, .. } = config.connect;
+    let Connect { settings, trust, .. } = config.connect;
     let hosts = Vec::from_iter(settings.addresses.iter().map(ToString::to_string));
-    let trust = odbc.unwrap().trust.map(|trust| format!("{trust:?}"));
+    let trust = trust.map(|trust| format!("{trust:?}"));
     let rest = [settings.database, config.schema, trust].map(|part| part.unwrap_or("-".to_owned()));
     format!("{} {}", hosts.join(","), rest.join(" "))
 }
@@ -119,6 +119,17 @@ fn options_and_a_url_may_agree_but_not_differ() {
     ] {
         assert_refused(config(&[url, option]), words);
     }
+    let checked = ("url", "jdbc:sap://db?validateCertificate=true");
+    assert_refused(config(&[checked, ("tls.mode", "require")]), "'tls.mode' and 'url: validateCertificate'");
+}
+
+#[test]
+fn offsets_and_long_durations_as_java_writes_them() {
+    let zone = |text| super::time_zone(text).map(|zone| zone.to_fixed_offset().unwrap().seconds() / 60);
+    assert_eq!(["+08:00", "+0800", "GMT+8", "utc+8:00", "+08"].map(zone), [Some(480); 5]);
+    assert_eq!(["-03:30", "Z", "+01:99", "+"].map(zone), [Some(-210), Some(0), None, None]);
+    let capture = config(&[("hostname", "db"), ("capture.retention", "5184000000")]).unwrap().capture;
+    assert_eq!(capture.retention.as_secs(), 60 * 86_400);
 }
 
 #[test]

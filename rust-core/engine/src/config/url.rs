@@ -69,11 +69,13 @@ pub fn apply(url: &str, options: &mut Options) -> Result<Vec<Host>> {
             refuse!("Option 'url' has the unknown key '{key}'.{} Remove or correct it.", names::suggest(&key, known));
         }
     }
+    let is_unverified = options.raw("tls.mode").is_some_and(|mode| mode.eq_ignore_ascii_case("require"));
     match (encrypt, validate) {
         (Some(false), _) => options.set("tls.mode", "url: encrypt", "disable")?,
         (Some(true), Some(false)) => options.set("tls.mode", "url: validateCertificate", "require")?,
         (Some(true), Some(true)) => options.set("tls.mode", "url: validateCertificate", "verify")?,
-        (Some(true), None) if options.raw("tls.mode").is_some_and(|mode| mode.eq_ignore_ascii_case("require")) => {}
+        (None, Some(true)) if is_unverified => options.set("tls.mode", "url: validateCertificate", "verify")?,
+        (Some(true), None) if is_unverified => {}
         (Some(true), None) => options.set("tls.mode", "url: encrypt", "verify")?,
         (None, Some(false)) if !options.has("tls.mode") && !super::connect::all_loopback(&hosts) => {
             options.set("tls.mode", "url: validateCertificate", "require")?;

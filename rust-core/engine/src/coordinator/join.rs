@@ -14,9 +14,9 @@ use super::{
 use crate::{
     Result,
     capture::{
-        Capture, Slot, SlotRecord, Standing,
+        Capture, Slot, SlotRecord, Standing, Want,
         gap::{self, Cause},
-        install::{self, Want},
+        install,
         schema::Schema,
         seal,
     },
@@ -177,7 +177,7 @@ fn start_position(
                 );
             } else if wanted < kept {
                 let [wanted, oldest] = [wanted, kept].map(|ticks| Value::Timestamp(ticks).to_string());
-                return Err(gap::error(table, &Cause::PurgedTime { wanted, oldest }.to_string()));
+                return Err(gap::error(table, Cause::PurgedTime { wanted, oldest }));
             }
             let first = session.row(&sql::log::first_since(capture, wanted, oldest, sealed))?;
             Ok(match first.number(0) {

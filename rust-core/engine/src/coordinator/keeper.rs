@@ -1,18 +1,19 @@
 //! The coordinator's slow work: heartbeats, looking for gaps, and purging. It has a connection of
-//! its own, so that a long seal delays none of it.
+//! its own, so that the sealer's long seals do not delay it.
 
 use std::{
     collections::BTreeSet,
     time::{Duration, Instant},
 };
 
-use super::{Shared, sealer, start::Watched};
+use super::{Shared, sealer, start::Watched, window};
 use crate::{
     Class, Error, Result,
     capture::{
-        Slot,
-        gap::{self, Cause, Survey},
+        Slot, count,
+        gap::{self, Cause},
         purge,
+        survey::{self, Survey},
     },
     catalog::{self, Table},
     config::{Deletes, Mode},
@@ -113,7 +114,7 @@ impl Keeper<'_> {
         let is_ours = |record: &crate::capture::Record| captures().any(|capture| *capture == record.capture);
         match purge::purge(session, &slot.schema, is_ours, &slot.options, Some(deadline)) {
             // A long seal holds the records, and the heartbeat must not wait for it.
-            Err(error) if error.class == Class::Retry => Ok(false),
+            Err(error) if error.class == Class::Retry => Ok(true),
             purged => purged.map(|purged| {
                 self.shared.board.lock().log_rows = purged.log_rows - purged.rows as i64;
                 purged.unfinished
@@ -126,9 +127,10 @@ impl Keeper<'_> {
         if config.mode.has_log() {
             // A gap that this notes takes a seal, and the sealer's next poll finds it.
             let records = sealer::verify(session, &[table], self.known())?.records;
-            records.iter().try_for_each(|record| gap::check_count(session, record, config.capture.seal_rows))
-        } else if config.polling.as_ref().is_some_and(|polling| polling.deletes == Deletes::None) {
-            self.census(session, table)
+            records.iter().try_for_each(|record| count::check_count(session, record, config.capture.seal_rows))
+        } else if let Some(polling) = &config.polling {
+            window::check_packing(session, &table.state.table, polling)?;
+            if polling.deletes == Deletes::None { self.census(session, table) } else { Ok(()) }
         } else {
             Ok(())
         }
@@ -151,7 +153,7 @@ impl Keeper<'_> {
                 let count = before
                     - session.row(&sql::read::count(table, &[Cut::Key { after: None, through: Some(key) }]))?.int(0);
                 if count > 0 {
-                    return Err(gap::error(&table.name, &Cause::VanishedRows { count }.to_string()));
+                    return Err(gap::error(&table.name, Cause::VanishedRows { count }));
                 }
             }
             let mut highest = None;
@@ -184,7 +186,7 @@ pub fn inspect(
             if let Some(cause) = survey.judge(session, record)? {
                 // Someone who removes a capture or finds it broken says so before touching its triggers.
                 sealer::verify(session, watched, known)?;
-                return Err(gap::error(&record.table, &cause.to_string()));
+                return Err(gap::error(&record.table, cause));
             }
             let used =
                 watched.iter().filter(|table| table.state.table.name == record.table).flat_map(|table| &table.columns);
@@ -198,9 +200,9 @@ pub fn inspect(
             }
         }
         for record in records.iter().filter(|_| thorough) {
-            gap::check_count(session, record, config.capture.seal_rows)?;
+            count::check_count(session, record, config.capture.seal_rows)?;
         }
-        gap::check_storage(session, &records, config.capture.seal_rows)?;
+        count::check_storage(session, &records, config.capture.seal_rows)?;
         sealer::verify(session, watched, known)?;
         survey.tables
     } else {
@@ -209,8 +211,8 @@ pub fn inspect(
     let mut current = Vec::new();
     for (table, name) in watched.iter().zip(&names) {
         let now = tables.remove(name);
-        if let Some(cause) = gap::table_flaw(&table.state.table, &table.columns, now.as_ref()) {
-            return Err(gap::error(name, &cause.to_string()));
+        if let Some(cause) = survey::table_flaw(&table.state.table, &table.columns, now.as_ref()) {
+            return Err(gap::error(name, cause));
         }
         current.extend(now);
     }
@@ -225,9 +227,7 @@ pub fn diagnose(shared: &Shared, session: &mut Session, watched: &[Watched], err
     let known = shared.board.lock().state.mark;
     match inspect(shared, session, &watched.iter().collect::<Vec<_>>(), known, false) {
         Err(gap) if gap.class == Class::Gap => gap,
-        Err(missing) if gap::is_missing(&missing) => {
-            gap::error(&watched[0].state.table.name, &Cause::Removed.to_string())
-        }
+        Err(missing) if gap::is_missing(&missing) => gap::error(&watched[0].state.table.name, Cause::Removed),
         _ => error,
     }
 }

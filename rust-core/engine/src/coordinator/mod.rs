@@ -16,7 +16,7 @@ use self::board::Board;
 pub use self::board::Order;
 use crate::{
     Class, Config, Metrics, Result, Spec, Stop,
-    capture::{Slot, gap},
+    capture::{Slot, survey},
     config::Mode,
     error::catch_panic,
     refuse,
@@ -188,7 +188,7 @@ impl Shared {
         let capture = board.state.tables.iter().find_map(|table| table.capture.clone()).filter(|_| board.has_gap());
         drop(board);
         let session = &mut self.connector.hasty_session(LEAVING_TIMEOUT);
-        slot.map_or(Ok(()), |slot| slot.release(session, floor, checkpointed))?;
-        capture.map_or(Ok(()), |capture| gap::disarm_broken(session, &capture.schema))
+        let released = slot.map_or(Ok(()), |slot| slot.release(session, floor, checkpointed));
+        released.and(capture.map_or(Ok(()), |capture| survey::disarm_broken(session, &capture.schema)))
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     capture::{
         Slot,
         gap::{self, Cause},
+        survey,
     },
     catalog::{self, Column, Table},
     config::{Mode, Startup},
@@ -44,7 +45,7 @@ pub fn start(shared: &Shared, session: &mut Session) -> Result<Started> {
     // A point in the past was meant for the tables of that day, not for one that joins on a restore.
     let startup =
         if saved.tables.is_empty() || config.startup == Startup::Latest { config.startup } else { Startup::Initial };
-    let (mut watched, mut newcomers) = survey(shared, session, &saved)?;
+    let (mut watched, mut newcomers) = match_tables(shared, session, &saved)?;
     let (mut slot, mut window) = (None, None);
     if config.mode.has_log() {
         slot =
@@ -101,7 +102,7 @@ fn tables(shared: &Shared, session: &mut Session, saved: &SourceState) -> Result
         let mut found = catalog::describe(session, &names)?;
         return names
             .iter()
-            .map(|name| found.remove(name).ok_or_else(|| gap::error(name, &Cause::DroppedTable.to_string())))
+            .map(|name| found.remove(name).ok_or_else(|| gap::error(name, Cause::DroppedTable)))
             .collect();
     }
     let tables = catalog::selected(session, &shared.config)?;
@@ -112,7 +113,7 @@ fn tables(shared: &Shared, session: &mut Session, saved: &SourceState) -> Result
 }
 
 /// Matches the tables with the state, and plans those that are new.
-fn survey(shared: &Shared, session: &mut Session, saved: &SourceState) -> Result<(Vec<Watched>, Vec<Newcomer>)> {
+fn match_tables(shared: &Shared, session: &mut Session, saved: &SourceState) -> Result<(Vec<Watched>, Vec<Newcomer>)> {
     let Shared { spec, config, .. } = shared;
     let (database, tables) =
         session.retry(|session| Ok((catalog::database(session)?, tables(shared, session, saved)?)))?;
@@ -144,8 +145,8 @@ fn resume(shared: &Shared, old: &TableState, current: Table) -> Result<Layout> {
     // Declared columns may be others than before; undeclared ones stay as they were.
     let before = Layout::new(old.table.clone(), spec, config);
     let used: Vec<_> = before.iter().flat_map(Layout::columns).cloned().collect();
-    if let Some(cause) = gap::table_flaw(&old.table, &used, Some(&current)) {
-        return Err(gap::error(&current.name, &cause.to_string()));
+    if let Some(cause) = survey::table_flaw(&old.table, &used, Some(&current)) {
+        return Err(gap::error(&current.name, cause));
     }
     let layout = if spec.fields.is_some() { Layout::new(current, spec, config) } else { before }?;
     match old.terms.broken_by(&Terms::of(&layout)) {

@@ -13,6 +13,7 @@ use super::Shared;
 use crate::{
     Result,
     capture::ticks,
+    catalog::Table,
     config::{Polling, Startup},
     refuse,
     session::Session,
@@ -118,6 +119,25 @@ impl Window {
         let settled = settled + then.min(soon);
         Ok((settled - settled.rem_euclid(TICKS_PER_SECOND), now + present))
     }
+}
+
+/// A number in another form, such as milliseconds since 1970, would never fall into a window.
+pub fn check_packing(session: &mut Session, table: &Table, options: &Polling) -> Result<()> {
+    let column = &table.columns[table.find(&options.column)?];
+    if column.hana_type.is_temporal() {
+        return Ok(());
+    }
+    let highest = session.row(&sql::poll::highest_stamp(table, column))?.text(0);
+    let digits = highest.split('.').next().unwrap_or_default().trim_start_matches('0');
+    if !matches!(digits.len(), 0 | 14) {
+        refuse!(
+            "Option 'capture.timestamp-column': column {} of {} holds numbers of {} digits, not times as YYYYMMDDhhmmss. Choose a TIMESTAMP, a SECONDDATE or a packed timestamp.",
+            column.name,
+            table.name,
+            digits.len()
+        );
+    }
+    Ok(())
 }
 
 fn check_sight(session: &mut Session, options: &Polling) -> Result<()> {

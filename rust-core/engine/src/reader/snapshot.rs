@@ -14,7 +14,6 @@ use crate::{
     capture::Standing,
     config::Mode,
     lane::{Cut, Position},
-    layout::value,
     partition, refuse,
     session::Session,
     sql,
@@ -74,10 +73,11 @@ pub(super) fn read(
         }
         session.stream(&statement, layout.fetch, |batch| {
             // An earlier attempt may have emitted a row that is flagged by now.
-            let changes = Change::each(&batch.rows, |row| match &layout.deleted {
-                Some((at, flag)) if value(&batch.rows, *at, row) == *flag => Op::Delete,
-                _ => Op::Read,
-            });
+            let changes =
+                Change::each(
+                    &batch.rows,
+                    |row| if layout.is_deleted(&batch.rows, row) { Op::Delete } else { Op::Read },
+                );
             let before = output.queued;
             let flow = output.emit(&mut work.lane, &batch, &changes, trail)?;
             if let Some(Position::Stamp { from, .. }) = state.start {

@@ -61,10 +61,7 @@ impl Ahead {
 
     /// The rows that differ from what was last emitted for their key, of which `room` may be new to it.
     fn news(&self, layout: &Layout, rows: &RecordBatch, mut room: usize) -> Vec<Change> {
-        let mut changes = Change::each(rows, |row| match &layout.deleted {
-            Some((at, flag)) if value(rows, *at, row) == *flag => Op::Delete,
-            _ => Op::Upsert,
-        });
+        let mut changes = Change::each(rows, |row| if layout.is_deleted(rows, row) { Op::Delete } else { Op::Upsert });
         changes.retain(|change| {
             let row = change.row as usize;
             match (!self.rows.is_empty())

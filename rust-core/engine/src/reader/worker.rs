@@ -11,7 +11,8 @@ use crate::{
     Class, Error, Result,
     capture::{
         Standing,
-        gap::{self, Cause, Survey},
+        gap::{self, Cause},
+        survey::{self, Survey},
     },
     catalog,
     config::Mode,
@@ -60,10 +61,13 @@ impl Work {
         }
     }
 
+    fn has_served(&self, hint: &Arc<Hint>) -> bool {
+        self.served.as_ref().is_some_and(|served| Arc::ptr_eq(served, hint))
+    }
+
     fn is_due(&self, hint: Option<&Arc<Hint>>) -> bool {
-        let is_served = |hint| self.served.as_ref().is_some_and(|served| Arc::ptr_eq(served, hint));
         self.lane.position.is_snapshot()
-            || hint.is_some_and(|hint| !is_served(hint) || self.idle_at.is_some_and(|at| at <= Instant::now()))
+            || hint.is_some_and(|hint| !self.has_served(hint) || self.idle_at.is_some_and(|at| at <= Instant::now()))
     }
 }
 
@@ -107,7 +111,7 @@ fn serve(
     source: &Arc<Source>,
     hint: Option<Arc<Hint>>,
 ) -> Result<()> {
-    let is_served = work.served.as_ref().zip(hint.as_ref()).is_some_and(|(served, hint)| Arc::ptr_eq(served, hint));
+    let is_served = hint.as_ref().is_some_and(|hint| work.has_served(hint));
     let mut output = Output::new(shared, source);
     let outcome =
         if is_served { Outcome::CaughtUp } else { turn(shared, session, &mut work, &mut output, hint.as_deref())? };
@@ -182,13 +186,13 @@ fn diagnose(shared: &Shared, session: &mut Session, source: &Source, error: Erro
             }
         }
         let current = catalog::describe(session, std::slice::from_ref(name))?;
-        Ok(gap::table_flaw(&state.table, &Vec::from_iter(source.layout.columns().cloned()), current.get(name)))
+        Ok(survey::table_flaw(&state.table, &Vec::from_iter(source.layout.columns().cloned()), current.get(name)))
     };
     let is_suspect = error.class == Class::Stop && error.code.is_some() && shared.config.mode != Mode::Scan;
     match is_suspect.then(&mut look) {
-        Some(Ok(Some(cause))) => gap::error(name, &cause.to_string()),
+        Some(Ok(Some(cause))) => gap::error(name, cause),
         Some(Err(gap)) if gap.class == Class::Gap => gap,
-        Some(Err(missing)) if gap::is_missing(&missing) => gap::error(name, &Cause::Removed.to_string()),
+        Some(Err(missing)) if gap::is_missing(&missing) => gap::error(name, Cause::Removed),
         _ => source.layout.explain(error, &shared.config),
     }
 }

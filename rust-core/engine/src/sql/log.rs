@@ -23,7 +23,7 @@ pub mod op {
     pub const INSERT: i64 = 1;
     pub const BEFORE: i64 = 2;
     pub const AFTER: i64 = 3;
-    /// Also the old image of a changed key.
+    /// A deleted row, or the old image of a changed key.
     pub const DELETE: i64 = 4;
     /// The new image of a changed key.
     pub const ARRIVAL: i64 = 5;
@@ -105,8 +105,13 @@ pub fn early_markers(capture: &Capture) -> Sql {
     sql!("SELECT 1 FROM {log} WHERE CDC$OP = 0 AND CDC$TX = 0 LIMIT 1", log = capture.log())
 }
 
-fn later(epoch: i64) -> Sql {
+pub(super) fn later(epoch: i64) -> Sql {
     sql!("(L.CDC$EPOCH IS NULL OR L.CDC$EPOCH > {epoch})", epoch)
+}
+
+/// The rows that a purge through the epoch would leave.
+pub fn count_later(capture: &Capture, epoch: i64) -> Sql {
+    sql!("SELECT COUNT(*) FROM {log} L WHERE {later}", log = capture.log(), later = later(epoch))
 }
 
 /// A row if the chunk has changed since the epoch.

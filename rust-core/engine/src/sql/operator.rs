@@ -70,22 +70,16 @@ pub fn abandon(record: &Record) -> Sql {
 
 /// The fetched columns, in any order.
 pub fn rows(layout: &Layout, cuts: &[Cut]) -> Sql {
-    let select = sql!(
-        "SELECT {columns} FROM {table} T WHERE {rows}",
-        columns = fetched(TABLE, layout),
-        table = layout.table.name,
-        rows = TABLE.rows(layout, cuts)
-    );
-    finish(select, &[], None, layout)
+    finish(super::read::select(layout, TABLE.rows(layout, cuts)), &[], None, layout)
 }
 
 /// The fetched columns, then op and epoch, of the images that are unsealed or later than the epoch.
 pub fn images(layout: &Layout, capture: &Capture, cuts: &[Cut], epoch: i64) -> Sql {
     let select = sql!(
-        "SELECT {columns}, L.CDC$OP, L.CDC$EPOCH FROM {log} L WHERE (L.CDC$EPOCH IS NULL OR L.CDC$EPOCH > {epoch}) AND L.CDC$OP > 0 AND {rows}",
+        "SELECT {columns}, L.CDC$OP, L.CDC$EPOCH FROM {log} L WHERE {later} AND L.CDC$OP > 0 AND {rows}",
         columns = fetched(LOG, layout),
         log = capture.log(),
-        epoch,
+        later = super::log::later(epoch),
         rows = LOG.rows(layout, cuts)
     );
     finish(select, &[], None, layout)

@@ -8,7 +8,11 @@ use super::{
     read::{fetched, finish},
     sql,
 };
-use crate::{lane::Lane, layout::Layout};
+use crate::{
+    catalog::{Column, Table},
+    lane::Lane,
+    layout::Layout,
+};
 
 /// UTC now, and then the id and start of an open write transaction: a row for each, or one with NULLs.
 pub fn clock_and_writers() -> Sql {
@@ -26,6 +30,10 @@ pub fn clock() -> Sql {
 pub fn local_times(utc: &[i64]) -> Sql {
     let local = |ticks: &i64| sql!("UTCTOLOCAL(CAST({time} AS TIMESTAMP))", time = Value::Timestamp(*ticks));
     sql!("SELECT {times} FROM DUMMY", times = super::list(utc.iter().map(local)))
+}
+
+pub fn highest_stamp(table: &Table, column: &Column) -> Sql {
+    sql!("SELECT MAX({stamp}) FROM {table} T", stamp = TABLE.column(&column.name), table = table.name)
 }
 
 /// The lane's rows stamped in `[from, below)`, by stamp and key, past `after`.

@@ -41,26 +41,23 @@ pub(super) fn finish(statement: Sql, order: &[Sql], limit: Option<u64>, layout: 
     super::join(" ", [Some(statement), order, limit, class].into_iter().flatten())
 }
 
-/// The fetched columns, in key order if there is a key.
-pub fn chunk(layout: &Layout, cuts: &[Cut]) -> Sql {
-    let select = sql!(
+pub(super) fn select(layout: &Layout, rows: Sql) -> Sql {
+    sql!(
         "SELECT {columns} FROM {table} T WHERE {rows}",
         columns = fetched(TABLE, layout),
         table = layout.table.name,
-        rows = TABLE.rows(layout, cuts)
-    );
-    finish(select, &TABLE.key(&layout.table), layout.limit, layout)
+        rows
+    )
 }
 
-pub fn lookup(layout: &Layout, filter: &Filter) -> Sql {
-    let table = &layout.table;
-    let select = sql!(
-        "SELECT {columns} FROM {table} T WHERE {rows}",
-        columns = fetched(TABLE, layout),
-        table = table.name,
-        rows = TABLE.filter(table, filter)
-    );
-    finish(select, &[], None, layout)
+/// The fetched columns, in key order if there is a key.
+pub fn chunk(layout: &Layout, cuts: &[Cut]) -> Sql {
+    finish(select(layout, TABLE.rows(layout, cuts)), &TABLE.key(&layout.table), layout.limit, layout)
+}
+
+pub fn lookup(layout: &Layout, tests: Vec<Filter>) -> Sql {
+    let filter = Filter::And(tests.into_iter().chain(layout.filter.clone()).collect());
+    finish(select(layout, TABLE.filter(&layout.table, &filter)), &[], None, layout)
 }
 
 /// Every `step`th key within the cuts, found in one pass.

@@ -252,3 +252,20 @@ fn a_cursor_that_backpressure_holds_is_closed_and_its_lane_goes_on() {
     job.stride = usize::MAX;
     job.converge(&mut sandbox.db, "SELECT * FROM T");
 }
+
+#[test]
+fn a_lost_connection_costs_no_table_its_finished_capture() {
+    let mut sandbox = Sandbox::simulated();
+    sandbox.simple_table("A", 1);
+    sandbox.simple_table("B", 1);
+    let fault = sandbox.fault("AFTER DELETE", "cut-before", 1, 1);
+    Job::start(&sandbox.options.with(&[("tables", "A,B")]), 1).stream();
+    assert!(sandbox.has_fired(&fault));
+    let dropped = |table| {
+        format!(
+            "SELECT COUNT(*) FROM SIM.STATEMENTS WHERE USER_NAME = '{}' AND STATEMENT_STRING LIKE 'DROP TRIGGER %.\"{table}%'",
+            sandbox.user
+        )
+    };
+    assert_eq!([dropped("A"), dropped("B")].map(|query| sandbox.db.number(&query)), [0, 4]);
+}

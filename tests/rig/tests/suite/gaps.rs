@@ -1,6 +1,6 @@
 //! No silent gap: each way to miss changes stops the job, and says so in its first line.
 
-use hana_engine::{Class, Error};
+use hana_engine::{Class, Error, Stop, capture::purge, session::Connector};
 use hana_rig::{Hana, Job, Options, Sandbox, assert_says};
 
 fn watchful(options: &Options) -> Options {
@@ -236,4 +236,34 @@ fn a_log_above_its_limit_gives_up_the_slowest_job() {
     let log = sandbox.capture_object("T", "LOG");
     running.until(|job| job.row_count() == 55 && sandbox.db.number(&format!("SELECT COUNT(*) FROM {log}")) <= 10);
     assert_gap(&Job::restore_fails(&options, &stopped), &sandbox, "purged position");
+}
+
+#[test]
+fn a_slot_that_creeps_on_cannot_keep_a_log_above_its_limit() {
+    let mut sandbox = Sandbox::create();
+    let options = sandbox.simple_table("T", 0).with(&[("capture.retention", "0"), ("capture.max-log-rows", "50")]);
+    let mut job = Job::start(&options, 1);
+    job.stream().checkpoint();
+    for (first, rows) in [(1, 5), (6, 60)] {
+        sandbox.fill("T", first, rows);
+        job.until(|job| job.row_count() == first + rows - 1);
+    }
+    drop(job);
+    let (schema, config) = (sandbox.capture_schema.clone(), options.config().unwrap());
+    sandbox.db.run(&format!("UPDATE {schema}.SLOTS SET EPOCH = (SELECT MAX(EPOCH) - 1 FROM {schema}.EPOCHS)"));
+    let session = &mut Connector::new(&config.connect, "", &Stop::default()).session();
+    assert_eq!(purge::purge(session, &schema, |_| true, &config.capture, None).unwrap().rows, 65);
+}
+
+#[test]
+fn a_column_that_gets_a_mask_is_logged_no_longer() {
+    let mut sandbox = Sandbox::create();
+    let options = watchful(&sandbox.simple_table("T", 1));
+    let mut job = Job::start(&options, 1);
+    job.stream();
+    sandbox.db.run("ALTER TABLE T ADD MASK (V USING '****')");
+    assert_gap(&job.failure(), &sandbox, "column V is now masked");
+    drop(job);
+    assert_eq!(sandbox.trigger_count(), 0);
+    assert_says(&Job::refusal(&options.columns(&[("V", "STRING")])), &["Column V", "is masked"]);
 }

@@ -1,6 +1,8 @@
 //! `capture.mode=keys` and `capture.mode=timestamp`.
 
+use hana_engine::Lookup;
 use hana_rig::{Exactness, Hana, Job, Options, Sandbox, assert_says, is_full};
+use serde_json::json;
 
 const KEYS: &[(&str, &str)] = &[("capture.mode", "keys")];
 
@@ -225,4 +227,25 @@ fn a_window_in_the_repeated_hour_misses_none_of_its_second_pass() {
          INSERT INTO T VALUES (3, 'after', '2025-10-26 03:10:00')",
     );
     assert_eq!(Job::start(&options, 1).records(2), ["+U 2,second pass", "+U 3,after"]);
+}
+
+#[test]
+fn a_number_that_is_no_packed_time_stops_the_job() {
+    let mut sandbox = Sandbox::create();
+    let options = polling(&mut sandbox, "DECIMAL(15, 0)");
+    sandbox.db.run("INSERT INTO T VALUES (1, 'milliseconds', 1709294400000)");
+    assert_says(&Job::refusal(&options), &["column AT", "13 digits", "YYYYMMDDhhmmss"]);
+}
+
+#[test]
+fn a_scan_and_a_lookup_leave_flagged_rows_out() {
+    let mut sandbox = Sandbox::create();
+    let flag = [("capture.deletes", "flag"), ("capture.deletes.column", "V"), ("capture.deletes.value", "X")];
+    let options = polling(&mut sandbox, "TIMESTAMP").with(&flag).columns(&[("ID", "INT")]).bounded();
+    sandbox.db.run(
+        "INSERT INTO T (ID, V) VALUES (1, 'X'); INSERT INTO T (ID, V) VALUES (2, ''); INSERT INTO T (ID) VALUES (3)",
+    );
+    assert_eq!(Job::start(&options, 1).finish(), [["2"], ["3"]]);
+    let lookup = Lookup::open(options.spec("lookup", json!([{"name": "ID", "type": "INT"}])).to_spec()).unwrap();
+    assert_eq!(["1", "2", "3"].map(|id| lookup.lookup(&[Some(id.to_owned())]).unwrap().is_some()), [false, true, true]);
 }

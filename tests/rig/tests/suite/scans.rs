@@ -238,3 +238,25 @@ fn a_lookup_finds_what_matches_exactly() {
     };
     assert_eq!([Some("2"), Some("9"), Some("4294967298"), None].map(find), [Some("v2".to_owned()), None, None, None]);
 }
+
+#[test]
+fn a_lookup_matches_what_flink_sees_in_the_declared_type() {
+    let mut sandbox = Sandbox::create();
+    sandbox.db.run(
+        "CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, AT TIMESTAMP, FLAG TINYINT, PRICE DECIMAL(5, 2)); \
+         INSERT INTO T VALUES (7, '2024-03-01 10:00:00.1239999', 1, 1.5)",
+    );
+    for (column, declared, matching, others) in [
+        ("AT", "TIMESTAMP(3)", "2024-03-01T10:00:00.123", &["2024-03-01T10:00:00.124", "2024-03-01T10:00:00.1235"][..]),
+        ("AT", "TIMESTAMP(7)", "2024-03-01T10:00:00.1239999", &["2024-03-01T10:00:00.123"]),
+        ("FLAG", "BOOLEAN", "true", &["false"]),
+        ("ID", "STRING", "7", &["007", " 7", "7.0"]),
+        ("PRICE", "STRING", "1.50", &["1.5"]),
+        ("PRICE", "DECIMAL(9, 3)", "1.500", &["1.501"]),
+    ] {
+        let options = sandbox.table("T").bounded().spec("lookup", json!([{"name": column, "type": declared}]));
+        let lookup = Lookup::open(options.to_spec()).unwrap();
+        let finds = |key: &&str| lookup.lookup(&[Some(key.to_string())]).unwrap().is_some();
+        assert!(finds(&matching) && !others.iter().any(finds), "{column} as {declared}");
+    }
+}

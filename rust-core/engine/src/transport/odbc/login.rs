@@ -15,7 +15,7 @@ pub fn connection_string(connect: &Connect, odbc: &Odbc) -> String {
     let key = odbc.user_store_key.as_ref().map(|key| format!("@{key}"));
     let node = key.or(Some(hosts.join(",")).filter(filled));
     let driver = odbc.driver.as_deref().unwrap_or(USUAL_DRIVER);
-    let trust = odbc.trust.as_ref();
+    let trust = connect.trust.as_ref();
     let authorities = match trust {
         Some(Trust::File(path)) => Some(braced(&path.to_string_lossy())),
         _ => None,
