@@ -14,7 +14,11 @@ import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.runtime.util.EnvironmentInformation;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import org.apache.flink.table.data.GenericRowData;
 import org.apache.flink.table.data.RowData;
+import org.apache.flink.table.data.StringData;
+import org.apache.flink.table.runtime.typeutils.InternalTypeInfo;
+import org.apache.flink.table.types.logical.VarCharType;
 import org.apache.flink.util.Collector;
 import org.hanacdc.flink.source.HanaChange;
 import org.hanacdc.flink.source.HanaDeserializer;
@@ -262,6 +266,35 @@ class DataStreamIT extends Sandboxed {
             }
             writers.stop();
             awaitReplica(job, Replica::strict, "SELECT ID, V, N FROM T");
+        }
+    }
+
+    @Test
+    void theSourceFunctionTellsADeserializerTheTable() throws Exception {
+        assumeTrue(EnvironmentInformation.getVersion().startsWith("1."));
+        createSmallTable(1);
+        HanaSource<RowData> source = tables("T").deserializer(new TableNames()).build();
+        try (Job job =
+                new Launch()
+                        .stream(
+                                env ->
+                                        addSourceFunction(env, source)
+                                                .map(row -> row.getString(0).toString()))) {
+            assertThat(job.lines(1)).containsExactly("T");
+        }
+    }
+
+    private static final class TableNames implements HanaDeserializer<RowData> {
+        private static final long serialVersionUID = 1L;
+
+        @Override
+        public void deserialize(HanaChange change, Collector<RowData> out) {
+            out.collect(GenericRowData.of(StringData.fromString(change.table().name())));
+        }
+
+        @Override
+        public TypeInformation<RowData> getProducedType() {
+            return InternalTypeInfo.ofFields(new VarCharType(10));
         }
     }
 

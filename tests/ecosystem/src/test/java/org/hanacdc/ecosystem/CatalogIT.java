@@ -99,7 +99,7 @@ class CatalogIT extends Sandboxed {
     void theSchemaInAUrlIsOnlyTheDefault() throws Exception {
         String url =
                 "jdbc:sap://127.0.0.1:%d/?currentSchema=%s&encrypt=false"
-                        .formatted(box.hana.port, box.captureSchema);
+                        .formatted(box.hana.port, box.captureSchema.replace("_", "%5F"));
         tables.executeSql(catalog("url", url, "hostname", null, "port", null, "schema-name", null));
         tables.executeSql("USE CATALOG hana");
         assertThat(tables.getCurrentDatabase()).isEqualTo(box.captureSchema);

@@ -170,11 +170,11 @@ class PipelineIT extends Sandboxed {
     }
 
     @Test
-    void anArrayColumnIsRefusedByName() throws Exception {
+    void anArrayColumnStopsTheSubmission() throws Exception {
         sql.execute("CREATE COLUMN TABLE T (ID INT PRIMARY KEY, TAGS INTEGER ARRAY)");
-        flink().startPipeline(source("tables", "T", "capture.mode", "keys") + into(1), null);
-        assertThatThrownBy(() -> flink().await(() -> assertThat(MemorySink.SCHEMAS).isNotEmpty()))
-                .hasMessageContaining("Column TAGS of " + box.schema + ".T is ARRAY<INT>");
+        String pipeline = source("tables", "T", "capture.mode", "keys") + into(1);
+        assertThatThrownBy(() -> flink().startPipeline(pipeline, null))
+                .hasStackTraceContaining("Column TAGS of " + box.schema + ".T is ARRAY<INT>");
     }
 
     @Test

@@ -58,12 +58,18 @@ public final class Spec implements Serializable {
 
     /** The value of an option that takes a keyword, as Rust reads it; empty when it is not set. */
     public String keyword(String option) {
-        return Json.parse(json)
-                .get("options")
-                .path(option)
-                .asText()
-                .trim()
-                .toLowerCase(Locale.ROOT);
+        JsonNode options = Json.parse(json).get("options");
+        for (String name : (Iterable<String>) options::fieldNames) {
+            if (plain(name).equals(option)) {
+                return plain(options.get(name).asText());
+            }
+        }
+        return "";
+    }
+
+    /** An option's name or keyword, without the spaces and capitals that Rust ignores. */
+    public static String plain(String word) {
+        return word.trim().toLowerCase(Locale.ROOT);
     }
 
     /** Whether the options ask for the snapshot and nothing after it. */

@@ -1,5 +1,7 @@
 package org.hanacdc.flink.catalog;
 
+import java.io.UnsupportedEncodingException;
+import java.net.URLDecoder;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -44,14 +46,14 @@ public final class HanaCatalog extends ReadOnlyCatalog {
 
     /** Takes the options of {@code CREATE CATALOG}. */
     public HanaCatalog(Map<String, String> given) {
-        options.putAll(given);
+        given.forEach((option, value) -> options.put(Spec.plain(option), value));
         options.remove("type");
         connector = take("hana", "connector");
         // Each table names its own schema, which the URL's would contradict.
         Matcher url = URL_SCHEMA.matcher(options.getOrDefault("url", ""));
         String inUrl = null;
         if (url.find()) {
-            inUrl = url.group(1).trim();
+            inUrl = percentDecoded(url.group(1).trim());
             options.put("url", url.replaceAll(""));
         }
         defaultSchema = take(inUrl, "default-database", "schema-name", "schema");
@@ -67,6 +69,14 @@ public final class HanaCatalog extends ReadOnlyCatalog {
             }
         }
         spec = Spec.of(options);
+    }
+
+    private static String percentDecoded(String text) {
+        try {
+            return URLDecoder.decode(text.replace("+", "%2B"), "UTF-8");
+        } catch (UnsupportedEncodingException e) {
+            throw new AssertionError(e);
+        }
     }
 
     /** Removes an option that has several names. */

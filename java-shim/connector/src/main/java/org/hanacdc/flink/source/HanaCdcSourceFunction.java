@@ -62,7 +62,6 @@ public final class HanaCdcSourceFunction
         Spec spec =
                 source.spec
                         .runningIn(metrics, 1)
-                        .with("subtask", 0)
                         .with("checkpointing", runtime.isCheckpointingEnabled());
         coordinator =
                 Handle.coordinator(
@@ -90,6 +89,8 @@ public final class HanaCdcSourceFunction
                         Native.report(coordinator.id, 0, frame.payload());
                     } else if (frame.kind == Native.END) {
                         return;
+                    } else {
+                        emitter.begin(frame, context::collect);
                     }
                 }
             }

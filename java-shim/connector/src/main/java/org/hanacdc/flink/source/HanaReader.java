@@ -38,9 +38,7 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
             SourceReaderContext context) {
         this.idlesAfterCheckpoint = idlesAfterCheckpoint;
         this.context = context;
-        Spec running =
-                spec.runningIn(context.metricGroup(), context.currentParallelism())
-                        .with("subtask", context.getIndexOfSubtask());
+        Spec running = spec.runningIn(context.metricGroup(), context.currentParallelism());
         // Restored lanes arrive before start(), so Rust's reader opens here.
         handle = Handle.reader(running, context.metricGroup(), () -> woken.complete(null));
         emitter = new Emitter<>(handle, format, context.metricGroup());

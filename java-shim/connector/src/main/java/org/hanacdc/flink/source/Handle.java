@@ -2,6 +2,7 @@ package org.hanacdc.flink.source;
 
 import java.util.concurrent.TimeUnit;
 import org.apache.flink.metrics.MetricGroup;
+import org.apache.flink.util.ExceptionUtils;
 import org.hanacdc.flink.bridge.Frame;
 import org.hanacdc.flink.bridge.Native;
 import org.hanacdc.flink.bridge.NativeLibrary;
@@ -10,7 +11,7 @@ import org.hanacdc.flink.bridge.Spec;
 
 /**
  * An open reader or coordinator in Rust, with the one thread that waits for it, so that none of
- * Flink's threads ever blocks in native code.
+ * Flink's threads blocks in native code, except to close it.
  */
 final class Handle implements AutoCloseable {
     /** The longest time between two wake-ups, and how often logs and metrics are fetched. */
@@ -20,12 +21,12 @@ final class Handle implements AutoCloseable {
 
     private final NativeMetrics metrics;
     private final Thread waiter;
-    private volatile RuntimeException failure;
+    private volatile Throwable failure;
     private volatile boolean closed;
 
     private Handle(long id, String name, MetricGroup group, Runnable wake) {
         this.id = id;
-        metrics = new NativeMetrics(Native.metrics(id), group);
+        metrics = NativeMetrics.in(group, Native.metrics(id));
         waiter = NativeLibrary.thread(name, () -> await(wake));
     }
 
@@ -43,7 +44,7 @@ final class Handle implements AutoCloseable {
     /** The next frame, or null. */
     Frame next() {
         if (failure != null) {
-            throw failure;
+            ExceptionUtils.rethrow(failure);
         }
         byte[] frame = Native.next(id);
         return frame == null ? null : new Frame(frame);
@@ -64,7 +65,7 @@ final class Handle implements AutoCloseable {
                     metrics.update(Native.metrics(id));
                     NativeLog.drain();
                 }
-            } catch (RuntimeException e) {
+            } catch (RuntimeException | Error e) {
                 failure = e;
             }
             if (!closed) {

@@ -2,6 +2,7 @@ package org.hanacdc.flink.source;
 
 import java.util.HashMap;
 import java.util.Map;
+import java.util.WeakHashMap;
 import org.apache.flink.metrics.Counter;
 import org.apache.flink.metrics.Gauge;
 import org.apache.flink.metrics.MetricGroup;
@@ -11,10 +12,19 @@ import org.hanacdc.flink.bridge.Json;
 
 /** Registers every metric that Rust names. Reporters read a copy, and never call into Rust. */
 final class NativeMetrics {
+    /** A group outlives a failed enumerator, and ignores a name that is registered again. */
+    private static final Map<MetricGroup, NativeMetrics> REGISTERED = new WeakHashMap<>();
+
     private final Map<String, Counter> counters = new HashMap<>();
     private volatile JsonNode gauges;
 
-    NativeMetrics(String json, MetricGroup group) {
+    static synchronized NativeMetrics in(MetricGroup group, String json) {
+        // Flink wraps the group anew each time, but gives the same child.
+        return REGISTERED.computeIfAbsent(
+                group.addGroup("hana"), child -> new NativeMetrics(json, group));
+    }
+
+    private NativeMetrics(String json, MetricGroup group) {
         Json.parse(json)
                 .get("counters")
                 .fieldNames()

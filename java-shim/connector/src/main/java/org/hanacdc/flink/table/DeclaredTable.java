@@ -58,8 +58,8 @@ final class DeclaredTable {
         Map<String, String> given = new TreeMap<>(table.getOptions());
         // The planner's own options.
         given.keySet().removeIf(o -> o.equals("connector") || o.startsWith("scan.watermark."));
-        Map<String, String> trimmed = new HashMap<>(given);
-        trimmed.replaceAll((option, value) -> value.trim());
+        Map<String, String> trimmed = new HashMap<>();
+        given.forEach((option, value) -> trimmed.put(Spec.plain(option), value.trim()));
         options = Configuration.fromMap(trimmed);
 
         for (String column :

@@ -37,6 +37,8 @@ class PlanningTest {
                 "hana-cdc | capture.mode      | rows        | I,UB,UA,D",
                 "hana-cdc | capture.mode      | \" KEYS \"  | I,UA,D",
                 "hana-cdc | capture.mode      | Timestamp   | I,UA,D",
+                "hana-cdc | CAPTURE.MODE      | keys        | I,UA,D",
+                "hana-cdc | Scan.Read-Changelog-As-Append-Only.Enabled | true | I",
                 "hana-cdc | scan.startup.mode | SNAPSHOT    | I",
                 "hana-cdc | startup-mode      | \"snapshot \" | I",
                 "hana-cdc | scan.read-changelog-as-append-only.enabled | \" TRUE\" | I",
