@@ -13,16 +13,23 @@ use crate::{
 const WINDOW: Duration = Duration::from_secs(6);
 const WRITE_INTERVAL: Duration = Duration::from_millis(10);
 const TABLE_ROWS: usize = 1000;
+const RETAINED_ROWS: usize = 1_000_000;
 
 pub fn statements(bench: &mut Bench) {
     heading(
         "Load on the database, a second",
-        "tables | lanes | readers | idle: statements | rows sent | 100 changes: statements | rows sent | most connections",
+        "tables | lanes | readers | log rows retained | idle: statements | rows scanned | 100 changes: statements | rows scanned | most connections",
     );
-    for (tables, lanes, readers) in [(1, 1, 1), (1, 8, 4), (1, 64, 4), (10, 1, 4), (100, 1, 4)] {
+    for (tables, lanes, readers, retained) in
+        [(1, 1, 1, 0), (1, 1, 1, RETAINED_ROWS), (1, 8, 4, 0), (1, 64, 4, 0), (10, 1, 4, 0), (100, 1, 4, 0)]
+    {
         let mut sandbox = Sandbox::on(&bench.hana);
         for table in 0..tables {
             sandbox.simple_table(&format!("T{table}"), TABLE_ROWS);
+        }
+        if retained > 0 {
+            crate::install(&sandbox.table("T0"));
+            (0..retained / 2 / TABLE_ROWS).for_each(|round| sandbox.db.run(&format!("UPDATE T0 SET V = 'r{round}'")));
         }
         let options = sandbox
             .options
@@ -31,7 +38,6 @@ pub fn statements(bench: &mut Bench) {
         let mut job = Job::start(&options, readers);
         job.stream().records(tables * TABLE_ROWS);
         let mut window = |is_busy: bool| {
-            let counters = |sandbox: &mut Sandbox| ["STATEMENTS", "ROWS_SENT"].map(|name| sandbox.counter(name));
             let (before, start, mut writes) = (counters(&mut sandbox), Instant::now(), 0);
             job.until(|_| {
                 while is_busy && WRITE_INTERVAL * writes < start.elapsed().min(WINDOW) {
@@ -45,11 +51,17 @@ pub fn statements(bench: &mut Bench) {
             let [statements, rows] = [0, 1].map(|at| (after[at] - before[at]) as f64 / start.elapsed().as_secs_f64());
             format!("{statements:.0} | {rows:.0}")
         };
-        // The first window takes what is left of the start.
-        let [_, idle, busy] = [false, false, true].map(&mut window);
+        // The others take what is left of the start, and let the count of scanned rows catch up.
+        let [_, _, idle, _, busy] = [false, false, false, true, true].map(&mut window);
         let connections = sandbox.counter("PEAK_SESSIONS");
-        println!("| {tables} | {} | {readers} | {idle} | {busy} | {connections} |", tables * lanes);
+        println!("| {tables} | {} | {readers} | {retained} | {idle} | {busy} | {connections} |", tables * lanes);
     }
+}
+
+/// The job's statements, and the rows scanned in the capture schema.
+fn counters(sandbox: &mut Sandbox) -> [i64; 2] {
+    let scanned = format!("SELECT SUM(ROWS_SCANNED) FROM SIM.SCANS WHERE SCHEMA_NAME = '{}'", sandbox.capture_schema);
+    [sandbox.counter("STATEMENTS"), sandbox.db.number(&scanned)]
 }
 
 /// The median time of the statement with which a job has polled the table's log.

@@ -23,7 +23,7 @@ use crate::{
 pub const HOST: &str = "--host";
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(200);
 /// The consumer rests this long after each block, so that the reader's queue is always full.
-const BACKPRESSURE: Duration = Duration::from_micros(500);
+const BACKPRESSURE: Duration = Duration::from_millis(5);
 const LARGE_ROW_MIB: usize = 50;
 
 pub fn peak_mib(process: u32) -> f64 {

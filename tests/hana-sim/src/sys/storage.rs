@@ -1,4 +1,4 @@
-//! Views of how many rows tables have, and in which partitions.
+//! Views of how many rows tables have, in which partitions, and how many were scanned.
 
 use super::objects::store;
 use super::{Count, Rows, View, Viewer, row, sys};
@@ -37,7 +37,19 @@ pub const VIEWS: &[View] = &[
             })
             .collect())
     }),
+    View { schema: "SIM", name: "SCANS", columns: "SCHEMA_NAME TABLE_NAME ROWS_SCANNED:b", rows: scans },
 ];
+
+fn scans(viewer: &Viewer) -> Result<Rows> {
+    let read = viewer.server.admin(
+        "SELECT relname, seq_tup_read + (SELECT coalesce(sum(idx_tup_read), 0) FROM pg_stat_user_indexes i WHERE i.relid = t.relid) \
+         FROM pg_stat_user_tables t",
+    )?;
+    let rows = viewer.tables().map(|(key, table)| {
+        row![key.0, key.1, read.iter().find(|found| found[0] == table.pg()).map_or("0", |found| &found[1])]
+    });
+    Ok(rows.collect())
+}
 
 fn sizes(viewer: &Viewer) -> Result<Rows> {
     let pages =
