@@ -146,6 +146,9 @@
 
     <profile>
       <id>lint</id>
+      <modules>
+        <module>tests/bench/flink</module>
+      </modules>
       <build>
         <plugins>
           <plugin>
