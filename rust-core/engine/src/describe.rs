@@ -23,7 +23,7 @@ pub enum Request {
 pub enum Answer {
     Names(Option<Vec<String>>),
     Table(Option<Description>),
-    Selected(Vec<Description>),
+    Selected(Vec<(String, String)>),
 }
 
 /// A table in Flink's default types, without the columns that cannot be read.
@@ -82,10 +82,9 @@ pub fn describe(spec: &Spec, request: &Request) -> Result<Answer> {
             Ok(Answer::Names(Some(directory.list(&schema)?.iter().map(|entry| entry.0.clone()).collect())))
         }
         Request::Table(schema, table) => one_table(session, schema, table).map(Answer::Table),
-        Request::Selected => {
-            let (tables, database) = (catalog::selected(session, &config)?, catalog::database(session)?);
-            Ok(Answer::Selected(tables.iter().map(|table| Description::new(&database, table, None)).collect()))
-        }
+        Request::Selected => Ok(Answer::Selected(
+            catalog::select(session, &config)?.into_iter().map(|name| (name.schema, name.table)).collect(),
+        )),
     })
 }
 

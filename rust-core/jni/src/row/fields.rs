@@ -104,6 +104,8 @@ fn nested(block: &Block, records: &[Record], image: &[Cell], row: fn(Change) -> 
     let rows = Rows::new(fields, vec![INSERT; wanted.len()], true);
     let mut bytes = vec![0; rows.sizes.iter().sum()];
     rows.write(0..wanted.len(), &mut bytes);
+    // A large value would otherwise be held once more.
+    drop(rows.fields);
     let (mut rest, mut sizes) = (&bytes[..], rows.sizes.iter());
     let image = |record| Some(&rest.split_off(..*row(record).and_then(|_| sizes.next())?)?[LENGTH_BYTES..]);
     Ok(cells::bytes(BinaryArray::from_iter(records.iter().map(image))))

@@ -1,4 +1,4 @@
-//! Turns the row-major bytes of a result into Arrow columns, with no allocation per value.
+//! Turns the row-major bytes of a result into Arrow columns, with no allocation per value but for arrays.
 
 mod ascii;
 mod builder;

@@ -78,26 +78,32 @@ pub fn read(
 #[inline(never)]
 fn find<'a>(mut columns: &'a mut [Spots], bytes: &[u8], row: usize, end: &mut usize) -> &'a mut [Spots] {
     let (row, mut at) = (row % RUN_ROWS, *end);
-    while let [spots, ..] = columns {
-        let Some(&first) = bytes.get(at) else { break };
-        spots.starts[row] = at as u32;
-        if spots.is_sized {
+    // Each loop runs straight through a stretch of like columns.
+    'row: while !columns.is_empty() {
+        while let [spots @ Spots { is_sized: false, .. }, ..] = columns {
+            let Some(&first) = bytes.get(at) else { break 'row };
+            spots.starts[row] = at as u32;
+            if u16::from(first) >= spots.lowest {
+                at = at.wrapping_add(spots.width.into());
+            } else if spots.width > 0 {
+                (spots.nulls, at) = (spots.nulls | 1 << row, at + 1);
+            } else {
+                break 'row;
+            }
+            columns = &mut columns[1..];
+        }
+        while let [spots @ Spots { is_sized: true, .. }, ..] = columns {
+            let Some(&first) = bytes.get(at) else { break 'row };
+            (spots.starts[row], spots.lengths[row]) = (at as u32, first);
             if first <= LONGEST_SHORT_LENGTH {
-                spots.lengths[row] = first;
                 at = at + 1 + usize::from(first);
             } else if first == u8::MAX {
                 (spots.lengths[row], spots.nulls, at) = (0, spots.nulls | 1 << row, at + 1);
             } else {
-                break;
+                break 'row;
             }
-        } else if u16::from(first) >= spots.lowest {
-            at = at.wrapping_add(spots.width.into());
-        } else if spots.width > 0 {
-            (spots.nulls, at) = (spots.nulls | 1 << row, at + 1);
-        } else {
-            break;
+            columns = &mut columns[1..];
         }
-        columns = &mut columns[1..];
     }
     *end = at;
     columns

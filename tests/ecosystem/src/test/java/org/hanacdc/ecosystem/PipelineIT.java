@@ -170,11 +170,11 @@ class PipelineIT extends Sandboxed {
     }
 
     @Test
-    void anArrayColumnStopsTheSubmission() throws Exception {
+    void anArrayColumnIsRefusedByName() throws Exception {
         sql.execute("CREATE COLUMN TABLE T (ID INT PRIMARY KEY, TAGS INTEGER ARRAY)");
-        String pipeline = source("tables", "T", "capture.mode", "keys") + into(1);
-        assertThatThrownBy(() -> flink().startPipeline(pipeline, null))
-                .hasStackTraceContaining("Column TAGS of " + box.schema + ".T is ARRAY<INT>");
+        flink().startPipeline(source("tables", "T", "capture.mode", "keys") + into(1), null);
+        assertThatThrownBy(() -> flink().await(() -> assertThat(MemorySink.SCHEMAS).isNotEmpty()))
+                .hasMessageContaining("Column TAGS of " + box.schema + ".T is ARRAY<INT>");
     }
 
     @Test

@@ -9,7 +9,6 @@ import org.apache.flink.cdc.common.factories.DataSourceFactory;
 import org.apache.flink.cdc.common.source.DataSource;
 import org.hanacdc.flink.bridge.PermanentHanaException;
 import org.hanacdc.flink.bridge.Spec;
-import org.hanacdc.flink.source.HanaTable;
 
 /**
  * {@code type: hana-cdc}. It declares no options: Rust knows and checks all but Flink CDC's own.
@@ -48,8 +47,8 @@ public final class HanaDataSourceFactory implements DataSourceFactory {
                 "streaming",
                 "Remove 'execution.runtime-mode'. With 'scan.startup.mode: snapshot' the pipeline"
                         + " ends after the snapshot.");
-        // A wrong key, login, table or column stops the submission, before anything is installed.
-        Spec.of(options).describe("selected").forEach(table -> new Records(new HanaTable(table)));
+        // A wrong key, login, table or pattern stops the submission, rather than the job.
+        Spec.of(options).describe("selected");
         return new HanaDataSource(options);
     }
 
