@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Config, Error, Result, Spec, Stop,
-    catalog::{self, Family, HanaType},
+    catalog::{self, Family, Table},
     declared::Root,
     filter::{Filter, Op},
     layout::Layout,
@@ -53,9 +53,10 @@ impl Lookup {
         let mut tests = Vec::new();
         for (typed, text) in self.spec.lookup.iter().zip(key) {
             let column = layout.table.find_plain(&typed.name, "lookup")?;
-            let hana_type = &layout.table.columns[column].hana_type;
             // NULL, and a value that the column cannot show, match nothing.
-            let Some(bounds) = text.as_ref().and_then(|text| self.bounds(&typed.declared.root, hana_type, text)) else {
+            let Some(bounds) =
+                text.as_ref().and_then(|text| self.bounds(&layout.table, column, &typed.declared.root, text))
+            else {
                 return Ok(None);
             };
             tests.extend(bounds.into_iter().map(|(op, value)| Filter::Test { column, op, values: vec![value] }));
@@ -99,7 +100,8 @@ impl Lookup {
     }
 
     /// The conditions on HANA's values under which Flink sees `text` in a column of the declared type.
-    fn bounds(&self, declared: &Root, hana: &HanaType, text: &str) -> Option<Vec<(Op, Value)>> {
+    fn bounds(&self, table: &Table, column: usize, declared: &Root, text: &str) -> Option<Vec<(Op, Value)>> {
+        let hana = &table.columns[column].hana_type;
         let value = match (declared, hana.family(), &self.config.time_zone) {
             (Root::Boolean, Family::Integer { .. }, _) => Value::Integer(text.parse::<bool>().ok()?.into()),
             (Root::Timestamp { zoned: true, .. }, _, Some(zone)) => {
@@ -109,7 +111,10 @@ impl Lookup {
             _ => literal::parse(text, hana)?,
         };
         Some(match (declared, hana.family(), value) {
-            (Root::Timestamp { precision: precision @ ..7, .. }, Family::Timestamp, Value::Timestamp(ticks)) => {
+            // Flink sees it cut to its declared precision, unless it is part of the key.
+            (Root::Timestamp { precision: precision @ ..7, .. }, Family::Timestamp, Value::Timestamp(ticks))
+                if !table.key.contains(&column) =>
+            {
                 let unit = 10i64.pow(7 - u32::from(*precision));
                 let last = (ticks % unit == 0).then_some(ticks + unit - 1)?;
                 vec![(Op::AtLeast, Value::Timestamp(ticks)), (Op::AtMost, Value::Timestamp(last))]

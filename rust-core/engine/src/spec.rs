@@ -20,6 +20,8 @@ pub struct Spec {
     /// A DataStream source cannot tell.
     pub checkpointing: Option<bool>,
     pub bounded: bool,
+    /// The host cannot carry arrays.
+    pub flat: bool,
     pub shape: Shape,
     /// The produced row; all columns if absent.
     pub fields: Option<Vec<Field>>,

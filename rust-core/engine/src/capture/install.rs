@@ -2,7 +2,7 @@
 //!
 //! No step makes an application's write fail: a trigger is created after what it writes to and
 //! dropped before it, and a lock is awaited for a second at a time. A capture counts only once its
-//! record says so, and whoever next takes the install lock removes what an interruption left.
+//! record says so, and the next installation or `maintain` removes what an interruption left.
 
 use std::time::{Duration, Instant};
 
@@ -149,7 +149,7 @@ pub fn exclusively<T>(
     })
 }
 
-/// Removes what interrupted installations and removals left. What cannot go yet keeps no other table waiting.
+/// Removes what interrupted installations and removals left. What cannot go yet fails no other installation.
 fn sweep(session: &mut Session, schema: &Schema) -> Result<()> {
     let mut left = Standing::all(session, &schema.name)?.records;
     left.retain(|record| matches!(record.phase, Phase::Installing | Phase::Removing));

@@ -95,7 +95,9 @@ pub fn purge(
 /// `stops` until the rest fits: first the retention gives way, and then the slowest slots.
 fn make_room(session: &mut Session, record: &Record, mut target: i64, stops: BTreeSet<i64>, most: i64) -> Result<i64> {
     for stop in stops.range(target + 1..) {
-        if session.row(&sql::log::count_later(&record.capture, target))?.int(0) <= most {
+        let left = session.row(&sql::log::count_later(&record.capture, target))?;
+        // No purge takes unsealed rows, so a job that is draining them is not given up for the few that it holds.
+        if left.int(0) <= most || left.int(1) <= most / 10 {
             break;
         }
         target = *stop;

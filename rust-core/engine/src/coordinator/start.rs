@@ -12,6 +12,7 @@ use crate::{
     },
     catalog::{self, Column, Table},
     config::{Mode, Startup},
+    declared::Root,
     lane::{Lane, Mark, Position},
     layout::Layout,
     partition::{self, Plan},
@@ -124,6 +125,9 @@ fn match_tables(shared: &Shared, session: &mut Session, saved: &SourceState) -> 
             Some(old) => (resume(shared, old, current)?, old.clone()),
             None => {
                 let layout = Layout::new(current.clone(), spec, config)?;
+                if spec.flat {
+                    refuse_arrays(&layout)?;
+                }
                 let plan = session.retry(|session| partition::plan(session, &layout, config, spec.parallelism));
                 let plan = plan.map_err(|error| layout.explain(error, config))?;
                 let mut state = TableState::new(saved.next_table + newcomers.len() as u32, database.clone(), current);
@@ -137,6 +141,18 @@ fn match_tables(shared: &Shared, session: &mut Session, saved: &SourceState) -> 
         watched.push(Watched { state, columns: layout.columns().cloned().collect() });
     }
     Ok((watched, newcomers))
+}
+
+fn refuse_arrays(layout: &Layout) -> Result<()> {
+    for Column { name, hana_type, .. } in layout.columns() {
+        if let Some(array @ Root::Array(_)) = Root::default_for(hana_type) {
+            refuse!(
+                "Column {name} of {} is {array}, which a pipeline cannot carry. Put the table in 'tables.exclude', and read it with SQL.",
+                layout.table.name
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The layout of a table that the state knows, if its positions still mean the same.

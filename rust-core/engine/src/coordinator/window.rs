@@ -127,14 +127,12 @@ pub fn check_packing(session: &mut Session, table: &Table, options: &Polling) ->
     if column.hana_type.is_temporal() {
         return Ok(());
     }
-    let highest = session.row(&sql::poll::highest_stamp(table, column))?.text(0);
-    let digits = highest.split('.').next().unwrap_or_default().trim_start_matches('0');
-    if !matches!(digits.len(), 0 | 14) {
+    let stamps = session.row(&sql::poll::packing(table, column))?;
+    if stamps.int(0) > 0 && stamps.int(1) == 0 {
         refuse!(
-            "Option 'capture.timestamp-column': column {} of {} holds numbers of {} digits, not times as YYYYMMDDhhmmss. Choose a TIMESTAMP, a SECONDDATE or a packed timestamp.",
+            "Option 'capture.timestamp-column': no number in column {} of {} is a time as YYYYMMDDhhmmss. Choose a TIMESTAMP, a SECONDDATE or a packed timestamp.",
             column.name,
-            table.name,
-            digits.len()
+            table.name
         );
     }
     Ok(())

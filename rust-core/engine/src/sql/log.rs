@@ -109,9 +109,9 @@ pub(super) fn later(epoch: i64) -> Sql {
     sql!("(L.CDC$EPOCH IS NULL OR L.CDC$EPOCH > {epoch})", epoch)
 }
 
-/// The rows that a purge through the epoch would leave.
+/// The rows that a purge through the epoch would leave, and the sealed ones among them.
 pub fn count_later(capture: &Capture, epoch: i64) -> Sql {
-    sql!("SELECT COUNT(*) FROM {log} L WHERE {later}", log = capture.log(), later = later(epoch))
+    sql!("SELECT COUNT(*), COUNT(L.CDC$EPOCH) FROM {log} L WHERE {later}", log = capture.log(), later = later(epoch))
 }
 
 /// A row if the chunk has changed since the epoch.

@@ -32,8 +32,14 @@ pub fn local_times(utc: &[i64]) -> Sql {
     sql!("SELECT {times} FROM DUMMY", times = super::list(utc.iter().map(local)))
 }
 
-pub fn highest_stamp(table: &Table, column: &Column) -> Sql {
-    sql!("SELECT MAX({stamp}) FROM {table} T", stamp = TABLE.column(&column.name), table = table.name)
+/// How many of a number column's stamps are set, and how many have the 14 digits of a packed time.
+pub fn packing(table: &Table, column: &Column) -> Sql {
+    sql!(
+        "SELECT COUNT(*), SUM(CASE WHEN {stamp} >= 10000000000000 AND {stamp} < 100000000000000 THEN 1 ELSE 0 END) \
+         FROM {table} T WHERE {stamp} > 0",
+        stamp = TABLE.column(&column.name),
+        table = table.name
+    )
 }
 
 /// The lane's rows stamped in `[from, below)`, by stamp and key, past `after`.

@@ -241,7 +241,7 @@ fn a_log_above_its_limit_gives_up_the_slowest_job() {
 #[test]
 fn a_slot_that_creeps_on_cannot_keep_a_log_above_its_limit() {
     let mut sandbox = Sandbox::create();
-    let options = sandbox.simple_table("T", 0).with(&[("capture.retention", "0"), ("capture.max-log-rows", "50")]);
+    let options = sandbox.simple_table("T", 0).with(&[("capture.retention", "0")]);
     let mut job = Job::start(&options, 1);
     job.stream().checkpoint();
     for (first, rows) in [(1, 5), (6, 60)] {
@@ -249,10 +249,21 @@ fn a_slot_that_creeps_on_cannot_keep_a_log_above_its_limit() {
         job.until(|job| job.row_count() == first + rows - 1);
     }
     drop(job);
-    let (schema, config) = (sandbox.capture_schema.clone(), options.config().unwrap());
+    let config = options.with(&[("capture.max-log-rows", "50")]).config().unwrap();
+    let schema = sandbox.capture_schema.clone();
     sandbox.db.run(&format!("UPDATE {schema}.SLOTS SET EPOCH = (SELECT MAX(EPOCH) - 1 FROM {schema}.EPOCHS)"));
     let session = &mut Connector::new(&config.connect, "", &Stop::default()).session();
-    assert_eq!(purge::purge(session, &schema, |_| true, &config.capture, None).unwrap().rows, 65);
+    let mut purge = || purge::purge(session, &schema, |_| true, &config.capture, None).unwrap().rows;
+    assert_eq!(purge(), 65);
+
+    // A slot that holds little stays, since giving it up would not make the log fit.
+    let mut job = Job::start(&options, 1);
+    job.stream().checkpoint();
+    sandbox.fill("T", 66, 5);
+    job.until(|job| job.row_count() == 70);
+    drop(job);
+    sandbox.fill("T", 71, 60);
+    assert_eq!(purge(), 0);
 }
 
 #[test]

@@ -230,11 +230,22 @@ fn a_window_in_the_repeated_hour_misses_none_of_its_second_pass() {
 }
 
 #[test]
-fn a_number_that_is_no_packed_time_stops_the_job() {
-    let mut sandbox = Sandbox::create();
+fn a_number_column_without_any_packed_time_stops_the_job() {
+    let mut sandbox = Sandbox::simulated();
     let options = polling(&mut sandbox, "DECIMAL(15, 0)");
     sandbox.db.run("INSERT INTO T VALUES (1, 'milliseconds', 1709294400000)");
-    assert_says(&Job::refusal(&options), &["column AT", "13 digits", "YYYYMMDDhhmmss"]);
+    assert_says(&Job::refusal(&options), &["column AT", "YYYYMMDDhhmmss"]);
+
+    sandbox
+        .db
+        .run("INSERT INTO T VALUES (2, 'packed', 20240301120000); INSERT INTO T VALUES (3, 'stray', 999999999999999)");
+    let mut job = Job::start(&options, 1);
+    let counted = format!(
+        "SELECT COUNT(*) FROM SIM.STATEMENTS WHERE USER_NAME = '{}' AND STATEMENT_STRING LIKE '%DESC LIMIT 1'",
+        sandbox.user
+    );
+    // The census follows the check.
+    job.until(|job| job.row_count() == 3 && sandbox.db.number(&counted) == 1);
 }
 
 #[test]

@@ -260,3 +260,15 @@ fn a_lookup_matches_what_flink_sees_in_the_declared_type() {
         assert!(finds(&matching) && !others.iter().any(finds), "{column} as {declared}");
     }
 }
+
+#[test]
+fn a_lookup_by_a_keys_timestamp_is_exact() {
+    let mut sandbox = Sandbox::create();
+    sandbox.db.run(
+        "CREATE COLUMN TABLE T (AT TIMESTAMP PRIMARY KEY); \
+         INSERT INTO T VALUES ('2024-03-01 10:00:00'); INSERT INTO T VALUES ('2024-03-01 10:00:00.0001234')",
+    );
+    let options = sandbox.table("T").bounded().spec("lookup", json!([{"name": "AT", "type": "TIMESTAMP(3)"}]));
+    let found = Lookup::open(options.to_spec()).unwrap().lookup(&[Some("2024-03-01T10:00".to_owned())]);
+    assert_eq!(found.unwrap().unwrap().rows.num_rows(), 1);
+}

@@ -18,6 +18,7 @@ package org.hanacdc.flink.bridge;
  * jobId, operatorId, parallelism
  * checkpointing  absent where Flink does not tell: in a DataStream source
  * bounded        true for a scan
+ * flat           true to refuse a new table that has an array or a vector
  * shape          "changelog", "append" (the same records, all +I), "events" (one +I for each
  *                change) or "debezium-json" (UTF-8, one for each change)
  * fields         the produced row. Without it: the table's columns in their default types, or
@@ -144,7 +145,7 @@ public final class Native {
      * Asks the catalog, on a connection of its own. The request is JSON: {@code "schemas"} gives
      * {@code [name]}; {@code {"tables": schema}} gives {@code [name]}, views included, or null;
      * {@code {"table": [schema, name]}} gives what {@link #table} does, or null; {@code "selected"}
-     * gives that for each table that the options choose.
+     * gives {@code [[schema, name]]} for the tables that the options choose.
      */
     public static native String describe(String spec, String request);
 }

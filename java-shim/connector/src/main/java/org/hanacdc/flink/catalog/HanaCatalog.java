@@ -71,9 +71,11 @@ public final class HanaCatalog extends ReadOnlyCatalog {
         spec = Spec.of(options);
     }
 
+    /** As Rust reads a URL, where a plus and a lone percent sign stand for themselves. */
     private static String percentDecoded(String text) {
+        String literal = text.replaceAll("%(?!\\p{XDigit}{2})", "%25").replace("+", "%2B");
         try {
-            return URLDecoder.decode(text.replace("+", "%2B"), "UTF-8");
+            return URLDecoder.decode(literal, "UTF-8");
         } catch (UnsupportedEncodingException e) {
             throw new AssertionError(e);
         }

@@ -56,6 +56,12 @@ public final class HanaSource<T>
                 spec, bounded, new Format.Rows(type.getFieldCount()), InternalTypeInfo.of(type));
     }
 
+    /** For pipelines, which cannot carry arrays: refuses them before anything is installed. */
+    @Internal
+    public HanaSource<T> flat() {
+        return new HanaSource<>(spec.with("flat", true), bounded, format, type);
+    }
+
     /** For the table source: {@link LaneOutputs} says why. */
     @Internal
     public void idleOnlyAfterCheckpoint(boolean wait) {

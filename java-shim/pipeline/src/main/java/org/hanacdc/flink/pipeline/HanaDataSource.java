@@ -20,7 +20,7 @@ final class HanaDataSource implements DataSource {
     @Override
     public EventSourceProvider getEventSourceProvider() {
         return FlinkSourceProvider.of(
-                HanaSource.builder().options(options).deserializer(new Events()).build());
+                HanaSource.builder().options(options).deserializer(new Events()).build().flat());
     }
 
     @Override
