@@ -10,7 +10,7 @@ use crate::{
     checksum::Checksum,
     flink::{Flink, Source},
     postgres,
-    report::{Contest, Runs},
+    report::{Contest, MORE_ROUNDS, ROUNDS, Runs},
     tables::{Dialect, Table},
 };
 
@@ -31,7 +31,7 @@ pub fn scan(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
     let ours = bench.source("hana", "orders");
     let replayed = (bench.sandbox.schema.clone(), "ORDERS".to_owned());
     postgres::run(&format!("CREATE VIEW replayed AS {}", ["SELECT * FROM orders"; JDBC_REPLAYS].join(" UNION ALL ")));
-    let [ours, peer] = compete(bench, expected, &ours, replayed, |is_measured| match is_measured {
+    let [ours, peer] = compete(bench, MORE_ROUNDS, expected, &ours, replayed, |is_measured| match is_measured {
         true => (peer.with(&[("table-name", "replayed")]), JDBC_REPLAYS),
         false => (peer.clone(), 1),
     });
@@ -41,7 +41,7 @@ pub fn scan(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
 pub fn snapshot(bench: &mut Bench, expected: &Checksum<'_>) -> Contest {
     let ours = bench.source("hana-cdc", "orders");
     let replayed = (bench.sandbox.schema.clone(), "ORDERS".to_owned());
-    let [ours, peer] = compete(bench, expected, &ours, replayed, |_| {
+    let [ours, peer] = compete(bench, ROUNDS, expected, &ours, replayed, |_| {
         let peer = postgres_cdc().with(&[
             ("scan.incremental.snapshot.enabled", "true"),
             ("scan.incremental.snapshot.backfill.skip", "true"),
@@ -81,7 +81,7 @@ pub fn changes(bench: &mut Bench, orders: &Table) -> Contest {
 
     let ours = ours.with(&[("scan.startup.mode", "earliest-offset")]);
     let log = log_table(&mut bench.sandbox, "ORDERS");
-    let [ours, peer] = compete(bench, &expected, &ours, log, |_| {
+    let [ours, peer] = compete(bench, ROUNDS, &expected, &ours, log, |_| {
         let peer = postgres_cdc().with(&[("debezium.snapshot.mode", "never")]);
         let slot = &peer.options["slot.name"];
         postgres::run(&format!("SELECT pg_copy_logical_replication_slot('backlog', '{slot}')"));
@@ -100,6 +100,7 @@ fn log_table(sandbox: &mut Sandbox, table: &str) -> (String, String) {
 /// `peer` gives the options of a checked or a measured job, and how many times over it reads the rows.
 fn compete(
     bench: &mut Bench,
+    rounds: usize,
     expected: &Checksum<'_>,
     ours: &Options,
     (schema, replayed): (String, String),
@@ -118,9 +119,12 @@ fn compete(
     our_flink.checksum(&source((ours.clone(), 1))).verify(expected, "our source");
     peer_flink.checksum(&source(peer(false))).verify(expected, "the peer");
     replay(REPLAYS);
-    let runs = Runs::in_turns([&mut || our_flink.measure(&source((ours.clone(), REPLAYS))).cpu, &mut || {
-        peer_flink.measure(&source(peer(true))).cpu
-    }]);
+    let runs = Runs::in_rounds(
+        rounds,
+        [&mut || our_flink.measure(&source((ours.clone(), REPLAYS))).cpu, &mut || {
+            peer_flink.measure(&source(peer(true))).cpu
+        }],
+    );
     replay(0);
     runs
 }

@@ -6,6 +6,8 @@ use rustix::time::{ClockId, clock_gettime};
 
 /// The measured runs behind a median.
 pub const ROUNDS: usize = 3;
+/// For the figures that lie nearest to their limits, where one slow run would decide.
+pub const MORE_ROUNDS: usize = 5;
 
 /// Nanoseconds for one record.
 #[derive(Clone, Copy)]
@@ -37,9 +39,13 @@ pub struct Runs(Vec<f64>);
 impl Runs {
     /// Lets the contenders take turns, so that the machine's moods hit all alike. The first round
     /// is their warm-up.
-    pub fn in_turns<const N: usize>(mut contenders: [&mut dyn FnMut() -> f64; N]) -> [Self; N] {
+    pub fn in_turns<const N: usize>(contenders: [&mut dyn FnMut() -> f64; N]) -> [Self; N] {
+        Self::in_rounds(ROUNDS, contenders)
+    }
+
+    pub fn in_rounds<const N: usize>(rounds: usize, mut contenders: [&mut dyn FnMut() -> f64; N]) -> [Self; N] {
         let round = |_| contenders.each_mut().map(|contender| contender());
-        let figures = Vec::from_iter((0..=ROUNDS).map(round));
+        let figures = Vec::from_iter((0..=rounds).map(round));
         std::array::from_fn(|at| figures[1..].iter().map(|round| round[at]).collect())
     }
 

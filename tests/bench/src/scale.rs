@@ -11,7 +11,7 @@ use hana_rig::Db;
 use crate::{
     Bench,
     flink::{Flink, Source},
-    report::{Runs, heading},
+    report::{MORE_ROUNDS, Runs, heading},
     socket,
     tables::Table,
 };
@@ -56,17 +56,22 @@ pub fn nightly(bench: &mut Bench) {
 
 pub fn wide(bench: &mut Bench) {
     heading("Wide rows", "columns | bytes a row | CPU ns a row | CPU ns a byte");
-    let orders = Table::orders("orders").load(&mut bench.sandbox.db, REPLAYED_ROWS);
-    let wide = Table::wide("wide").load(&mut bench.sandbox.db, 10_000);
-    for (table, rows, times) in [(&orders, REPLAYED_ROWS, 200), (&wide, 10_000, 100)] {
-        table.replay(&mut bench.sandbox.db, times);
-        let options = bench.source("hana", &table.name);
+    let tables = [(Table::orders("orders"), REPLAYED_ROWS, 150), (Table::wide("wide"), 10_000, 100)];
+    let tables = tables.map(|(table, rows, times)| (table.load(&mut bench.sandbox.db, rows), rows, times));
+    let sources = tables.each_ref().map(|(table, rows, times)| {
+        table.replay(&mut bench.sandbox.db, *times);
+        Source { table, options: bench.source("hana", &table.name), records: rows * times }
+    });
+    let [mut narrow, mut wide] = sources.each_ref().map(|source| {
+        let mut flink = Flink::start();
+        move || flink.measure(source).cpu
+    });
+    for (Source { table, options, .. }, cpu) in
+        sources.iter().zip(Runs::in_rounds(MORE_ROUNDS, [&mut narrow, &mut wide]))
+    {
         let query = format!("SELECT * FROM {}.{}", bench.sandbox.schema, table.name);
         let (_, bytes) = socket::drain(&options.without(&["connector"]), &query);
-        let (source, mut flink) = (Source { table, options, records: rows * times }, Flink::start());
-        let [cpu] = Runs::in_turns([&mut || flink.measure(&source).cpu]);
         println!("| {} | {bytes:.0} | {cpu} | {:.2} |", table.columns.len(), cpu.median() / bytes);
-        table.replay(&mut bench.sandbox.db, 0);
     }
 }
 
