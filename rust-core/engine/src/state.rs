@@ -202,4 +202,8 @@ pub enum Report {
     },
     /// For each lane, the last epoch that no restart will need.
     Passed(Vec<(u32, i64)>),
+    /// The reader runs on after this checkpoint, so that did not stop the job.
+    Resumed {
+        checkpoint: i64,
+    },
 }

@@ -97,8 +97,12 @@ export! {
         handles::get::<Coordinator>(handle)?.report(subtask as usize, &jvm.bytes(&message)?)
     }
 
-    fn coordinatorState(jvm, handle: jlong) -> JBytes {
-        jvm.array(&handles::get::<Coordinator>(handle)?.state())
+    fn coordinatorState(jvm, handle: jlong, id: jlong) -> JBytes {
+        jvm.array(&handles::get::<Coordinator>(handle)?.checkpoint(id))
+    }
+
+    fn checkpointAborted(_jvm, handle: jlong, id: jlong) -> () {
+        handles::get::<Coordinator>(handle).map(|coordinator| coordinator.checkpoint_aborted(id))
     }
 
     fn openReader(jvm, json: JString) -> jlong {

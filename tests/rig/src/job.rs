@@ -148,7 +148,7 @@ impl Job {
                 .unwrap()
         };
         Checkpoint {
-            coordinator: self.coordinator.state(),
+            coordinator: self.coordinator.checkpoint(self.checkpoints),
             lanes: self.tasks.iter().map(lanes).collect(),
             sinks: self.sinks.clone(),
         }

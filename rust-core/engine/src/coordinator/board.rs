@@ -1,4 +1,6 @@
 //! What the coordinator knows, and what each reader has yet to be told. Nothing here talks to HANA.
+//!
+//! No order goes to a reader that may have finished, since Flink fails the job if one is lost.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -27,6 +29,14 @@ struct Seat {
     introductions: usize,
     hint_version: u64,
     hunger: usize,
+    /// The checkpoint that it has yet to resume from: any of them may be the job's last.
+    paused_at: Option<i64>,
+}
+
+impl Seat {
+    fn resume(&mut self, checkpoint: i64) {
+        self.paused_at.take_if(|paused_at| *paused_at <= checkpoint);
+    }
 }
 
 pub struct Board {
@@ -124,6 +134,9 @@ impl Board {
     pub fn hear(&mut self, subtask: usize, report: Report) {
         match report {
             Report::Hungry => self.seats.get_mut(&subtask).into_iter().for_each(|seat| seat.hunger += 1),
+            Report::Resumed { checkpoint } => {
+                self.seats.get_mut(&subtask).into_iter().for_each(|seat| seat.resume(checkpoint));
+            }
             Report::Passed(lanes) => self.pass(lanes),
             Report::Snapshotted { lane } => {
                 if self.snapshotted.insert(lane) && self.state.tables.iter().all(|table| self.remaining(table) == 0) {
@@ -141,9 +154,15 @@ impl Board {
         self.state.floor = self.passed.values().copied().min().or(self.state.floor);
     }
 
-    pub fn checkpoint(&mut self) -> Vec<u8> {
+    pub fn checkpoint(&mut self, id: i64) -> Vec<u8> {
         self.checkpointed = true;
+        self.seats.values_mut().for_each(|seat| seat.paused_at = Some(id));
         state::encode(&self.state)
+    }
+
+    /// The readers may never hear of it, and so never resume from it.
+    pub fn checkpoint_aborted(&mut self, id: i64) {
+        self.seats.values_mut().for_each(|seat| seat.resume(id));
     }
 
     /// A lane leaves the state only here, so the state is whole at any moment.
@@ -154,7 +173,7 @@ impl Board {
             return Ok(None);
         }
         let SourceState { tables, unassigned, mode, .. } = &mut self.state;
-        for (&subtask, seat) in &mut self.seats {
+        for (&subtask, seat) in self.seats.iter_mut().filter(|(_, seat)| seat.paused_at.is_none()) {
             let send = |notice| Ok(Some(Order::Send { subtask, message: state::encode(&notice) }));
             if seat.introductions <= tables.len() {
                 seat.introductions += 1;
@@ -169,7 +188,7 @@ impl Board {
             let next = match mode {
                 Mode::Scan if seat.hunger == 0 => None,
                 Mode::Scan if unassigned.is_empty() => {
-                    seat.hunger = 0;
+                    self.seats.remove(&subtask);
                     return Ok(Some(Order::NoMoreLanes { subtask }));
                 }
                 Mode::Scan => Some(0),
@@ -213,5 +232,63 @@ impl Board {
             ("slotEpoch", self.state.floor.unwrap_or(-1)),
         ];
         Metrics { gauges: gauges.into(), ..Metrics::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HINT: Hint = Hint::Window { settled: 1, now: 2 };
+
+    /// With two readers that know all there is to know.
+    fn board(mode: Mode) -> Board {
+        let mut board = Board::new(SourceState::new(String::new(), mode), 2, false);
+        board.publish(Vec::new(), Vec::new());
+        board.join(0);
+        board.join(1);
+        assert_eq!(told(&mut board), [0, 1]);
+        board
+    }
+
+    fn told(board: &mut Board) -> Vec<usize> {
+        std::iter::from_fn(|| board.next_order().unwrap())
+            .map(|(Order::Assign { subtask, .. } | Order::Send { subtask, .. } | Order::NoMoreLanes { subtask })| {
+                subtask
+            })
+            .collect()
+    }
+
+    #[test]
+    fn a_reader_is_told_nothing_until_it_resumes_from_the_newest_checkpoint() {
+        let mut board = board(Mode::Timestamp);
+        board.checkpoint(1);
+        board.checkpoint(2);
+        board.announce(HINT);
+        board.announce(HINT);
+        board.hear(0, Report::Resumed { checkpoint: 1 });
+        board.hear(1, Report::Resumed { checkpoint: 2 });
+        board.checkpoint_aborted(1);
+        assert_eq!(told(&mut board), [1]);
+        board.checkpoint_aborted(2);
+        assert_eq!(told(&mut board), [0]);
+    }
+
+    #[test]
+    fn a_reader_that_replaces_a_paused_one_is_not_paused() {
+        let mut board = board(Mode::Timestamp);
+        board.checkpoint(1);
+        board.leave(1);
+        board.join(1);
+        assert_eq!(told(&mut board), [1]);
+    }
+
+    #[test]
+    fn no_more_lanes_is_the_last_word() {
+        let mut board = board(Mode::Scan);
+        board.hear(0, Report::Hungry);
+        assert_eq!(told(&mut board), [0]);
+        board.hear(0, Report::Hungry);
+        assert!(told(&mut board).is_empty());
     }
 }

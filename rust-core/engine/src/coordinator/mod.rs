@@ -113,9 +113,13 @@ impl Coordinator {
         Ok(())
     }
 
-    /// The coordinator's part of a checkpoint.
-    pub fn state(&self) -> Vec<u8> {
-        self.shared.board.lock().checkpoint()
+    /// The coordinator's part of a checkpoint. A reader gets no order until it has taken its own.
+    pub fn checkpoint(&self, id: i64) -> Vec<u8> {
+        self.shared.board.lock().checkpoint(id)
+    }
+
+    pub fn checkpoint_aborted(&self, id: i64) {
+        self.shared.update(|board| board.checkpoint_aborted(id));
     }
 
     pub fn metrics(&self) -> Metrics {

@@ -105,8 +105,8 @@ impl Desk {
         }
     }
 
-    /// Takes the last block as emitted, and gives what comes next.
-    pub fn next_event(&mut self) -> Result<Option<Event>> {
+    /// Takes the last block as emitted, and gives what comes next: `at_limit`, no more rows.
+    pub fn next_event(&mut self, at_limit: bool) -> Result<Option<Event>> {
         if let Some((block, bytes)) = self.current.take() {
             self.bytes -= bytes;
             advance(&mut self.emitted, &block, block.changes.len());
@@ -120,6 +120,9 @@ impl Desk {
         if self.ready && !checkpointing && self.reported.1.is_none_or(|at| at.elapsed() > REPORT_INTERVAL) {
             self.reported.1 = Some(Instant::now());
             self.report(passed(self.emitted.values()));
+        }
+        if at_limit && !matches!(self.queue.front(), Some((Item::Report(_), _))) {
+            return Ok(None);
         }
         while let Some((item, bytes)) = self.queue.pop_front() {
             if let Item::Rows(block) = item {
@@ -158,6 +161,8 @@ impl Desk {
             self.checkpoints.pop_first();
         }
         self.checkpoints.insert(id, passed(lanes.values()));
+        self.queue.retain(|(item, _)| !matches!(item, Item::Report(Report::Resumed { .. })));
+        self.tell(Report::Resumed { checkpoint: id });
         lanes.values().map(state::encode).collect()
     }
 
@@ -173,12 +178,16 @@ impl Desk {
         }
     }
 
-    /// It goes first, since the queue may be stuck behind backpressure.
+    /// The report goes first, since the queue may be stuck behind backpressure.
+    pub fn tell(&mut self, report: Report) {
+        self.queue.push_front((Item::Report(report), 0));
+    }
+
     fn report(&mut self, passed: Vec<(u32, i64)>) {
         if passed != self.reported.0 {
             self.reported.0 = passed.clone();
             self.queue.retain(|(item, _)| !matches!(item, Item::Report(Report::Passed(_))));
-            self.queue.push_front((Item::Report(Report::Passed(passed)), 0));
+            self.tell(Report::Passed(passed));
         }
     }
 

@@ -18,7 +18,7 @@ use parking_lot::{Condvar, Mutex};
 
 pub(crate) use self::block::concat;
 pub use self::block::{Block, Change, Op, Source};
-use self::desk::{Desk, Item};
+use self::desk::Desk;
 use crate::{
     Config, Metrics, Result, Spec, Stop,
     config::Mode,
@@ -133,19 +133,22 @@ impl Reader {
         let mut desk = desk.lock();
         let is_scan = config.mode == Mode::Scan && desk.ready;
         let limit = desk.tables.values().next().and_then(|source| source.layout.limit);
-        if is_scan && limit.is_some_and(|limit| desk.tally.snapshot_rows as u64 >= limit) {
+        let at_limit = is_scan && limit.is_some_and(|limit| desk.tally.snapshot_rows as u64 >= limit);
+        // An answer that is still on its way must not find the reader gone.
+        if at_limit && (desk.asked == 0 || desk.no_more_lanes) {
             return Ok(Some(Event::End));
         }
         if is_scan
+            && !at_limit
             && !desk.no_more_lanes
             && desk.emitted.len() + desk.asked
                 < config.pool_size.min(self.shared.lane_count(&desk).div_ceil(self.shared.readers()))
         {
             desk.asked += 1;
-            desk.push(Item::Report(Report::Hungry));
+            desk.tell(Report::Hungry);
         }
         let had_room = desk.has_room();
-        let event = desk.next_event()?;
+        let event = desk.next_event(at_limit)?;
         if !had_room && desk.has_room() {
             changed.notify_all();
         }
@@ -157,6 +160,7 @@ impl Reader {
     pub fn checkpoint(&self, id: i64, emitted: impl FnOnce(&Block) -> Result<usize>) -> Result<Vec<Vec<u8>>> {
         let mut desk = self.shared.desk.lock();
         let count = desk.current().map(emitted).transpose()?;
+        self.shared.news.raise();
         Ok(desk.checkpoint(id, count.unwrap_or(0)))
     }
 

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use hana_engine::{Lookup, layout::value};
-use hana_rig::{Job, Options, Row, Sandbox, assert_says, is_full};
+use hana_engine::{Coordinator, Event, Lookup, Order, Reader, layout::value};
+use hana_rig::{Job, Options, Row, Sandbox, assert_says, is_full, wait_until};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed, TestRunner},
@@ -154,6 +154,39 @@ fn a_scan_goes_past_its_fetch_size_and_ends() {
     assert_eq!(Job::start(&options, 3).finish(), sorted(sandbox.db.rows("SELECT * FROM T")));
     assert_eq!(Job::start(&options.spec("limit", 5.into()), 3).finish().len(), 5);
     assert_eq!(Job::start(&options.with(&[("scan.rate-limit", "2000")]), 3).finish().len(), 250);
+}
+
+#[test]
+fn a_reader_at_its_limit_stays_for_the_lanes_that_it_asked_for() {
+    let mut sandbox = Sandbox::create();
+    let options = sandbox.simple_table("T", 250).with(&[("scan.partition.num", "5"), ("connection.pool.size", "2")]);
+    let spec = options.bounded().spec("limit", 5.into()).spec("parallelism", 1.into()).to_spec();
+    let (coordinator, reader) = (Coordinator::open(spec.clone(), &[]).unwrap(), Reader::open(spec).unwrap());
+    coordinator.reader_joined(0);
+    let mut lanes = Vec::new();
+    wait_until("there are rows", || {
+        while let Some(order) = coordinator.next_order().unwrap() {
+            match order {
+                Order::Send { message, .. } => reader.deliver(&message).unwrap(),
+                Order::Assign { lane, .. } => {
+                    lanes.push(lane);
+                    // The first lane stays on its way.
+                    lanes.drain(1..).for_each(|lane| reader.add_lane(&lane).unwrap());
+                }
+                Order::NoMoreLanes { .. } => panic!("there are five"),
+            }
+        }
+        let event = reader.next_event().unwrap();
+        if let Some(Event::Report(message)) = &event {
+            coordinator.report(0, message).unwrap();
+        }
+        matches!(event, Some(Event::Rows(_)))
+    });
+    assert!(reader.next_event().unwrap().is_none());
+    reader.checkpoint(1, |_| Ok(0)).unwrap();
+    assert!(matches!(reader.next_event().unwrap(), Some(Event::Report(_))), "it resumes, or the lane would be held");
+    reader.add_lane(&lanes[0]).unwrap();
+    assert!(matches!(reader.next_event().unwrap(), Some(Event::End)));
 }
 
 #[test]

@@ -10,6 +10,7 @@ import org.hanacdc.flink.source.HanaSource;
 import org.hanacdc.testing.Session;
 import org.hanacdc.testing.Writers;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.RepeatedTest;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -116,6 +117,18 @@ class UpsertModesIT extends Sandboxed {
             assertThat(installedObjects() == 0)
                     .as("nothing is installed")
                     .isEqualTo(mode.equals("timestamp"));
+        }
+    }
+
+    /** Flink fails a stop if a hint reaches a finished reader, and here each poll gives one. */
+    @RepeatedTest(6)
+    void aJobStopsCleanlyAmidHints(@TempDir Path directory) throws Exception {
+        Map<String, String> options = mode("timestamp");
+        options.put("poll.interval", "1 ms");
+        try (Job job = launch(WRITTEN, options).parallelism(4).query(ALL)) {
+            job.lines(ROWS);
+            job.stopWithSavepoint(directory);
+            assertThat(job.finish()).hasSize(ROWS);
         }
     }
 

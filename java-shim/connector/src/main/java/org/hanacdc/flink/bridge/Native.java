@@ -108,8 +108,10 @@ public final class Native {
 
     public static native void report(long coordinator, int subtask, byte[] message);
 
-    /** Valid whenever {@link #next} has just returned null. */
-    public static native byte[] coordinatorState(long coordinator);
+    /** After it, a reader is sent nothing until it runs on from that checkpoint, or an abort. */
+    public static native byte[] coordinatorState(long coordinator, long checkpointId);
+
+    public static native void checkpointAborted(long coordinator, long checkpointId);
 
     public static native long openReader(String spec);
 

@@ -8,7 +8,7 @@ import org.apache.flink.core.memory.DataInputDeserializer;
 import org.apache.flink.core.memory.DataOutputSerializer;
 import org.hanacdc.flink.bridge.PermanentHanaException;
 
-/** The coordinator's own bytes, and the lanes that it gave out but no reader's state holds. */
+/** The coordinator's own bytes, and any lanes that it gave out but no reader's state holds. */
 public final class CoordinatorState {
     static final CoordinatorState FRESH =
             new CoordinatorState(new byte[0], Collections.emptyList());

@@ -117,7 +117,7 @@ public final class HanaCdcSourceFunction
         relay();
         CoordinatorState current =
                 new CoordinatorState(
-                        Native.coordinatorState(coordinator.id),
+                        Native.coordinatorState(coordinator.id, context.getCheckpointId()),
                         Arrays.asList(emitter.checkpoint(context.getCheckpointId())));
         state.update(
                 Collections.singletonList(

@@ -1,9 +1,7 @@
 package org.hanacdc.flink.source;
 
-import java.util.ArrayDeque;
-import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
-import java.util.Queue;
 import java.util.concurrent.RejectedExecutionException;
 import org.apache.flink.api.connector.source.SourceEvent;
 import org.apache.flink.api.connector.source.SplitEnumerator;
@@ -16,14 +14,13 @@ import org.hanacdc.flink.bridge.Spec;
  * Relays between Rust's coordinator and the readers. Rust works on threads of its own, so nothing
  * here blocks Flink's coordinator thread.
  *
- * <p>In every checkpoint a lane is in exactly one place: Rust's state, {@link #unsent}, or a
- * reader's state.
+ * <p>In every checkpoint a lane is in exactly one place: Rust's state, or a reader's. None may be
+ * assigned in {@link #snapshotState}, as Flink has by then noted which assignments it covers.
  */
 final class HanaEnumerator implements SplitEnumerator<Lane, CoordinatorState> {
     private final Spec spec;
     private final SplitEnumeratorContext<Lane> context;
     private final CoordinatorState restored;
-    private final Queue<Frame> unsent = new ArrayDeque<>();
     private Handle handle;
     private boolean closed;
 
@@ -52,8 +49,6 @@ final class HanaEnumerator implements SplitEnumerator<Lane, CoordinatorState> {
     public void addSplitsBack(List<Lane> lanes, int subtask) {
         Native.readerLeft(handle.id, subtask);
         lanes.forEach(lane -> Native.returnLane(handle.id, lane.bytes));
-        // What was meant for the failed reader must not reach the one that replaces it.
-        relay();
     }
 
     @Override
@@ -66,21 +61,17 @@ final class HanaEnumerator implements SplitEnumerator<Lane, CoordinatorState> {
         Native.report(handle.id, subtask, ((Message) event).bytes);
     }
 
-    /**
-     * Assigns nothing. Flink has already noted which assignments this checkpoint covers, so after a
-     * failure a lane assigned now would come back twice: from its reader, and as a split given
-     * back.
-     */
     @Override
     public CoordinatorState snapshotState(long checkpointId) {
-        takeFrames();
-        List<byte[]> lanes = new ArrayList<>();
-        for (Frame frame : unsent) {
-            if (frame.kind == Native.ASSIGN) {
-                lanes.add(frame.payload());
-            }
-        }
-        return new CoordinatorState(Native.coordinatorState(handle.id), lanes);
+        byte[] state = Native.coordinatorState(handle.id, checkpointId);
+        // Rust has no frames now, but a failed coordinator must fail the checkpoint.
+        relay();
+        return new CoordinatorState(state, Collections.emptyList());
+    }
+
+    @Override
+    public void notifyCheckpointAborted(long checkpointId) {
+        Native.checkpointAborted(handle.id, checkpointId);
     }
 
     /** Flink calls this from another thread than the rest. */
@@ -100,17 +91,10 @@ final class HanaEnumerator implements SplitEnumerator<Lane, CoordinatorState> {
         }
     }
 
-    private void takeFrames() {
-        for (Frame frame = handle.next(); frame != null; frame = handle.next()) {
-            unsent.add(frame);
-        }
-    }
-
     private synchronized void relay() {
         if (!closed) {
-            takeFrames();
-            while (!unsent.isEmpty()) {
-                send(unsent.remove());
+            for (Frame frame = handle.next(); frame != null; frame = handle.next()) {
+                send(frame);
             }
         }
     }
