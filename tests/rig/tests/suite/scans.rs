@@ -159,7 +159,13 @@ fn a_scan_goes_past_its_fetch_size_and_ends() {
 #[test]
 fn a_reader_at_its_limit_stays_for_the_lanes_that_it_asked_for() {
     let mut sandbox = Sandbox::create();
-    let options = sandbox.simple_table("T", 250).with(&[("scan.partition.num", "5"), ("connection.pool.size", "2")]);
+    let options = sandbox.simple_table("T", 250).with(&[
+        ("scan.partition.column", "ID"),
+        ("scan.partition.lower-bound", "0"),
+        ("scan.partition.upper-bound", "250"),
+        ("scan.partition.num", "5"),
+        ("connection.pool.size", "2"),
+    ]);
     let spec = options.bounded().spec("limit", 5.into()).spec("parallelism", 1.into()).to_spec();
     let (coordinator, reader) = (Coordinator::open(spec.clone(), &[]).unwrap(), Reader::open(spec).unwrap());
     coordinator.reader_joined(0);
