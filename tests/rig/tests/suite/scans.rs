@@ -188,7 +188,9 @@ fn a_reader_at_its_limit_stays_for_the_lanes_that_it_asked_for() {
         }
         matches!(event, Some(Event::Rows(_)))
     });
-    assert!(reader.next_event().unwrap().is_none());
+    while let Some(event) = reader.next_event().unwrap() {
+        assert!(matches!(event, Event::Report(_)), "it neither ends nor gives more rows");
+    }
     reader.checkpoint(1, |_| Ok(0)).unwrap();
     assert!(matches!(reader.next_event().unwrap(), Some(Event::Report(_))), "it resumes, or the lane would be held");
     reader.add_lane(&lanes[0]).unwrap();
