@@ -29,14 +29,8 @@ struct Seat {
     introductions: usize,
     hint_version: u64,
     hunger: usize,
-    /// The checkpoint that it has yet to resume from: any of them may be the job's last.
-    paused_at: Option<i64>,
-}
-
-impl Seat {
-    fn resume(&mut self, checkpoint: i64) {
-        self.paused_at.take_if(|paused_at| *paused_at <= checkpoint);
-    }
+    /// The checkpoints that it has yet to resume from: any of them may be the job's last.
+    paused_at: BTreeSet<i64>,
 }
 
 pub struct Board {
@@ -51,6 +45,7 @@ pub struct Board {
     hint: Option<Hint>,
     hint_version: u64,
     seats: BTreeMap<usize, Seat>,
+    last_aborted: Option<i64>,
     passed: BTreeMap<u32, i64>,
     snapshotted: BTreeSet<u32>,
     snapshot_times: (i64, i64),
@@ -69,6 +64,7 @@ impl Board {
             hint: None,
             hint_version: 0,
             seats: BTreeMap::new(),
+            last_aborted: None,
             passed: BTreeMap::new(),
             snapshotted: BTreeSet::new(),
             snapshot_times: (-1, -1),
@@ -135,7 +131,7 @@ impl Board {
         match report {
             Report::Hungry => self.seats.get_mut(&subtask).into_iter().for_each(|seat| seat.hunger += 1),
             Report::Resumed { checkpoint } => {
-                self.seats.get_mut(&subtask).into_iter().for_each(|seat| seat.resume(checkpoint));
+                self.seats.get_mut(&subtask).into_iter().for_each(|seat| seat.paused_at.retain(|id| *id > checkpoint));
             }
             Report::Passed(lanes) => self.pass(lanes),
             Report::Snapshotted { lane } => {
@@ -156,13 +152,17 @@ impl Board {
 
     pub fn checkpoint(&mut self, id: i64) -> Vec<u8> {
         self.checkpointed = true;
-        self.seats.values_mut().for_each(|seat| seat.paused_at = Some(id));
+        // A failover can abort a checkpoint before we are asked for our part.
+        if Some(id) > self.last_aborted {
+            self.seats.values_mut().for_each(|seat| _ = seat.paused_at.insert(id));
+        }
         state::encode(&self.state)
     }
 
     /// The readers may never hear of it, and so never resume from it.
     pub fn checkpoint_aborted(&mut self, id: i64) {
-        self.seats.values_mut().for_each(|seat| seat.resume(id));
+        self.last_aborted = self.last_aborted.max(Some(id));
+        self.seats.values_mut().for_each(|seat| _ = seat.paused_at.remove(&id));
     }
 
     /// A lane leaves the state only here, so the state is whole at any moment.
@@ -173,7 +173,7 @@ impl Board {
             return Ok(None);
         }
         let SourceState { tables, unassigned, mode, .. } = &mut self.state;
-        for (&subtask, seat) in self.seats.iter_mut().filter(|(_, seat)| seat.paused_at.is_none()) {
+        for (&subtask, seat) in self.seats.iter_mut().filter(|(_, seat)| seat.paused_at.is_empty()) {
             let send = |notice| Ok(Some(Order::Send { subtask, message: state::encode(&notice) }));
             if seat.introductions <= tables.len() {
                 seat.introductions += 1;
@@ -272,6 +272,20 @@ mod tests {
         assert_eq!(told(&mut board), [1]);
         board.checkpoint_aborted(2);
         assert_eq!(told(&mut board), [0]);
+    }
+
+    #[test]
+    fn an_abort_lifts_its_own_pause_only_even_if_it_comes_first() {
+        let mut board = board(Mode::Timestamp);
+        board.checkpoint_aborted(1);
+        board.checkpoint(1);
+        board.announce(HINT);
+        assert_eq!(told(&mut board), [0, 1]);
+        board.checkpoint(2);
+        board.checkpoint(3);
+        board.checkpoint_aborted(3);
+        board.announce(HINT);
+        assert!(told(&mut board).is_empty());
     }
 
     #[test]
