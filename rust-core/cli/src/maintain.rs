@@ -223,7 +223,7 @@ pub fn drop_slot(context: &Context<'_>) -> Result<Report> {
                 ),
             };
             if slot.in_use && !context.args.get_flag("force") {
-                refuse!("Slot {wanted} is in use by job {}. Stop that job first, or give --force; the job then restarts and claims it again.", slot.job);
+                refuse!("Slot {wanted} is in use by job {}. Stop that job first, or give --force; the job then restarts and claims it again. {}", slot.job, slot.wait_advice());
             }
             if slot.remove(session, &schema.name)? {
                 return Ok(slot.clone());

@@ -78,10 +78,11 @@ fn choose(context: &Context<'_>, session: &mut Session, schema: &Schema) -> Resu
         let keepers = slots.iter().filter(|slot| slot.keeps(&record.capture.id));
         if let Some(slot) = keepers.clone().find(|slot| slot.in_use && !context.args.get_flag("force")) {
             refuse!(
-                "The capture of {} is in use by job {}, with slot {}. Stop that job first, or give --force to stop it with a gap.",
+                "The capture of {} is in use by job {}, with slot {}. Stop that job first, or give --force to stop it with a gap. {}",
                 record.table,
                 slot.job,
-                slot_name(slot)
+                slot_name(slot),
+                slot.wait_advice()
             );
         }
         let names = keepers.map(|slot| slot_name(slot).to_owned()).collect();

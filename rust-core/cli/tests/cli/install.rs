@@ -113,7 +113,7 @@ fn uninstall_spares_a_running_job_unless_forced() {
     let mut job = Job::start(&options.with(&[("slot.name", "ledger"), ("heartbeat.interval", "100 ms")]), 1);
     job.stream();
     cli(&sandbox.options, &["uninstall"]).exits(2).says(&["--all"]);
-    cli(&options, &["uninstall"]).exits(2).says(&["ledger", "--force"]);
+    cli(&options, &["uninstall"]).exits(2).says(&["ledger", "--force", "try again in"]);
     assert_eq!(sandbox.trigger_count(), 4);
     cli(&sandbox.options.without(&["schema-name"]), &["uninstall", "--all", "--force"])
         .exits(0)

@@ -56,7 +56,7 @@ fn a_running_job_loses_nothing_to_maintain() {
     age(&mut sandbox, "CAPTURES", "USED_AT");
     sandbox.db.run("UPDATE T SET ID = ID + 1");
     assert_eq!(maintain(&sandbox, 0)["removed"], json!([]));
-    cli(&sandbox.options, &["drop-slot", "ledger"]).exits(2).says(&["in use", "--force"]);
+    cli(&sandbox.options, &["drop-slot", "ledger"]).exits(2).says(&["in use", "--force", "try again in"]);
     job.converge(&mut sandbox.db, "SELECT * FROM T");
 }
 

@@ -31,6 +31,7 @@ pub struct SlotRecord {
     /// Since the last heartbeat.
     pub silence: Duration,
     pub in_use: bool,
+    in_use_for: Duration,
     pub expired: bool,
     pub retention: Duration,
     pub links: Vec<Link>,
@@ -63,12 +64,19 @@ impl SlotRecord {
                 heartbeat_at: row.int(5),
                 silence,
                 in_use: silence < millis(6),
+                in_use_for: millis(6),
                 expired: silence > millis(8),
                 retention: millis(7),
                 links: links.collect(),
             }
         });
         Ok(slots.collect())
+    }
+
+    /// For a refusal: a killed job cannot give its slot up.
+    pub fn wait_advice(&self) -> String {
+        let seconds = self.in_use_for.saturating_sub(self.silence).as_secs() + 1;
+        format!("If the job was killed, try again in {seconds} s.")
     }
 
     pub fn keeps(&self, capture: &str) -> bool {
@@ -110,8 +118,9 @@ impl Slot {
         match slots.iter().find(is_rival) {
             Some(rival) if slots.iter().all(|slot| slot.id != self.id) => {
                 refuse!(
-                    "Slot '{name}' is in use by job {}. Choose another 'slot.name', leave it out, or restore this job from that job's savepoint.",
-                    rival.job
+                    "Slot '{name}' is in use by job {}. Choose another 'slot.name', leave it out, or restore this job from that job's savepoint. {}",
+                    rival.job,
+                    rival.wait_advice()
                 )
             }
             _ => Ok(()),

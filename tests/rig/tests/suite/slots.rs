@@ -96,7 +96,7 @@ fn a_restored_job_fences_the_older_one_and_a_fresh_one_is_refused() {
     let options = eager(&sandbox.simple_table("T", 1)).with(&[("slot-name", "orders")]);
     let mut old = Job::start(&options, 1);
     let saved = old.stream().savepoint();
-    assert_says(&Job::refusal(&options), &["Slot 'orders' is in use", "slot.name"]);
+    assert_says(&Job::refusal(&options), &["Slot 'orders' is in use", "slot.name", "try again in"]);
     let mut new = Job::restore(&options, 2, &saved).unwrap();
     assert_says(&old.failure(), &["fenced", "orders"]);
     drop(old);
