@@ -5,6 +5,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    mem::{self, discriminant},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -161,8 +162,7 @@ impl Desk {
             self.checkpoints.pop_first();
         }
         self.checkpoints.insert(id, passed(lanes.values()));
-        self.queue.retain(|(item, _)| !matches!(item, Item::Report(Report::Resumed { .. })));
-        self.tell(Report::Resumed { checkpoint: id });
+        self.tell_newest(Report::Resumed { checkpoint: id });
         lanes.values().map(state::encode).collect()
     }
 
@@ -173,7 +173,7 @@ impl Desk {
     pub fn checkpoint_complete(&mut self, id: i64) {
         self.checkpointing = Some(true);
         let later = self.checkpoints.split_off(&id.saturating_add(1));
-        if let Some((_, passed)) = std::mem::replace(&mut self.checkpoints, later).pop_last() {
+        if let Some((_, passed)) = mem::replace(&mut self.checkpoints, later).pop_last() {
             self.report(passed);
         }
     }
@@ -183,11 +183,16 @@ impl Desk {
         self.queue.push_front((Item::Report(report), 0));
     }
 
+    /// For a report that outdates those of its kind, so that they cannot pile up.
+    fn tell_newest(&mut self, report: Report) {
+        self.queue.retain(|(item, _)| !matches!(item, Item::Report(old) if discriminant(old) == discriminant(&report)));
+        self.tell(report);
+    }
+
     fn report(&mut self, passed: Vec<(u32, i64)>) {
         if passed != self.reported.0 {
             self.reported.0 = passed.clone();
-            self.queue.retain(|(item, _)| !matches!(item, Item::Report(Report::Passed(_))));
-            self.tell(Report::Passed(passed));
+            self.tell_newest(Report::Passed(passed));
         }
     }
 
