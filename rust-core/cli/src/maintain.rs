@@ -222,7 +222,7 @@ pub fn drop_slot(context: &Context<'_>) -> Result<Report> {
                     several.iter().map(|slot| slot.id.as_str()).collect::<Vec<_>>().join(", ")
                 ),
             };
-            if slot.in_use && !context.args.get_flag("force") {
+            if slot.in_use() && !context.args.get_flag("force") {
                 refuse!("Slot {wanted} is in use by job {}. Stop that job first, or give --force; the job then restarts and claims it again. {}", slot.job, slot.wait_advice());
             }
             if slot.remove(session, &schema.name)? {

@@ -132,7 +132,7 @@ fn read(context: &Context<'_>, session: &mut Session, schema: &Schema) -> Result
             id: slot.id.clone(),
             name: slot.name.clone(),
             job: slot.job.clone(),
-            state: match (slot.in_use, slot.expired) {
+            state: match (slot.in_use(), slot.expired) {
                 (_, true) => "expired",
                 (true, _) => "in use",
                 _ => "idle",

@@ -76,7 +76,7 @@ fn choose(context: &Context<'_>, session: &mut Session, schema: &Schema) -> Resu
     let slots = SlotRecord::all(session, &schema.name)?;
     let with_slots = |record: Record| {
         let keepers = slots.iter().filter(|slot| slot.keeps(&record.capture.id));
-        if let Some(slot) = keepers.clone().find(|slot| slot.in_use && !context.args.get_flag("force")) {
+        if let Some(slot) = keepers.clone().find(|slot| slot.in_use() && !context.args.get_flag("force")) {
             refuse!(
                 "The capture of {} is in use by job {}, with slot {}. Stop that job first, or give --force to stop it with a gap. {}",
                 record.table,

@@ -30,7 +30,6 @@ pub struct SlotRecord {
     pub heartbeat_at: i64,
     /// Since the last heartbeat.
     pub silence: Duration,
-    pub in_use: bool,
     in_use_for: Duration,
     pub expired: bool,
     pub retention: Duration,
@@ -63,7 +62,6 @@ impl SlotRecord {
                 epoch: row.int(4),
                 heartbeat_at: row.int(5),
                 silence,
-                in_use: silence < millis(6),
                 in_use_for: millis(6),
                 expired: silence > millis(8),
                 retention: millis(7),
@@ -71,6 +69,10 @@ impl SlotRecord {
             }
         });
         Ok(slots.collect())
+    }
+
+    pub fn in_use(&self) -> bool {
+        self.silence < self.in_use_for
     }
 
     /// For a refusal: a killed job cannot give its slot up.
@@ -114,7 +116,7 @@ impl Slot {
         let Some(name) = &self.options.slot_name else {
             return Ok(());
         };
-        let is_rival = |slot: &&SlotRecord| slot.name.as_ref() == Some(name) && slot.in_use && slot.job != self.job;
+        let is_rival = |slot: &&SlotRecord| slot.name.as_ref() == Some(name) && slot.in_use() && slot.job != self.job;
         match slots.iter().find(is_rival) {
             Some(rival) if slots.iter().all(|slot| slot.id != self.id) => {
                 refuse!(
