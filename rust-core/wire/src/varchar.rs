@@ -29,9 +29,9 @@ pub fn stored(field: &Field, texts: &StringArray, row: usize) -> Option<Value> {
 }
 
 /// These rows of a batch, in this order.
-pub fn take_rows(batch: &RecordBatch, rows: &[u32]) -> RecordBatch {
-    let taken = arrow_select::take::take_arrays(batch.columns(), &UInt32Array::from(rows.to_vec()), None)
-        .expect("the rows are the batch's");
+pub fn take_rows(batch: &RecordBatch, rows: Vec<u32>) -> RecordBatch {
+    let rows = UInt32Array::from(rows);
+    let taken = arrow_select::take::take_arrays(batch.columns(), &rows, None).expect("the rows are the batch's");
     let field = |((field, old), new): ((&FieldRef, &ArrayRef), &ArrayRef)| {
         if field.metadata().is_empty() || Kind::of(field) != Kind::Text {
             return field.clone();
@@ -42,7 +42,8 @@ pub fn take_rows(batch: &RecordBatch, rows: &[u32]) -> RecordBatch {
             (old.value_length(*row as usize) > 0).then(|| (start.to_string(), note.clone()))
         };
         Arc::new(
-            Field::clone(field).with_metadata(Notes::from_iter(rows.iter().zip(new.value_offsets()).filter_map(moved))),
+            Field::clone(field)
+                .with_metadata(Notes::from_iter(rows.values().iter().zip(new.value_offsets()).filter_map(moved))),
         )
     };
     let fields = Vec::from_iter(batch.schema_ref().fields().iter().zip(batch.columns()).zip(&taken).map(field));
@@ -58,7 +59,7 @@ mod tests {
         let texts = StringArray::from(vec!["a", "", "😀", "b😀"]);
         let field = Kind::Text.field("K").with_metadata(notes(texts.value_offsets(), texts.values(), &texts));
         let batch = RecordBatch::try_new(Arc::new(Schema::new(vec![field])), vec![Arc::new(texts)]).unwrap();
-        let taken = take_rows(&batch, &[3, 1, 0, 2]);
+        let taken = take_rows(&batch, vec![3, 1, 0, 2]);
         let bytes = |text: &str| Value::Varchar(text.into());
         assert_eq!(
             [0, 1, 2, 3].map(|row| Value::stored(&taken, 0, row)),

@@ -38,22 +38,23 @@ const LONGEST_CONFLICT_PAUSE: Duration = Duration::from_secs(2);
 const ROTATION_PATIENCE: Duration = Duration::from_secs(30);
 const ROTATION_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Lets one login through at a time, and remembers each refused credential.
+/// What HANA has said to one user's credentials. Its lock lets one login through at a time.
 #[derive(Default)]
-struct LoginGate {
-    refusals: Mutex<Vec<(Credential, Error)>>,
-    /// The credential of the last login, and when HANA refused it after all.
-    accepted: Mutex<Option<(Credential, Option<Instant>)>>,
+struct Logins {
+    refusals: Vec<(Credential, Error)>,
+    last_accepted: Option<Credential>,
+    /// When HANA refused that one after all.
+    outdated_at: Option<Instant>,
 }
 
 /// By job, and by user and addresses.
-static GATES: Registry<(String, String), LoginGate> = Registry::new();
+static LOGINS: Registry<(String, String), Mutex<Logins>> = Registry::new();
 
 /// Opens the sessions of one reader, coordinator or command.
 #[derive(Clone)]
 pub struct Connector {
     connect: Arc<Connect>,
-    gate: Arc<LoginGate>,
+    logins: Arc<Mutex<Logins>>,
     reconnects: Arc<AtomicU64>,
     stop: Stop,
     /// Its sessions must end soon, and repeat nothing.
@@ -64,10 +65,10 @@ impl Connector {
     pub fn new(connect: &Connect, job: &str, stop: &Stop) -> Self {
         let settings = &connect.settings;
         let login = (job.to_owned(), format!("{}@{:?}", settings.user, settings.addresses));
-        let gate = GATES.share(login, LoginGate::default);
+        let logins = LOGINS.share(login, Mutex::default);
         Self {
             connect: Arc::new(connect.clone()),
-            gate,
+            logins,
             reconnects: Arc::default(),
             stop: stop.clone(),
             is_after_stop: false,
@@ -136,46 +137,37 @@ impl Connector {
 
     /// If HANA refuses what it took before, this waits for the file to change. The old credential is not sent again.
     fn open(&self) -> Result<Box<dyn Transport>> {
-        let awaits_file = || {
-            let refused_at = self.gate.accepted.lock().as_ref().and_then(|(_, refused_at)| *refused_at);
-            self.connect.credential_files.is_some()
-                && !self.is_after_stop
-                && refused_at.is_some_and(|at| at.elapsed() < ROTATION_PATIENCE)
-        };
-        loop {
-            match self.log_in() {
-                Err(error) if error.class == Class::Login && awaits_file() => {
-                    self.stop.sleep(ROTATION_CHECK_INTERVAL)?
-                }
-                outcome => return outcome,
+        let can_wait = self.connect.credential_files.is_some() && !self.is_after_stop;
+        let mut transport = loop {
+            self.stop.check()?;
+            let Some(mut logins) = self.logins.try_lock_for(Duration::from_millis(50)) else { continue };
+            let outcome = self.log_in(&mut logins);
+            let awaits_file = can_wait && logins.outdated_at.is_some_and(|at| at.elapsed() < ROTATION_PATIENCE);
+            drop(logins);
+            match outcome {
+                Err(error) if error.class == Class::Login && awaits_file => self.stop.sleep(ROTATION_CHECK_INTERVAL)?,
+                outcome => break outcome?,
             }
-        }
+        };
+        transport.execute(&short_lock_wait())?;
+        Ok(transport)
     }
 
-    fn log_in(&self) -> Result<Box<dyn Transport>> {
-        let mut refusals = loop {
-            self.stop.check()?;
-            if let Some(turn) = self.gate.refusals.try_lock_for(Duration::from_millis(50)) {
-                break turn;
-            }
-        };
+    fn log_in(&self, logins: &mut Logins) -> Result<Box<dyn Transport>> {
         let connect = self.connect.with_current_credential()?;
         let credential = &connect.settings.credential;
-        if let Some((_, error)) = refusals.iter().find(|(refused, _)| refused == credential) {
+        if let Some((_, error)) = logins.refusals.iter().find(|(refused, _)| refused == credential) {
             return Err(error.clone());
         }
-        let mut transport = transport::open(&connect, &self.stop).inspect_err(|error| {
+        let transport = transport::open(&connect, &self.stop).inspect_err(|error| {
             if error.class == Class::Login {
-                refusals.push((credential.clone(), error.clone()));
-                if let Some((_, refused_at)) = self.gate.accepted.lock().as_mut().filter(|(last, _)| last == credential)
-                {
-                    *refused_at = Some(Instant::now());
+                logins.refusals.push((credential.clone(), error.clone()));
+                if logins.last_accepted.as_ref() == Some(credential) {
+                    logins.outdated_at = Some(Instant::now());
                 }
             }
         })?;
-        *self.gate.accepted.lock() = Some((credential.clone(), None));
-        drop(refusals);
-        transport.execute(&short_lock_wait())?;
+        (logins.last_accepted, logins.outdated_at) = (Some(credential.clone()), None);
         Ok(transport)
     }
 }

@@ -2,7 +2,6 @@
 
 use super::{Admin, Script, captures, tables};
 use crate::{
-    config::Spec,
     db::Session,
     model::{Column, Error, Mode, Name, Result, Store, Table, refuse},
     modes::log::{
@@ -57,8 +56,7 @@ fn capturable_tables(admin: &Admin, session: &mut Session) -> Result<Vec<Table>>
         refuse!("Only the 'capture.mode' rows, keys and compare have a log, so these options need nothing installed.");
     }
     let tables = session.retry(|session| tables::selected(admin, session))?;
-    let with_key = |table| plan::with_declared_key(table, &Spec::default(), config);
-    let tables = tables.into_iter().map(with_key).collect::<Result<Vec<_>>>()?;
+    let tables = tables::with_declared_keys(admin, tables)?;
     let problem = |table: &Table| {
         format!("{} is not a plain table, so it takes no trigger. Capture the tables under it.", table.name)
     };

@@ -24,8 +24,7 @@ pub fn declarations(admin: &Admin) -> Result<Vec<Declaration>> {
     let (config, session) = (&admin.config, &mut admin.session());
     let (database, tables) =
         session.retry(|session| Ok((server::database(session)?, with_meanings(admin, session)?)))?;
-    let with_key = |table| plan::with_declared_key(table, &Spec::default(), config);
-    let tables = tables.into_iter().map(with_key).collect::<Result<Vec<_>>>()?;
+    let tables = with_declared_keys(admin, tables)?;
     let mut redirects = session.retry(|session| abap::redirects(session, &tables))?;
     redirects.retain(|_, _| !config.sap.reads_redirected_tables);
     let declare = |table: Table| Declaration {
@@ -61,6 +60,10 @@ fn with_meanings(admin: &Admin, session: &mut Session) -> Result<Vec<Table>> {
 
 pub(super) fn selected(admin: &Admin, session: &mut Session) -> Result<Vec<Table>> {
     selection::describe_selected(session, &admin.config, &[])
+}
+
+pub(super) fn with_declared_keys(admin: &Admin, tables: Vec<Table>) -> Result<Vec<Table>> {
+    tables.into_iter().map(|table| plan::with_declared_key(table, &Spec::default(), &admin.config)).collect()
 }
 
 pub(super) fn can_follow(mode: Mode, table: &Table) -> bool {

@@ -11,7 +11,7 @@ use super::{
     keys::TouchedKeys,
     lanes::{LaneCuts, LaneRouter},
     records::{self, CaptureRecords},
-    snapshot, stretch, view,
+    snapshot, view,
 };
 use crate::{
     db::{Batch, Flow, Session, Sql, sql, sql::list},
@@ -45,10 +45,10 @@ pub fn read_changes(
     }
     let through = if let Position::Keys { through, .. } = from {
         through
-    } else if capture.logs_rows() {
-        stretch::end(turn.session, active, sealed, position)?.min(plan.unfilled.through.unwrap_or(Epoch::END))
     } else {
-        newest.epoch.min(plan.unfilled.through.unwrap_or(Epoch::END))
+        let end =
+            if capture.logs_rows() { active.stretches.next_end(turn.session, sealed, position)? } else { newest.epoch };
+        end.min(plan.unfilled.through.unwrap_or(Epoch::END))
     };
     for companion in &mut turn.companions {
         companion.stretches.clone_from(&active.stretches);
@@ -108,8 +108,10 @@ pub fn read_changes(
     } else if !is_verified {
         verify(turn.session)?;
     }
-    for lane in router.into_lanes().into_iter().filter(|_| reached_end) {
-        (lane.last_seal, lane.position) = (Some(newest), Position::Epoch(through));
+    if reached_end {
+        for lane in router.into_lanes() {
+            (lane.last_seal, lane.position) = (Some(newest), Position::Epoch(through));
+        }
     }
     for active in [&mut *active].into_iter().chain(turn.companions.iter_mut().map(|companion| &mut **companion)) {
         active.is_verified = true;
@@ -200,7 +202,7 @@ fn double_unchanged(batch: &Batch, plan: &TablePlan) -> Option<Batch> {
     let ops = numbers(&batch.rows, LogColumn::Op.at(plan));
     let rows = (0..).zip(ops).flat_map(|(row, op)| std::iter::repeat_n(row, 1 + usize::from(*op == op::UNCHANGED)));
     ops.contains(&op::UNCHANGED)
-        .then(|| Batch { rows: take_rows(&batch.rows, &Vec::from_iter(rows)), replaced: batch.replaced.clone() })
+        .then(|| Batch { rows: take_rows(&batch.rows, rows.collect()), replaced: batch.replaced.clone() })
 }
 
 /// A pushed filter may pass only one image of an update: the row then leaves or enters the result.

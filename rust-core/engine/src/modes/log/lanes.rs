@@ -81,7 +81,7 @@ impl<'a> LaneRouter<'a> {
             shares[*lane as usize].push(row);
         }
         for (lane, share) in self.lanes.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty()) {
-            let part = Batch { rows: take_rows(&batch.rows, &share), replaced: std::mem::take(&mut batch.replaced) };
+            let part = Batch { rows: take_rows(&batch.rows, share), replaced: std::mem::take(&mut batch.replaced) };
             if emit(lane, &part)? == Flow::Break {
                 return Ok(Flow::Break);
             }

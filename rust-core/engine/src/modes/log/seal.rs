@@ -51,11 +51,11 @@ pub(super) struct OpenSeal {
 
 /// Seals all that is visible in these logs, as one epoch.
 pub fn all_visible(session: &mut Session, captures: &[&Capture]) -> Result<()> {
-    short_backlogs(session, captures, i64::MAX, |_, _| Ok(()))
+    logs_up_to(session, captures, i64::MAX, |_, _| Ok(()))
 }
 
 /// The same, but a log with more than `most` unsealed rows keeps them, so that the seal is quick. `then` runs in its transaction.
-pub fn short_backlogs<T>(
+pub fn logs_up_to<T>(
     session: &mut Session,
     captures: &[&Capture],
     most: i64,
@@ -77,7 +77,7 @@ pub fn everything<T>(
     then: impl FnOnce(&mut Session, SealId) -> Result<T>,
 ) -> Result<T> {
     backlog::shorten(session, captures, budget)?;
-    short_backlogs(session, captures, i64::MAX, then)
+    logs_up_to(session, captures, i64::MAX, then)
 }
 
 impl OpenSeal {

@@ -114,7 +114,7 @@ pub fn start(source: &Source, session: &mut Session, request: &StartRequest<'_>)
         // Such a start lies before the backlog, which can then be read while it is being sealed.
         false if matches!(request.startup, Startup::Earliest | Startup::AfterEpoch(_)) => {
             let most = backlog::short(config.capture.seal_rows);
-            seal::short_backlogs(session, &captures, most, |session, seal| claim(session, Some(seal)))
+            seal::logs_up_to(session, &captures, most, |session, seal| claim(session, Some(seal)))
         }
         false => {
             seal::everything(session, &captures, config.capture.seal_rows, |session, seal| claim(session, Some(seal)))

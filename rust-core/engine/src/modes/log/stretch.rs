@@ -9,7 +9,6 @@ use super::{Sealed, view};
 use crate::{
     db::{Session, Sql, sql},
     model::{Epoch, Result},
-    modes::ActiveLane,
 };
 
 /// About the log rows of a stretch or of a purge's step. An epoch is never divided.
@@ -23,22 +22,24 @@ pub struct Stretches {
     sealed_rows: i64,
 }
 
-/// The epoch up to which a lane at this position reads next.
-pub(super) fn end(session: &mut Session, active: &mut ActiveLane, sealed: &Sealed, position: Epoch) -> Result<Epoch> {
-    let Stretches { ends, sealed_rows } = &mut active.stretches;
-    ends.retain(|end| *end > position);
-    if ends.is_empty() {
-        if sealed.rows - *sealed_rows > ROWS && sealed.last_change > position {
-            let log = view::after(&sealed.generations, position, []);
-            match ends_within(session, log, position, sealed.seal.epoch) {
-                // The read itself finds out why.
-                Err(error) if error.is_missing_table() => {}
-                planned => *ends = planned?.into(),
+impl Stretches {
+    /// The epoch up to which a lane at this position reads next.
+    pub(super) fn next_end(&mut self, session: &mut Session, sealed: &Sealed, position: Epoch) -> Result<Epoch> {
+        let Self { ends, sealed_rows } = self;
+        ends.retain(|end| *end > position);
+        if ends.is_empty() {
+            if sealed.rows - *sealed_rows > ROWS && sealed.last_change > position {
+                let log = view::after(&sealed.generations, position, []);
+                match ends_within(session, log, position, sealed.seal.epoch) {
+                    // The read itself finds out why.
+                    Err(error) if error.is_missing_table() => {}
+                    planned => *ends = planned?.into(),
+                }
             }
+            *sealed_rows = sealed.rows;
         }
-        *sealed_rows = sealed.rows;
+        Ok(ends.front().map_or(sealed.seal.epoch, |end| sealed.seal.epoch.min(*end)))
     }
-    Ok(ends.front().map_or(sealed.seal.epoch, |end| sealed.seal.epoch.min(*end)))
 }
 
 /// Divides some epochs of a log, and gives the last of each part.

@@ -116,7 +116,7 @@ impl Sealer {
 
 /// A rival that holds one of the records must not hold up the others, so that log is left to the backlog's thread.
 fn seal_together(group: &Group, session: &mut Session, captures: &[&Capture], most: i64) -> Result<()> {
-    match seal::short_backlogs(session, captures, most, |_, _| Ok(())) {
+    match seal::logs_up_to(session, captures, most, |_, _| Ok(())) {
         Err(error) if error.class == Class::Retry => match captures {
             [only] => {
                 group.backlogs.lock().insert((*only).clone());
