@@ -24,7 +24,8 @@ import org.hanacdc.examples.SqlScript;
 
 /** A cluster in this JVM that takes one job at a time over REST, as Flink's clients submit it. */
 final class Flink {
-    static final Duration PATIENCE = Duration.ofMinutes(2);
+    static final boolean IS_FULL = System.getenv("HANA_CDC_FULL") != null;
+    static final Duration PATIENCE = Duration.ofMinutes(IS_FULL ? 5 : 2);
 
     private final MiniCluster cluster;
     private final Map<String, String> client = new HashMap<>();
@@ -66,8 +67,7 @@ final class Flink {
         client.put("execution.checkpointing.dir", directory.resolve("state").toUri().toString());
         client.put("restart-strategy.type", "fixed-delay");
         // A failover in the midst of a change of columns costs a second restart.
-        boolean isFull = System.getenv("HANA_CDC_FULL") != null;
-        client.put("restart-strategy.fixed-delay.attempts", isFull ? "100" : "30");
+        client.put("restart-strategy.fixed-delay.attempts", IS_FULL ? "100" : "30");
         client.put("restart-strategy.fixed-delay.delay", "500 ms");
     }
 

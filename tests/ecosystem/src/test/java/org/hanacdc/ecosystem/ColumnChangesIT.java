@@ -22,7 +22,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Pipelines and catalog scripts whose table gains, changes and loses columns. */
 class ColumnChangesIT extends Sandboxed {
-    private static final int CHANGES = System.getenv("HANA_CDC_FULL") == null ? 4 : 24;
+    private static final int CHANGES = Flink.IS_FULL ? 24 : 4;
     private static final String EVOLVE = "  schema.change.behavior: evolve\n";
 
     private final String table = box.schema + ".T";
