@@ -30,6 +30,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const RETRIES: u32 = 12;
 /// Before the first login, a wrong address is likelier than an outage.
 const RETRIES_AT_FIRST: u32 = 3;
+const RETRIES_PAST_DROPS: usize = 3;
 const CONFLICT_WARNING_INTERVAL: Duration = Duration::from_secs(30);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 const RUNNING_CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -324,6 +325,18 @@ impl Session {
             self.give_back();
             self.connector.stop.sleep(wait)?;
         }
+    }
+
+    /// Like [`Session::retry`], for work that first reads which tables and columns there are. Others may drop one
+    /// before it is used, as a job does with a mirror or an old log, and the next try then does without it.
+    pub fn retry_past_drops<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        for _ in 0..RETRIES_PAST_DROPS {
+            match self.retry(&mut work) {
+                Err(Error { code: Some(code::NO_SUCH_TABLE | code::NO_SUCH_COLUMN), .. }) => {}
+                outcome => return outcome,
+            }
+        }
+        self.retry(work)
     }
 
     fn call<T>(&mut self, call: impl FnOnce(&mut dyn Transport) -> Result<T>) -> Result<T> {

@@ -324,6 +324,33 @@ fn a_table_that_outgrows_the_budget_loses_its_mirror() {
 }
 
 #[test]
+fn a_start_or_an_installation_outlives_a_mirror_that_is_dropped_under_it() {
+    for is_start in [true, false] {
+        let mut sandbox = Sandbox::simulated();
+        let options = table(&mut sandbox).with(&[("capture.mirror.max-size", "200 KiB")]);
+        let saved = Job::start(&options, 1).stream().checkpoint();
+        sandbox.fill("T", 10, 10_000);
+        let (name, hold) = (mirror(&mut sandbox), sandbox.fault("TABLE_ROWS <> (SELECT COUNT(*)", "hold", 0, 1));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                if !is_start {
+                    let request =
+                        admin::install::Request { lobs: admin::install::Lobs::Try, columns: Vec::new(), force: false };
+                    admin::install::run(&options.admin(), &request).unwrap();
+                }
+                Job::restore(&options, 1, &saved).unwrap().records(10_000);
+            });
+            hana_rig::wait_until("the mirror is being counted", || sandbox.has_fired(&hold));
+            let maintained = admin::maintain::run(&sandbox.options.admin());
+            let is_dropped = sandbox.db.try_rows(&format!("SELECT COUNT(*) FROM {name}")).is_err();
+            sandbox.release(&hold);
+            maintained.unwrap();
+            assert!(is_dropped);
+        });
+    }
+}
+
+#[test]
 fn mirrors_keep_to_the_schemas_budget_and_leave_out_what_cannot_be_copied() {
     let mut sandbox = Sandbox::create();
     ["A", "B"].iter().for_each(|name| drop(sandbox.simple_table(name, 5000)));

@@ -128,7 +128,7 @@ pub fn run(admin: &Admin, request: &Request) -> Result<Vec<Installed>> {
     for (wanted, found) in requests.iter().zip(&before) {
         found.iter().try_for_each(|found| session.retry(|session| request.check_readers(session, wanted, found)))?;
     }
-    let installed = session.retry(|session| install::ensure(session, &schema, config, &requests))?;
+    let installed = session.retry_past_drops(|session| install::ensure(session, &schema, config, &requests))?;
     let mut records = session.retry(|session| captures::all(session, &schema))?.records;
     records.retain(|record| installed.contains(&record.capture));
     let health = session.retry(|session| HealthCheck::read(session, &records))?;
@@ -138,12 +138,12 @@ pub fn run(admin: &Admin, request: &Request) -> Result<Vec<Installed>> {
             refuse!("Someone removed the capture of {} just now. Run the command again.", table.name);
         };
         admin.doing(format!("Counting the rows of {}", table.name));
-        session.retry(|session| {
+        session.retry_past_drops(|session| {
             if let Some(cause) = disarm::if_flawed(session, &health, record)? {
                 refuse!("The new capture of {} does not work: {cause}. `hana-cdc doctor` may tell why.", table.name);
             }
             // Without a first count, a TRUNCATE before the first job would go unseen.
-            row_count::check_counts(session, &[record], config.capture.seal_rows)?;
+            row_count::check_count_now(session, capture, config.capture.seal_rows)?;
             seal::everything(session, &[capture], config.capture.seal_rows, |session, _| {
                 record_use(session, &[capture])
             })
@@ -157,7 +157,7 @@ pub fn run(admin: &Admin, request: &Request) -> Result<Vec<Installed>> {
     }
     admin.doing("Filling mirrors");
     let followed = Vec::from_iter(installed.iter().zip(&tables));
-    session.retry(|session| upkeep::ensure(session, &schema, config, Wish::of(config), &followed))?;
+    session.retry_past_drops(|session| upkeep::ensure(session, &schema, config, Wish::of(config), &followed))?;
     Ok(results)
 }
 

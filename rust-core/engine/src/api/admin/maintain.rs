@@ -165,7 +165,7 @@ impl Upkeep<'_> {
 
     /// Notes a refusal or a timeout as this capture's problem, and gives `None` for it.
     fn attempt<T>(&mut self, record: &CaptureRecord, work: impl FnMut(&mut Session) -> Result<T>) -> Result<Option<T>> {
-        match self.session.retry(work) {
+        match self.session.retry_past_drops(work) {
             Err(error) if is_one_tables(&error) => {
                 // In an outage, going on would only use up the retries for every other capture too.
                 server::now(&mut self.session)?;
@@ -184,8 +184,7 @@ impl Upkeep<'_> {
             if record.is_fed_by_triggers() && backlog::has_unsealed(session, &record.current.generation)? {
                 seal::all_visible(session, &[&record.capture])?;
             }
-            row_count::check_counts(session, &Vec::from_iter(counts.then_some(record)), budget)?;
-            Ok(())
+            if counts { row_count::check_count_now(session, &record.capture, budget) } else { Ok(()) }
         })
         .map(drop)
     }

@@ -90,7 +90,7 @@ pub fn suspend(admin: &Admin, all: bool, agrees: impl FnOnce(&[Entry]) -> Result
     }
     for record in &records {
         admin.doing(format!("Suspending {}", record.table));
-        let suspended = session.retry(|session| suspend_one(admin, session, &schema, record, &health));
+        let suspended = session.retry_past_drops(|session| suspend_one(admin, session, &schema, record, &health));
         suspended.map_err(|error| schema.explain(error).during(format!("Suspending {}", record.table)))?;
     }
     Ok(entries)
@@ -147,7 +147,7 @@ pub fn resume(admin: &Admin, all: bool, force: bool) -> Result<Vec<Entry>> {
             }
             install::renew(session, &schema, &admin.config, record, |record| record.logging != Logging::On)
         };
-        entries.push(match session.retry(resume) {
+        entries.push(match session.retry_past_drops(resume) {
             Ok(is_changed) => Entry::of(record, is_changed),
             Err(error) if matches!(error.class, Class::Gap | Class::Stop) => {
                 let problem = match &error.gap {

@@ -1,9 +1,10 @@
 //! Noticing rows that left a table without firing a trigger.
 
 use super::{
+    Capture,
     capture::NET_ROWS,
     mirror::{Logging, signs},
-    records::{self, CaptureRecord},
+    records::{self, CaptureRecord, CaptureRecords},
     seal, view,
 };
 use crate::{
@@ -38,6 +39,12 @@ pub fn check_counts(session: &mut Session, records: &[&CaptureRecord], seal_rows
     // Read before the counts, so that whatever it shows lies before them.
     let storage = catalog::storage(session, &Vec::from_iter(records.iter().map(|record| record.table.clone())))?;
     records.iter().try_for_each(|record| check_count(session, record, storage.get(&record.table).copied(), seal_rows))
+}
+
+/// The same for one capture, by its present record.
+pub fn check_count_now(session: &mut Session, capture: &Capture, seal_rows: i64) -> Result<()> {
+    let record = CaptureRecords::one(session, capture)?;
+    check_counts(session, &Vec::from_iter(&record), seal_rows)
 }
 
 /// The count holds no lock. No seal changes the difference that it finds, so that can be recorded later.

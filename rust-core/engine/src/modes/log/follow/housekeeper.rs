@@ -121,9 +121,7 @@ impl Housekeeper {
     /// A gap that it finds goes into the capture's record, where the next poll sees it.
     fn count(&mut self, session: &mut Session, config: &Config) -> Result<()> {
         let (Some(capture), began) = (self.uncounted.pop_front(), Instant::now()) else { return Ok(()) };
-        let counted = CaptureRecords::of(session, &[&capture]).and_then(|records| {
-            row_count::check_counts(session, &Vec::from_iter(records.records.values()), config.capture.seal_rows)
-        });
+        let counted = row_count::check_count_now(session, &capture, config.capture.seal_rows);
         match &counted {
             Ok(()) => drop(self.next_counts.insert(capture, began + began.elapsed() * SHARE)),
             Err(error) if error.is_transient() => self.uncounted.push_back(capture),

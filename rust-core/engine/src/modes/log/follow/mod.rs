@@ -74,7 +74,8 @@ impl Follower {
         session: &mut Session,
         request: &StartRequest<'_>,
     ) -> Result<(Self, Vec<TableStart>)> {
-        let Started { slot, tables, began_before } = session.retry(|session| start::start(source, session, request))?;
+        let Started { slot, tables, began_before } =
+            session.retry_past_drops(|session| start::start(source, session, request))?;
         let table_start = |(table, began_before): (&FollowedTable, bool)| TableStart {
             seal: Some(table.tracking.last_seal),
             began_before,
