@@ -107,3 +107,23 @@ fn no_lock_is_asked_for_while_a_long_transaction_can_be_seen() {
     open.end(true).unwrap();
     assert_eq!(job.records(1), ["+I 1,open"]);
 }
+
+#[test]
+fn a_check_that_began_amid_an_installation_leaves_its_triggers_alone() {
+    let mut sandbox = Sandbox::simulated();
+    let (options, whole_schema) = (sandbox.simple_table("T", 1).without_mirror(), sandbox.options.clone());
+    let installing = sandbox.fault(".GENERATIONS (ID, CAPTURE_ID, STATE, ROWS_PER_NUMBER", "hold", 0, 1);
+    let mut job = Job::start(&options, 1);
+    job.until(|_| sandbox.has_fired(&installing));
+    let checking = sandbox.fault("SELECT TRIGGER_NAME, TRIGGER_OID", "hold", 0, 1);
+    std::thread::scope(|scope| {
+        scope.spawn(|| admin::maintain::run(&whole_schema.admin()).unwrap());
+        job.until(|_| sandbox.has_fired(&checking));
+        sandbox.release(&installing);
+        job.stream();
+        sandbox.release(&checking);
+    });
+    assert_eq!(sandbox.trigger_count(), 4);
+    sandbox.fill("T", 2, 1);
+    assert_eq!(job.records(2), ["+I 1,v1", "+I 2,v2"]);
+}

@@ -370,10 +370,11 @@ fn generation_of(capture: &Capture, row: &Row) -> Option<GenerationRecord> {
 }
 
 impl GenerationRecord {
+    /// A generation has triggers only while it has its row. So any that show later are new, and must not be dropped.
     fn absent(generation: Generation) -> Self {
         Self {
             generation,
-            phase: GenerationPhase::Removing,
+            phase: GenerationPhase::Installing,
             trigger_digest: None,
             rows_per_number: None,
             ceiling: None,
