@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
+const MOST_RECORDED: i64 = 10_000;
+
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
     Login,
@@ -25,6 +27,7 @@ enum Action {
     Warning(i32),
     Hold,
     HoldAfter,
+    Record,
 }
 
 pub struct Fault {
@@ -37,6 +40,8 @@ pub struct Fault {
     pub matches: AtomicI64,
     pub fired: AtomicI64,
     pub waiting: AtomicI64,
+    /// The first requests that it has fired on.
+    pub requests: Shared<Vec<String>>,
     released: AtomicBool,
 }
 
@@ -49,6 +54,7 @@ impl Faults {
             ("cut-before", _) => Action::CutBefore,
             ("cut-after", _) => Action::CutAfter,
             ("silent", _) => Action::Silent,
+            ("record", _) => Action::Record,
             ("hold", _) => Action::Hold,
             ("hold-after", _) => Action::HoldAfter,
             (_, Some(code @ 1..)) if action.starts_with("error ") => Action::Error(code),
@@ -66,6 +72,7 @@ impl Faults {
             matches: 0.into(),
             fired: 0.into(),
             waiting: 0.into(),
+            requests: Shared::default(),
             released: false.into(),
         }));
         Ok(())
@@ -83,26 +90,44 @@ impl Faults {
     }
 
     /// The first fault that fires on this event.
-    pub fn hit(&self, user: &str, event: Event) -> Option<Arc<Fault>> {
+    pub fn hit(&self, link: &Link, event: Event) -> Option<Arc<Fault>> {
         let mut hit = None;
-        for fault in
-            self.0.lock().iter().filter(|fault| (fault.user == "*" || fault.user == user) && fault.applies_to(event))
-        {
+        for fault in self.0.lock().iter().filter(|fault| fault.aims_at(link) && fault.applies_to(event)) {
             let skipped = fault.matches.fetch_add(1, SeqCst) < fault.skip;
             if hit.is_none() && !skipped && (fault.times < 0 || fault.fired.load(SeqCst) < fault.times) {
-                fault.fired.fetch_add(1, SeqCst);
-                hit = Some(fault.clone());
+                if fault.fired.fetch_add(1, SeqCst) < MOST_RECORDED {
+                    fault.requests.lock().push(event.text().to_owned());
+                }
+                hit = Some(fault.clone()).filter(|_| fault.action != Action::Record);
             }
         }
         hit
     }
 }
 
+impl Event<'_> {
+    fn text(&self) -> &str {
+        match self {
+            Self::Login => "LOGIN",
+            Self::Statement(text) | Self::Fetch(text) => text,
+            Self::Commit(_) => "COMMIT",
+        }
+    }
+}
+
 impl Fault {
+    fn aims_at(&self, link: &Link) -> bool {
+        let (user, application) = self.user.split_once('/').map_or((&*self.user, None), |both| (both.0, Some(both.1)));
+        (user == "*" || user == link.user)
+            && application
+                .is_none_or(|name| link.state.lock().variables.get("APPLICATION").is_some_and(|own| own == name))
+    }
+
     fn applies_to(&self, event: Event) -> bool {
         let (kind, piece) = self.pattern.split_once(':').unwrap_or((&self.pattern, ""));
         match (kind, event) {
             ("LOGIN", Event::Login) | ("*", Event::Statement(_)) => true,
+            ("REQUEST", Event::Statement(_) | Event::Commit(_)) => true,
             ("FETCH", Event::Fetch(text)) => text.contains(piece),
             ("COMMIT", Event::Commit(texts)) => piece.is_empty() || texts.iter().any(|text| text.contains(piece)),
             ("LOGIN" | "FETCH" | "COMMIT", _) => false,
@@ -121,7 +146,7 @@ impl Fault {
                 Ok(())
             }
             Action::Hold => self.hold(|| link.is_interrupted()).or_else(|_| fail(139, "")),
-            Action::CutAfter | Action::HoldAfter => Ok(()),
+            Action::CutAfter | Action::HoldAfter | Action::Record => Ok(()),
         }
     }
 

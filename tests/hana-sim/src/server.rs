@@ -81,6 +81,8 @@ pub struct LinkState {
     /// When the running statement times out.
     pub deadline: Option<Instant>,
     pub cursors: usize,
+    /// It is in a REPEATABLE READ transaction, which keeps HANA from collecting old row versions.
+    pub holds_snapshot: bool,
     pub statements: usize,
     /// The code of a warning that goes out with the next reply.
     pub warning: Option<i32>,
@@ -92,6 +94,8 @@ pub struct Usage {
     pub prepares: u64,
     pub fetches: u64,
     pub commits: u64,
+    /// Statements that ran with auto-commit under REPEATABLE READ.
+    pub lone_snapshots: u64,
     pub logins: u64,
     pub failed_logins: u64,
     pub peak_sessions: usize,

@@ -20,6 +20,8 @@ pub const SWITCHES: &[(&str, &[&str])] = &[
     ("statement-triggers", &["last", "first"]),
     ("trigger-lobs", &["copy", "refuse", "cut"]),
     ("create-trigger", &["waits", "online"]),
+    ("online-triggers", &["taken", "refused"]),
+    ("table-size", &["loaded", "unloaded"]),
     ("truncation-time", &["kept", "untouched", "reset-on-restart"]),
     ("trigger-validity", &["exact", "stale"]),
     ("index-constraint", &["spaces", "underscores"]),

@@ -45,6 +45,17 @@ impl Change<'_> {
         self.remove(header.oid, cascade)
     }
 
+    pub(super) fn drop_trigger_online(&mut self, name: &Name) -> Result<()> {
+        self.require_online()?;
+        let trigger = self.catalog.triggers.get(&self.key(name)).cloned();
+        self.drop(ObjectKind::Trigger, name, None)?;
+        if let Some(trigger) = trigger {
+            self.go_online(trigger.table);
+            self.sql = vec![format!("SELECT h_remove_trigger('t{}', 'g{}')", trigger.table, trigger.header.oid)];
+        }
+        Ok(())
+    }
+
     /// Removes a table, view or sequence, if it is still there.
     fn remove(&mut self, oid: i64, cascade: bool) -> Result<()> {
         let Some(key) = self.catalog.objects().find(|(_, header, _)| header.oid == oid).map(|(key, ..)| key.clone())

@@ -25,6 +25,8 @@ use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Lock {
+    /// The lock that writers take themselves, so that neither waits for the other.
+    Intent,
     Writers,
     /// PostgreSQL needs a table to itself to change its structure.
     Everyone,
@@ -67,7 +69,8 @@ pub fn define(
         let held = change.locks.clone();
         pg.run("BEGIN ISOLATION LEVEL READ COMMITTED")?;
         for (oid, lock) in &held {
-            pg.run(&format!("LOCK TABLE t{oid} IN EXCLUSIVE MODE"))?;
+            let mode = if *lock == Lock::Intent { "ROW EXCLUSIVE" } else { "EXCLUSIVE" };
+            pg.run(&format!("LOCK TABLE t{oid} IN {mode} MODE"))?;
             if *lock == Lock::Everyone {
                 await_readers(server, pg, link, *oid, patience)?;
             }
@@ -129,6 +132,7 @@ impl Change<'_> {
             RestartSequence(name, value) => self.restart_sequence(name, *value)?,
             CreateTrigger(name, trigger, replace) => self.create_trigger(name, trigger, *replace)?,
             Drop(kind, name, dependants) => self.drop(*kind, name, *dependants)?,
+            DropTriggerOnline(name) => self.drop_trigger_online(name)?,
             RenameTable(old, new) => self.rename_table(old, new)?,
             RenameColumn(table, old, new) => self.rename_column(table, old, new)?,
             Comment(name, column, text) => self.comment(name, column.as_deref(), text.clone())?,
@@ -193,6 +197,19 @@ impl Change<'_> {
 
     fn store(&mut self, key: Key, table: Table) {
         self.catalog.tables.insert(key, Arc::new(table));
+    }
+
+    /// Takes the lock of ONLINE on a table, in place of the exclusive one.
+    fn go_online(&mut self, oid: i64) {
+        self.locks.insert(oid, Lock::Intent);
+    }
+
+    fn require_online(&self) -> Result<()> {
+        if self.server.switch("online-triggers") == "refused" {
+            fail(257, "incorrect syntax near ONLINE")
+        } else {
+            Ok(())
+        }
     }
 
     fn unless_read(&mut self, oid: i64, statement: &str, otherwise: &str) {

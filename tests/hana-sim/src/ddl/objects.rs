@@ -122,17 +122,14 @@ impl Change<'_> {
         let (body, uses) = self.compile(&trigger)?;
         (trigger.body, trigger.uses) = (Some(body), uses);
         self.sql.push(render::trigger_function(&trigger));
-        let (oid, create) = (trigger.header.oid, render::trigger(&trigger, &table));
-        if self.server.switch("create-trigger") == "online" {
-            // PostgreSQL cannot add a trigger beside a writer, so on a busy table it starts late.
-            self.locks.clear();
-            self.unless_read(trigger.table, &create, "SELECT");
-            let missing = format!("NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = 'g{oid}')");
-            self.deferred.push(format!(
-                "DO $$ BEGIN IF to_regproc('g{oid}') IS NOT NULL AND {missing} THEN {create}; END IF; END $$"
-            ));
+        if definition.online {
+            self.require_online()?;
+        }
+        if definition.online || self.server.switch("create-trigger") == "online" {
+            self.go_online(trigger.table);
+            self.sql.push(render::trigger_beside_writers(&trigger, &table));
         } else {
-            self.sql.push(create);
+            self.sql.push(render::trigger(&trigger, &table));
         }
         self.catalog.triggers.insert(key, Arc::new(trigger));
         Ok(())

@@ -84,6 +84,16 @@ pub fn trigger(trigger: &Trigger, table: &Table) -> String {
     )
 }
 
+/// The same trigger, for a table whose writers stay open. They may go on without it until they end.
+pub fn trigger_beside_writers(trigger: &Trigger, table: &Table) -> String {
+    let definition = &trigger.definition;
+    let bits = [("INSERT", 4), ("DELETE", 8), ("UPDATE", 16)].into_iter();
+    let events: i32 = bits.filter(|(event, _)| definition.events.contains(event)).map(|(_, bit)| bit).sum();
+    let kind = events + i32::from(definition.each_row) + 2 * i32::from(trigger.early);
+    let watched = list(trigger.watched.iter().map(|oid| format!("c{oid}")));
+    format!("SELECT h_add_trigger('{}', 'g{}', {kind}, '{{{watched}}}')", table.pg(), trigger.header.oid)
+}
+
 pub fn trigger_switch(trigger: &Trigger) -> String {
     format!(
         "ALTER TABLE t{} {} TRIGGER g{}",

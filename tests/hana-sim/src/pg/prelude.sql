@@ -166,6 +166,26 @@ CREATE FUNCTION h_unless_read(name text, statement text, otherwise text) RETURNS
 BEGIN EXECUTE format('LOCK TABLE %s NOWAIT', name); EXECUTE statement;
 EXCEPTION WHEN lock_not_available OR feature_not_supported THEN EXECUTE otherwise; END $$;
 
+-- PostgreSQL's own DDL for triggers waits for writers, so these two edit its catalog. Touching the table's row
+-- tells every session, which looks when it next takes a lock. An open writer may thus go on as before.
+CREATE FUNCTION h_remove_trigger(subject regclass, called text) RETURNS void LANGUAGE sql AS $$
+WITH gone AS (DELETE FROM pg_trigger WHERE tgrelid = subject AND tgname = called RETURNING oid)
+DELETE FROM pg_depend WHERE classid = 'pg_trigger'::regclass AND objid IN (SELECT oid FROM gone);
+UPDATE pg_class SET relhastriggers = true WHERE oid = subject $$;
+
+CREATE FUNCTION h_add_trigger(subject regclass, called text, kind int, watched text[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE id oid := pg_nextoid('pg_trigger', 'oid', 'pg_trigger_oid_index');
+BEGIN
+    PERFORM h_remove_trigger(subject, called);
+    INSERT INTO pg_trigger (oid, tgrelid, tgparentid, tgname, tgfoid, tgtype, tgenabled, tgisinternal, tgconstrrelid,
+        tgconstrindid, tgconstraint, tgdeferrable, tginitdeferred, tgnargs, tgattr, tgargs)
+    SELECT id, subject, 0, called, to_regproc(called), kind, 'O', false, 0, 0, 0, false, false, 0,
+        coalesce(string_agg(attnum::text, ' '), '')::int2vector, ''
+    FROM pg_attribute WHERE attrelid = subject AND attname = ANY (watched);
+    INSERT INTO pg_depend VALUES ('pg_trigger'::regclass, id, 0, 'pg_proc'::regclass, to_regproc(called), 0, 'n'),
+        ('pg_trigger'::regclass, id, 0, 'pg_class'::regclass, subject, 0, 'a');
+END $$;
+
 CREATE FUNCTION h_drop_triggers(name regclass) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE found_name text;
 BEGIN

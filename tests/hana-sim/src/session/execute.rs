@@ -57,6 +57,9 @@ impl Session {
             if let Some(command) = &plan.command {
                 return session.command(command, &prepared.schema).map(|()| Executed::Done);
             }
+            if autocommit && session.settings.snapshot {
+                session.server.count(&session.link.user, |usage| usage.lone_snapshots += 1);
+            }
             if plan.locks && session.settings.read_only {
                 return fail(7, "a statement that writes or locks, in a READ ONLY transaction");
             }

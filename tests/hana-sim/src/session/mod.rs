@@ -154,7 +154,7 @@ impl Session {
 
     /// Runs one request under the faults that match it, and leaves the transaction as HANA would.
     fn request<T>(&mut self, event: Option<Event>, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let fault = event.and_then(|event| self.server.faults.hit(&self.link.user, event));
+        let fault = event.and_then(|event| self.server.faults.hit(&self.link, event));
         self.idle()?;
         self.link.state.lock().running = true;
         let mut outcome = fault.as_ref().map_or(Ok(()), |fault| fault.before(&self.link));
@@ -174,6 +174,7 @@ impl Session {
             self.link.cancelled.fetch_and(error.code != 139, SeqCst);
         }
         self.link.state.lock().cursors = self.cursors.len();
+        self.link.state.lock().holds_snapshot = self.transaction.open && self.transaction.snapshot;
         fault.map_or(Ok(()), |fault| fault.after(&self.link))?;
         self.link.state.lock().running = false;
         outcome

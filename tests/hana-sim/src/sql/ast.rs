@@ -205,6 +205,7 @@ pub enum Definition {
     RestartSequence(Name, i64),
     CreateTrigger(Name, TriggerDef, bool),
     Drop(ObjectKind, Name, Option<Dependants>),
+    DropTriggerOnline(Name),
     RenameTable(Name, Name),
     RenameColumn(Name, String, String),
     Comment(Name, Option<String>, Option<String>),
@@ -343,6 +344,7 @@ pub struct TriggerDef {
     pub old: Option<String>,
     pub new: Option<String>,
     pub each_row: bool,
+    pub online: bool,
     pub body: Block,
     pub text: String,
 }

@@ -33,12 +33,12 @@ impl Parser<'_> {
             })
         })?;
         let each_row = self.eat_any(&["FOR EACH ROW", "FOR EACH STATEMENT"]) != Some("FOR EACH STATEMENT");
-        self.eat("ONLINE");
+        let online = self.eat("ONLINE");
         let body = self.block()?;
         let text = self.text_since(0);
         Ok(Definition::CreateTrigger(
             name,
-            TriggerDef { before, events, columns, except, table, old, new, each_row, body, text },
+            TriggerDef { before, events, columns, except, table, old, new, each_row, online, body, text },
             replace,
         ))
     }

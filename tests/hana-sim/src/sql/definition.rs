@@ -132,8 +132,8 @@ impl Parser<'_> {
         let dependants = self
             .eat_any(&["CASCADE", "RESTRICT"])
             .map(|word| if word == "CASCADE" { Dependants::Cascade } else { Dependants::Restrict });
-        if matches!(kind, Trigger | Index) {
-            self.eat("ONLINE");
+        if matches!(kind, Trigger | Index) && self.eat("ONLINE") && matches!(kind, Trigger) {
+            return Ok(Definition::DropTriggerOnline(name));
         }
         Ok(Definition::Drop(kind, name, dependants))
     }

@@ -72,6 +72,21 @@ pub const VIEWS: &[View] = &[
     },
     View {
         schema: "SIM",
+        name: "REQUESTS",
+        columns: "FAULT NUMBER:b TEXT:8388607",
+        rows: |viewer| {
+            let mut rows = Vec::new();
+            for fault in viewer.server.faults.all() {
+                rows.extend(
+                    fault.requests.lock().iter().enumerate().map(|(number, text)| row![fault.name, number, text]),
+                );
+            }
+            Ok(rows)
+        },
+    },
+    View { schema: "SIM", name: "BLOCKED", columns: "USER_NAME APPLICATION", rows: blocked },
+    View {
+        schema: "SIM",
         name: "SWITCHES",
         columns: "NAME VALUE",
         rows: |_| {
@@ -83,7 +98,7 @@ pub const VIEWS: &[View] = &[
         name: "COUNTERS",
         rows: counters,
         columns: "USER_NAME STATEMENTS:b PREPARES:b FETCHES:b COMMITS:b LOGINS:b FAILED_LOGINS:b OPEN_SESSIONS:b \
-        PEAK_SESSIONS:b OPEN_CURSORS:b OPEN_STATEMENTS:b ROWS_SENT:b COMPRESSED_REPLIES:b",
+        PEAK_SESSIONS:b OPEN_CURSORS:b OPEN_STATEMENTS:b ROWS_SENT:b COMPRESSED_REPLIES:b OPEN_SNAPSHOTS:b LONE_SNAPSHOTS:b",
     },
     View {
         schema: "SIM",
@@ -184,6 +199,12 @@ fn locks(viewer: &Viewer) -> Result<Rows> {
     Ok(rows.collect())
 }
 
+fn blocked(viewer: &Viewer) -> Result<Rows> {
+    let waiting = viewer.server.admin("SELECT pid FROM pg_locks WHERE NOT granted")?.concat();
+    let blocked = links(viewer).filter(|(link, _)| waiting.contains(&link.pg_pid.to_string()));
+    Ok(blocked.map(|(link, state)| row![link.user, state.variables.get("APPLICATION")]).collect())
+}
+
 fn sequences(viewer: &Viewer) -> Result<Rows> {
     let drawn = viewer.server.sequence_values()?;
     let seen = viewer.catalog.sequences.iter().filter(|(key, sequence)| viewer.sees(key, &sequence.header));
@@ -231,7 +252,9 @@ fn counters(viewer: &Viewer) -> Result<Rows> {
             total(|state| state.cursors),
             total(|state| state.statements),
             used.rows_sent,
-            used.compressed_replies
+            used.compressed_replies,
+            total(|state| usize::from(state.holds_snapshot)),
+            used.lone_snapshots
         ]
     });
     Ok(rows.collect())

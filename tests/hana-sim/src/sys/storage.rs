@@ -15,7 +15,8 @@ pub const VIEWS: &[View] = &[
     ),
     sys(
         "M_CS_TABLES",
-        "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:h_count CREATE_TIME:t LAST_TRUNCATION_TIME:t LOADED:10",
+        "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:h_count CREATE_TIME:t LAST_TRUNCATION_TIME:t LOADED:10 \
+        ESTIMATED_MAX_MEMORY_SIZE_IN_TOTAL:h_size",
         |viewer| parts(viewer, 0),
     ),
     sys("M_TABLE_PARTITIONS", "HOST:64 PORT:i SCHEMA_NAME TABLE_NAME PART_ID:i RECORD_COUNT:h_count", |viewer| {
@@ -50,13 +51,17 @@ fn scans(viewer: &Viewer) -> Result<Rows> {
     Ok(rows.collect())
 }
 
+fn is_loaded(viewer: &Viewer) -> bool {
+    viewer.server.switch("table-size") == "loaded"
+}
+
 fn sizes(viewer: &Viewer) -> Result<Rows> {
     let rows = viewer.tables().map(|(key, table)| {
         row![
             key.0,
             key.1,
             Count(table.header.oid, "true".into()),
-            table.pg(),
+            if is_loaded(viewer) || table.row_store { table.pg() } else { "nothing".to_owned() },
             !table.row_store,
             store(table),
             table.partitioning.is_some(),
@@ -83,7 +88,9 @@ fn parts(viewer: &Viewer, first: i64) -> Result<Rows> {
                 counted,
                 table.header.created,
                 table.truncated,
-                "FULL"
+                if is_loaded(viewer) { "FULL" } else { "NO" },
+                // The first part stands for the whole.
+                if id <= 1 { table.pg() } else { "nothing".to_owned() }
             ]);
         }
     }

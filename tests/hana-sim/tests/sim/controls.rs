@@ -103,10 +103,28 @@ fn switches_weaken_triggers() {
     run(&writer, "INSERT INTO T VALUES ('open')");
     run(&system, create);
     writer.commit().unwrap();
-    wait_until(|| {
-        run(&system, "INSERT INTO T VALUES (LPAD('x', 6000))");
-        outcome(&system, "SELECT MIN(LENGTH(V)) FROM L") == "5000"
-    });
+    run(&system, "INSERT INTO T VALUES (LPAD('x', 6000))");
+    assert_eq!(outcome(&system, "SELECT MIN(LENGTH(V)) FROM L"), "5000");
+}
+
+#[test]
+fn online_triggers_come_and_go_beside_an_open_writer() {
+    let sim = Sim::start(&[]);
+    let (system, writer) = (sim.connect("SYSTEM"), sim.transaction("SYSTEM"));
+    run(&system, "CREATE TABLE T (K INT, V INT)\nCREATE TABLE L (K INT)\nSET TRANSACTION LOCK WAIT TIMEOUT 50");
+    let create = |online| {
+        format!("CREATE TRIGGER G AFTER UPDATE OF K ON T FOR EACH ROW {online} BEGIN INSERT INTO L VALUES (1); END")
+    };
+    run(&system, "INSERT INTO T VALUES (1, 1)");
+    run(&writer, "INSERT INTO T VALUES (2, 2)");
+    assert_eq!(outcome(&system, &create("")), "error 131");
+    run(&system, &create("ONLINE"));
+    run(&system, "UPDATE T SET V = 5\nUPDATE T SET K = 5");
+    assert_eq!(outcome(&system, "DROP TRIGGER G"), "error 131");
+    run(&system, "DROP TRIGGER G ONLINE\nUPDATE T SET K = 6");
+    assert_eq!(outcome(&system, "SELECT COUNT(*) FROM L"), "1");
+    run(&system, "CALL SIM.SET('online-triggers', 'refused')");
+    assert_eq!(outcome(&system, &create("ONLINE")), "error 257");
 }
 
 #[test]
