@@ -113,7 +113,7 @@ pub fn cannot_write(path: &Path, error: impl Display) -> Error {
 
 pub fn deliver(outcome: Result<Report>, as_json: bool) -> Exit {
     let report = outcome.unwrap_or_else(|error| {
-        let exit = Exit::of(error.class);
+        let exit = Exit::of(error.class_for_a_person());
         let message = if exit == Exit::Interrupted {
             "Interrupted. It is safe to run the command again."
         } else {

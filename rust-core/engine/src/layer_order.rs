@@ -1,6 +1,8 @@
-//! Fails on an import against the order of the layers, or from outside past `api`.
+//! Fails on an import against the order of the layers, from outside past `api`, or in a circle within `modes/log`.
+//! And on a write of a capture's state from anywhere but its one file.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
 };
@@ -97,4 +99,87 @@ fn a_planted_import_is_found() {
         assert_eq!(against_order(Path::new(path), &source), [found], "{planted}");
     }
     assert_eq!(past_api("use hana_engine::{api::{Error, Spec}, refuse};"), ["refuse"]);
+}
+
+/// The paths that one `use` tree names.
+fn paths_in<'a>(tokens: &mut impl Iterator<Item = &'a str>, start: &[String], paths: &mut Vec<Vec<String>>) {
+    let mut path = start.to_vec();
+    while let Some(token) = tokens.next() {
+        match token {
+            "{" => paths_in(tokens, &std::mem::take(&mut path), paths),
+            "," => paths.push(std::mem::replace(&mut path, start.to_vec())),
+            "}" | ";" => break,
+            "self" => {}
+            "super" => drop(path.pop()),
+            "crate" => path.clear(),
+            name => path.push(name.to_owned()),
+        }
+    }
+    paths.push(path);
+}
+
+/// The files of `modes/log` that lie on a circle of imports, or lead to one.
+fn in_circles(files: &[(PathBuf, String)]) -> Vec<String> {
+    let module =
+        |path: &PathBuf| format!("modes/log/{}", path.with_extension("").display()).trim_end_matches("/mod").to_owned();
+    let (statement, token) = (Regex::new(r"(?m)^(?:pub )?use ([^;]*;)").unwrap(), Regex::new(r"\w+|[{},;]").unwrap());
+    let imports = |(path, source): &(PathBuf, String)| {
+        let (own, mut paths) = (Vec::from_iter(module(path).split('/').map(str::to_owned)), Vec::new());
+        for found in statement.captures_iter(source) {
+            paths_in(&mut token.find_iter(&found[1]).map(|token| token.as_str()), &own, &mut paths);
+        }
+        let file_of = |path: &Vec<String>| {
+            let whole = path.join("/") + "/";
+            let file = files
+                .iter()
+                .map(|(path, _)| module(path))
+                .filter(|file| whole.starts_with(&format!("{file}/")))
+                .max()?;
+            // A tree's last comma leaves the path that all its branches begin with.
+            Some(file).filter(|file| {
+                *file != own.join("/")
+                    && (path.join("/") != *file
+                        || !paths.iter().any(|other| other.len() > path.len() && other.starts_with(path)))
+            })
+        };
+        (module(path), Vec::from_iter(paths.iter().filter_map(file_of)))
+    };
+    let mut left = BTreeMap::from_iter(files.iter().map(imports));
+    while let Some(leaf) = left
+        .iter()
+        .find(|(_, imports)| imports.iter().all(|file| !left.contains_key(file)))
+        .map(|(file, _)| file.clone())
+    {
+        left.remove(&leaf);
+    }
+    left.into_keys().collect()
+}
+
+#[test]
+fn no_files_of_the_log_import_each_other() {
+    let mut files = sources("src/modes/log");
+    assert_eq!(in_circles(&files), [""; 0]);
+    files.iter_mut().find(|(path, _)| path.ends_with("life/state.rs")).unwrap().1 += "\nuse super::{row::word, store};";
+    assert!(in_circles(&files).contains(&"modes/log/life/state".to_owned()));
+}
+
+#[test]
+fn one_file_writes_a_captures_state_and_no_command_names_its_record() {
+    let columns = "STATE|LOGGING|GENERATION_ID|TABLE_OID|THROUGH_EPOCH|GAP_[A-Z]+|MENDS?_[A-Z]+|MIRROR_(ID|COMPLETE|LIMIT|NOTE)|UNFILLED_COLUMNS|[A-Z]+_DIGEST";
+    let assignment =
+        format!(r#"((CAPTURES|GENERATIONS)( AS C)? SET |update\(\s*sql!\(\s*")([A-Z_]+ = [^",]*, )*({columns}) ="#);
+    let write =
+        Regex::new(&format!(r"{assignment}|(INSERT INTO|DELETE FROM) \{{schema\}}\.(CAPTURES|GENERATIONS)\b")).unwrap();
+    let writers = sources("src")
+        .into_iter()
+        .filter(|(path, source)| write.is_match(source) && !file!().ends_with(path.to_str().unwrap()));
+    assert_eq!(Vec::from_iter(writers.map(|(path, _)| path)), [Path::new("modes/log/life/store.rs")]);
+    assert!(write.is_match(r#"capture.update(sql!("HORIZON = {epoch}, LOGGING = NULL"))"#));
+    let record = Regex::new(r"\bRecords?\b|\.CAPTURES\b|\.GENERATIONS\b").unwrap();
+    assert_eq!(
+        Vec::from_iter(
+            sources("src/api").into_iter().filter(|(_, source)| record.is_match(source)).map(|(path, _)| path)
+        ),
+        Vec::<PathBuf>::new()
+    );
 }

@@ -5,6 +5,7 @@ mod db;
 mod exactness;
 mod job;
 pub mod load;
+mod records;
 mod sandbox;
 mod server;
 mod shown;

@@ -150,6 +150,11 @@ impl Sandbox {
         Db::new(&self.admin, Some(&self.schema))
     }
 
+    /// The same, under an application name that faults can aim at.
+    pub fn connect_as(&self, application: &str) -> Db {
+        Db::new(&self.admin.with(&[("application-name", application)]), Some(&self.schema))
+    }
+
     pub fn table(&self, name: &str) -> Options {
         self.options.with(&[("table-name", name)])
     }
@@ -233,6 +238,9 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.check_records();
+        }
         if self.is_real {
             for schema in [&self.schema, &self.capture_schema] {
                 // A panic here would hide the test's own.

@@ -119,6 +119,8 @@ const PROBES: &[(&str, &str, &str, &str)] = &[
     ("trigger-lobs", "cut", "lobs", "'keys': NCLOB, CLOB, BLOB."),
     ("create-trigger", "waits", "barrier", "ok"),
     ("create-trigger", "online", "barrier", "fail"),
+    ("online-triggers", "refused", "online-triggers", "note HANA does not take ONLINE"),
+    ("table-size", "unloaded", "statistics", "ok"),
     ("truncation-time", "untouched", "truncate", "note Only the row count"),
     ("truncation-time", "reset-on-restart", "truncate", "ok"),
     ("trigger-validity", "stale", "trigger-validity", "ok IS_VALID turns FALSE"),

@@ -34,9 +34,6 @@ pub struct Spec {
     /// Only these rows of a scan. Unlike `filters`, it is exact.
     #[serde(skip)]
     pub condition: Option<Condition>,
-    /// Its start does not count as a use of its captures, so only its slot keeps them.
-    #[serde(skip)]
-    pub records_no_use: bool,
     pub limit: Option<u64>,
     /// The columns that a lookup matches.
     pub lookup: Vec<Typed>,

@@ -54,6 +54,8 @@ pub fn describe_one(session: &mut Session, name: &Name) -> Result<Option<Table>>
 fn describe_once(session: &mut Session, names: &[Name]) -> Result<BTreeMap<Name, Table>> {
     let mut tables = tables(session, names)?;
     add_columns(session, names, &mut tables)?;
+    // Such a table has gone since the first statement, and another may have its name by now.
+    tables.retain(|_, table| !table.columns.is_empty());
     add_array_items(session, &mut tables)?;
     add_keys(session, names, &mut tables)?;
     add_unique_keys(session, &mut tables)?;
@@ -121,6 +123,7 @@ select_row! {
     struct ColumnRow {
         schema: String = "SCHEMA_NAME",
         table: String = "TABLE_NAME",
+        oid: i64 = "TABLE_OID",
         name: String = "COLUMN_NAME",
         type_name: String = "DATA_TYPE_NAME",
         length: Option<i64> = "LENGTH",
@@ -134,8 +137,8 @@ select_row! {
 fn columns_statement(names: &[Name]) -> Sql {
     sql!(
         "SELECT {row} FROM (\
-         SELECT SCHEMA_NAME, TABLE_NAME, {facts} FROM SYS.TABLE_COLUMNS WHERE {tables} AND IS_HIDDEN = 'FALSE' \
-         UNION ALL SELECT SCHEMA_NAME, VIEW_NAME, {facts} FROM SYS.VIEW_COLUMNS WHERE {views}) C ORDER BY POSITION",
+         SELECT SCHEMA_NAME, TABLE_NAME, TABLE_OID, {facts} FROM SYS.TABLE_COLUMNS WHERE {tables} AND IS_HIDDEN = 'FALSE' \
+         UNION ALL SELECT SCHEMA_NAME, VIEW_NAME, VIEW_OID, {facts} FROM SYS.VIEW_COLUMNS WHERE {views}) C ORDER BY POSITION",
         row = ColumnRow::select_list(),
         facts = sql!("COLUMN_NAME, DATA_TYPE_NAME, LENGTH, SCALE, IS_MASKED, COMMENTS, COLUMN_ID, POSITION"),
         tables = among("TABLE_NAME", names),
@@ -148,15 +151,14 @@ pub fn column_facts(session: &mut Session, name: &Name) -> Result<Vec<Vec<Value>
     session.rows(&columns_statement(std::slice::from_ref(name)))
 }
 
-/// For each table a number that changes when a column is added, dropped, renamed or retyped.
-pub fn column_checksums(session: &mut Session, names: &[Name]) -> Result<BTreeMap<Name, i64>> {
-    let rows: Vec<(String, String, i64)> = rows_about(session, names, |names| {
+/// For each table a digest that changes when it is created again, or a column is added, dropped, renamed or retyped.
+pub fn column_checksums(session: &mut Session, names: &[Name]) -> Result<BTreeMap<Name, String>> {
+    let rows: Vec<(String, String, String)> = rows_about(session, names, |names| {
         sql!(
-            "SELECT SCHEMA_NAME, TABLE_NAME, SUM({checksum}) FROM SYS.TABLE_COLUMNS WHERE {tables} GROUP BY SCHEMA_NAME, TABLE_NAME",
-            checksum = sql!(
-                "CAST(POSITION AS BIGINT) * (1 + CAST(COLUMN_ID AS BIGINT) + 31 * CAST(DATA_TYPE_ID AS BIGINT) + 7 * CAST(LENGTH AS BIGINT) \
-                 + 10007 * COALESCE(SCALE, -1) + 101 * LENGTH(COLUMN_NAME) \
-                 + 1009 * UNICODE(COLUMN_NAME) + 4001 * UNICODE(RIGHT(COLUMN_NAME, 1)))"
+            "SELECT SCHEMA_NAME, TABLE_NAME, BINTOHEX(HASH_SHA256(TO_BINARY(STRING_AGG({facts}, ',' ORDER BY POSITION)))) \
+             FROM SYS.TABLE_COLUMNS WHERE {tables} GROUP BY SCHEMA_NAME, TABLE_NAME",
+            facts = sql!(
+                "COLUMN_NAME || ' ' || TABLE_OID || ' ' || COLUMN_ID || ' ' || DATA_TYPE_ID || ' ' || COALESCE(LENGTH, -1) || ' ' || COALESCE(SCALE, -1)"
             ),
             tables = among("TABLE_NAME", names)
         )
@@ -166,8 +168,8 @@ pub fn column_checksums(session: &mut Session, names: &[Name]) -> Result<BTreeMa
 
 fn add_columns(session: &mut Session, names: &[Name], tables: &mut BTreeMap<Name, Table>) -> Result<()> {
     let rows: Vec<ColumnRow> = rows_about(session, names, columns_statement)?;
-    for ColumnRow { schema, table, name, type_name, length, scale, masked, comment, id } in rows {
-        if let Some(table) = tables.get_mut(&Name { schema, table }) {
+    for ColumnRow { schema, table, oid, name, type_name, length, scale, masked, comment, id } in rows {
+        if let Some(table) = tables.get_mut(&Name { schema, table }).filter(|table| table.oid == oid) {
             let hana_type = HanaType { name: type_name, length: length.unwrap_or(0), scale, item: None };
             table.columns.push(Column { name, hana_type, masked: masked == Some(true), comment, id, meaning: None });
         }
@@ -266,11 +268,17 @@ pub struct Size {
     pub bytes: i64,
 }
 
-/// The size of each table that has statistics.
+/// The size of each table that has statistics. A column table counts as fully loaded, whatever is in memory now.
 pub fn sizes(session: &mut Session, names: &[Name]) -> Result<BTreeMap<Name, Size>> {
     let rows: Vec<(String, String, Option<i64>, Option<i64>)> = rows_about(session, names, |names| {
         let tables = among("TABLE_NAME", names);
-        sql!("SELECT SCHEMA_NAME, TABLE_NAME, RECORD_COUNT, TABLE_SIZE FROM SYS.M_TABLES WHERE {tables}", tables)
+        sql!(
+            "SELECT SCHEMA_NAME, TABLE_NAME, MAX(N), MAX(BYTES) FROM (\
+             SELECT SCHEMA_NAME, TABLE_NAME, RECORD_COUNT AS N, TABLE_SIZE AS BYTES FROM SYS.M_TABLES WHERE {tables} UNION ALL \
+             SELECT SCHEMA_NAME, TABLE_NAME, 0, SUM(ESTIMATED_MAX_MEMORY_SIZE_IN_TOTAL) FROM SYS.M_CS_TABLES WHERE {tables} \
+             GROUP BY SCHEMA_NAME, TABLE_NAME) S GROUP BY SCHEMA_NAME, TABLE_NAME",
+            tables
+        )
     })?;
     let known = |number: Option<i64>| number.unwrap_or(0).max(0);
     let size = |(schema, table, rows, bytes)| (Name { schema, table }, Size { rows: known(rows), bytes: known(bytes) });

@@ -7,6 +7,7 @@ mod directory;
 pub mod grants;
 mod pool;
 mod registry;
+pub mod retry;
 pub mod row;
 pub mod selection;
 pub mod server;
@@ -19,7 +20,7 @@ pub use self::{
     directory::Directory,
     pool::{Borrower, PoolMember},
     row::FromRow,
-    session::{Connector, Session, pause, short_lock_wait},
+    session::{Connector, Session, short_lock_wait},
     sql::Sql,
     stop::{Signal, Stop, Threads},
     transport::{Batch, Fetch, Flow},

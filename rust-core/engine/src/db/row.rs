@@ -15,6 +15,15 @@ pub trait FromRow: Sized {
     fn from_row(values: Vec<Value>) -> Result<Self>;
 }
 
+/// A row that can be one of several parts of a wider one.
+pub trait Part: FromRow {
+    const WIDTH: usize;
+
+    fn take(values: &mut impl Iterator<Item = Value>) -> Result<Self> {
+        Self::from_row(values.take(Self::WIDTH).collect())
+    }
+}
+
 /// Declares a struct with the SQL expression of each field beside it, so that the two cannot get
 /// out of step. `select_list()` gives the expressions for the statement.
 macro_rules! select_row {
@@ -27,9 +36,13 @@ macro_rules! select_row {
         }
 
         impl $name {
-            fn select_list() -> $crate::db::Sql {
+            pub fn select_list() -> $crate::db::Sql {
                 $crate::db::Sql::verbatim(&[$($expression),*].join(", "))
             }
+        }
+
+        impl $crate::db::row::Part for $name {
+            const WIDTH: usize = [$($expression),*].len();
         }
 
         impl $crate::db::FromRow for $name {

@@ -1,4 +1,4 @@
-//! A connection that is opened when needed, and the rules for trying again.
+//! A connection that is opened when needed.
 //!
 //! Once a job's login is refused, no thread of that job in this process tries that credential again.
 
@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use super::{
     Borrower, FromRow, Registry, Stop,
     pool::Loan,
+    retry::{Retries, WARNING_INTERVAL},
     row::{self, FromValue},
     server, sql,
     sql::Sql,
@@ -23,18 +24,11 @@ use super::{
 };
 use crate::{
     config::Connect,
-    model::{Class, Error, Result, code, random},
+    model::{Class, Error, Result, code},
 };
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const RETRIES: u32 = 12;
-/// Before the first login, a wrong address is likelier than an outage.
-const RETRIES_AT_FIRST: u32 = 3;
-const RETRIES_PAST_DROPS: usize = 3;
-const CONFLICT_WARNING_INTERVAL: Duration = Duration::from_secs(30);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 const RUNNING_CHECK_INTERVAL: Duration = Duration::from_millis(200);
-const LONGEST_CONFLICT_PAUSE: Duration = Duration::from_secs(2);
 /// How long a credential's file may lag behind a change in HANA.
 const ROTATION_PATIENCE: Duration = Duration::from_secs(30);
 const ROTATION_CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -123,7 +117,7 @@ impl Connector {
             let goes_on = self.stop.sleep(RUNNING_CHECK_INTERVAL).is_ok() && !self.is_after_stop;
             if !is_running(session.as_mut())? {
                 return Ok(());
-            } else if warned.is_none_or(|warned| warned.elapsed() > CONFLICT_WARNING_INTERVAL) {
+            } else if warned.is_none_or(|warned| warned.elapsed() > WARNING_INTERVAL) {
                 warned = Some(Instant::now());
                 tracing::warn!(
                     "A statement that was given up still runs in HANA, and this user may not cancel it. It is not repeated until it ends. A DBA can end it with {}",
@@ -286,57 +280,35 @@ impl Session {
         let result = self.execute(&sql!("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")).and_then(|_| work(self));
         let ended = self.call(|transport| transport.end(result.is_ok()));
         self.in_transaction = false;
-        if ended.is_err() {
+        // The level would stay on the session, where each later cursor would hold back HANA's garbage collection.
+        if ended.is_err() || self.execute(&sql!("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")).is_err() {
             (self.transport, self.loan) = (None, None);
         }
         result.and_then(|value| ended.map(|()| value))
     }
 
-    /// Repeats `work` until it succeeds, fails for good, or has used up its retries.
-    pub fn retry<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
-        let (mut conflicts, mut failures, mut warned) = (0, 0, Instant::now());
-        loop {
-            let error = match work(self) {
-                Err(error) if error.is_unknown_tenant() && !self.known_good => {
-                    return Err(Error { class: Class::Stop, ..error });
-                }
-                Err(error) if error.is_transient() => error,
-                result => return result,
-            };
-            let connect = &self.connector.connect;
-            let retries = connect.max_retries.unwrap_or(if self.known_good { RETRIES } else { RETRIES_AT_FIRST });
-            let wait = if error.class == Class::Retry {
-                conflicts += 1;
-                if warned.elapsed() > CONFLICT_WARNING_INTERVAL {
-                    warned = Instant::now();
-                    tracing::warn!(
-                        "Still waiting for another transaction. SYS.M_BLOCKED_TRANSACTIONS shows it, and ALTER SYSTEM DISCONNECT SESSION ends one that a dead job left: {error}"
-                    );
-                }
-                // The winner of a conflict has just committed, so the moment after it is our best chance.
-                pause(Duration::from_millis(2), conflicts / 8, LONGEST_CONFLICT_PAUSE)
-            } else if failures < retries {
-                failures += 1;
-                tracing::warn!("Reconnecting, attempt {failures} of {retries}, after: {error}");
-                pause(FIRST_PAUSE, failures, connect.max_pause)
-            } else {
-                return Err(Error { class: Class::Restart, ..error });
-            };
-            self.give_back();
-            self.connector.stop.sleep(wait)?;
-        }
+    /// Begins a transaction that keeps no snapshot, and that lasts until [`Session::roll_back`] or the connection's end.
+    pub(crate) fn begin_for_locks(&mut self) -> Result<()> {
+        self.call(|transport| transport.begin())?;
+        self.in_transaction = true;
+        Ok(())
     }
 
-    /// Like [`Session::retry`], for work that first reads which tables and columns there are. Others may drop one
-    /// before it is used, as a job does with a mirror or an old log, and the next try then does without it.
-    pub fn retry_past_drops<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
-        for _ in 0..RETRIES_PAST_DROPS {
-            match self.retry(&mut work) {
-                Err(Error { code: Some(code::NO_SUCH_TABLE | code::NO_SUCH_COLUMN), .. }) => {}
-                outcome => return outcome,
-            }
+    pub(crate) fn roll_back(mut self) -> Result<()> {
+        self.call(|transport| transport.end(false))
+    }
+
+    /// Repeats `work` until it succeeds, fails for good, or has used up its retries. Each try must read anew what it acts on.
+    pub fn retry<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let mut retries = Retries::new();
+        loop {
+            let pause = match work(self) {
+                Ok(value) => return Ok(value),
+                Err(error) => retries.after(error, &self.connector.connect, self.known_good)?,
+            };
+            self.give_back();
+            self.connector.stop.sleep(pause)?;
         }
-        self.retry(work)
     }
 
     fn call<T>(&mut self, call: impl FnOnce(&mut dyn Transport) -> Result<T>) -> Result<T> {
@@ -381,12 +353,6 @@ impl Session {
 
 fn as_full_as_is_safe(error: Error, sql: &Sql) -> Error {
     if sql.meets_rows() { Error { uncut_text: None, ..error } } else { error.uncut() }
-}
-
-/// Doubles with each attempt, and is spread so that many readers do not return at once.
-pub fn pause(first: Duration, attempt: u32, longest: Duration) -> Duration {
-    let full = first.saturating_mul(1 << attempt.saturating_sub(1).min(20)).min(longest);
-    full.mul_f64(0.5 + (random::token() % 1000) as f64 / 2000.0)
 }
 
 /// Writers queue behind a waiting lock request, so none of ours may wait long.

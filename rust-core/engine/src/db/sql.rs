@@ -23,7 +23,7 @@ pub trait Piece {
 /// Fills each `{name}` in a template with the variable or expression of that name.
 macro_rules! sql {
     ($template:expr $(, $name:ident $(= $piece:expr)?)* $(,)?) => {
-        $crate::db::Sql::fill($template, &[$((stringify!($name), &sql!(@piece $name $($piece)?))),*])
+        $crate::db::Sql::fill($template, &[$((stringify!($name), &$crate::db::sql!(@piece $name $($piece)?))),*])
     };
     (@piece $name:ident) => { $name };
     (@piece $name:ident $piece:expr) => { $piece };

@@ -37,20 +37,27 @@ pub struct Error {
     pub gap: Option<Box<Gap>>,
     /// HANA's whole text, while it is not known whether that may quote a value.
     pub uncut_text: Option<Secret>,
+    /// It has had its tries, so work that contains the failed work need not repeat them.
+    pub was_retried: bool,
 }
 
 /// The codes that the engine acts on by name.
 pub mod code {
+    pub const UNSUPPORTED: i32 = 7;
     pub const WRONG_LOGIN: i32 = 10;
+    pub const WRONG_SYNTAX: i32 = 257;
     pub const NO_PRIVILEGE: i32 = 258;
     pub const NO_SUCH_TABLE: i32 = 259;
     pub const NO_SUCH_COLUMN: i32 = 260;
     pub const TABLE_EXISTS: i32 = 288;
+    pub const INDEX_EXISTS: i32 = 289;
     pub const DUPLICATE_KEY: i32 = 301;
     pub const COLUMN_EXISTS: i32 = 308;
     pub const NO_SUCH_SEQUENCE: i32 = 313;
+    pub const SEQUENCE_EXISTS: i32 = 324;
     pub const NO_SUCH_SCHEMA: i32 = 362;
     pub const NO_SUCH_TRIGGER: i32 = 445;
+    pub const TRIGGER_EXISTS: i32 = 446;
 }
 
 const NO_TENANT: &str = "Check that 'database-name' is a running tenant. What MySQL calls a database is a schema here, and goes into 'schema-name'.";
@@ -86,7 +93,11 @@ fn classify(code: i32, text: &str) -> (Class, &'static str) {
         4321 => (Class::Login, "The server takes only encrypted connections: set 'tls.mode' = 'verify'."),
         258 => (Class::Stop, "`hana-cdc setup` prints the grants that the user needs."),
         613 => (Class::Restart, "HANA's statement timeout ended it: lower 'scan.incremental.snapshot.chunk.size'."),
-        16 | 131 | 133 | 138 | 143 | 146 | 150 | 153 => (Class::Retry, ""),
+        131 => (
+            Class::Retry,
+            "SYS.M_BLOCKED_TRANSACTIONS shows the other transaction, and ALTER SYSTEM DISCONNECT SESSION ends one that a dead job left.",
+        ),
+        16 | 133 | 138 | 143 | 146 | 150 | 153 => (Class::Retry, ""),
         // Among the errors about a statement, these tell of the server's or the session's state.
         306 | 379 | 385 | 402 | 403 | 427 => (Class::BackOff, ""),
         // Unsupported, unlicensed or malformed; missing or already there; triggers, partitions and data.
@@ -122,7 +133,7 @@ fn server_message(code: i32, shown: &str, advice: &str) -> String {
 
 impl Error {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
-        Self { class, message: message.into(), code: None, gap: None, uncut_text: None }
+        Self { class, message: message.into(), code: None, gap: None, uncut_text: None, was_retried: false }
     }
 
     /// Bad input, or anything else that only a person can mend.
@@ -194,6 +205,11 @@ impl Error {
         self.code.is_some_and(|code| names_no_tenant(code, &self.message))
     }
 
+    /// A job's host can wait for a tenant that may only be down. A person has most likely mistyped its name.
+    pub fn class_for_a_person(&self) -> Class {
+        if self.is_unknown_tenant() { Class::Stop } else { self.class }
+    }
+
     pub fn is_gap(&self) -> bool {
         self.class == Class::Gap
     }
@@ -201,6 +217,11 @@ impl Error {
     /// Whether HANA says that a table, or its whole schema, is gone.
     pub fn is_missing_table(&self) -> bool {
         matches!(self.code, Some(code::NO_SUCH_TABLE | code::NO_SUCH_SCHEMA))
+    }
+
+    /// The same, or that a column or a sequence is.
+    pub fn is_missing_object(&self) -> bool {
+        self.is_missing_table() || matches!(self.code, Some(code::NO_SUCH_COLUMN | code::NO_SUCH_SEQUENCE))
     }
 
     pub fn is_permanent(&self) -> bool {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Epoch, Name, Ticks};
 
 /// Changes of this table may have been missed.
@@ -11,7 +13,9 @@ pub struct Gap {
     pub cause: Cause,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// The capture schema stores a cause as JSON, so no name in here may change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Cause {
     Truncate,
     DroppedPartition,
@@ -59,7 +63,7 @@ pub enum Cause {
     RestoredBackup {
         epoch: Epoch,
     },
-    /// One that another job or command found, in the words that it left in the capture's record.
+    /// In the words that formats 1 and 2 of the capture schema stored.
     Recorded(String),
 }
 

@@ -28,8 +28,9 @@ pub use self::{
     turn::{ActiveLane, Outcome, RowSink, Turn},
 };
 use crate::{
+    config::Config,
     db::Session,
-    model::{Epoch, Error, Mode, Name, Position, Result, Table},
+    model::{Backfill, Epoch, Error, Mode, Name, Position, Result, Table},
     plan::{Filter, TablePlan},
 };
 
@@ -51,24 +52,33 @@ pub enum ReadLimit {
 /// A source that has started, and is ready to follow its tables.
 pub enum Follower {
     Scan,
-    Log(log::Follower),
+    Log(Box<log::Follower>),
     Timestamp(timestamp::Follower),
 }
 
-/// Checks the tables that a state knows, and gives each new table its start, in their order.
+/// Checks the tables that a state knows, and gives each new table its start, in their order. `before` is what the last
+/// follower has left. `None` if something has changed meanwhile, so that the source must be planned anew.
 pub fn start(
     source: &Arc<Source>,
     session: &mut Session,
     request: &StartRequest<'_>,
-) -> Result<(Follower, Vec<TableStart>)> {
-    match source.config.mode {
-        Mode::Scan => Ok((Follower::Scan, scan::start(request))),
-        Mode::Rows | Mode::Keys | Mode::Compare => {
-            log::Follower::start(source, session, request).map(|(follower, starts)| (Follower::Log(follower), starts))
+    listener: &Arc<dyn Listener>,
+    before: Option<&log::Following>,
+) -> Result<Option<(Follower, Vec<TableStart>)>> {
+    Ok(match source.config.mode {
+        Mode::Scan => Some((Follower::Scan, scan::start(request))),
+        Mode::Rows | Mode::Keys | Mode::Compare => log::start(source, session, request, listener, before)?
+            .map(|(follower, starts)| (Follower::Log(Box::new(follower)), starts)),
+        Mode::Timestamp => {
+            let (follower, starts) = timestamp::Follower::start(source, session, request)?;
+            Some((Follower::Timestamp(follower), starts))
         }
-        Mode::Timestamp => timestamp::Follower::start(source, session, request)
-            .map(|(follower, starts)| (Follower::Timestamp(follower), starts)),
-    }
+    })
+}
+
+/// Gets a table ready to join a running source. Returns false if it must wait.
+pub fn prepare(source: &Source, session: &mut Session, slot_id: &str, plan: &TablePlan) -> Result<bool> {
+    if source.config.mode.has_log() { log::prepare(source, session, slot_id, plan) } else { Ok(true) }
 }
 
 /// What has become of a state's tables, for those where the mode knows more than the catalog shows.
@@ -83,8 +93,18 @@ pub fn review(
 }
 
 /// The error that a failed start ends in, after whatever must be done first.
-pub fn after_failed_start(source: &Source, session: &mut Session, error: Error) -> Error {
-    if source.config.mode.has_log() { log::disarm_after_failed_start(source, session, error) } else { error }
+pub fn after_failed_start(
+    source: &Source,
+    session: &mut Session,
+    slot_id: &str,
+    is_fresh: bool,
+    error: Error,
+) -> Error {
+    if source.config.mode.has_log() {
+        log::after_failed_start(source, session, slot_id, is_fresh, error)
+    } else {
+        error
+    }
 }
 
 impl Follower {
@@ -92,14 +112,14 @@ impl Follower {
     pub fn first_updates(&self) -> Vec<Update> {
         match self {
             Self::Scan => Vec::new(),
-            Self::Log(follower) => follower.first_updates(),
+            Self::Log(follower) => follower.first_updates.clone(),
             Self::Timestamp(follower) => follower.first_updates(),
         }
     }
 
-    /// For each resumed table with a new backfill, the epoch after which its changes have the new columns.
-    pub fn backfill_from(&self, table: u32) -> Epoch {
-        if let Self::Log(follower) = self { follower.backfill_from(table) } else { Epoch(0) }
+    /// A table's backfills, each with the epoch after which its changes have the new columns, if the mode decides that.
+    pub fn backfills(&self, table: u32) -> Option<Vec<Backfill>> {
+        if let Self::Log(follower) = self { follower.backfills(table) } else { None }
     }
 
     /// Runs until the source is closed, has failed or wants new plans. `before` is what the last follower has left.
@@ -112,7 +132,7 @@ impl Follower {
     ) -> Option<log::Following> {
         match self {
             Self::Scan => {}
-            Self::Log(follower) => return follower.follow(listener, before),
+            Self::Log(follower) => return follower.follow(before),
             Self::Timestamp(follower) => follower.follow(session, &*listener),
         }
         None
@@ -172,10 +192,10 @@ impl Tracking {
     }
 
     /// The gap behind a refusal of HANA's to read the table, if there is one.
-    pub fn find_gap(&self, session: &mut Session, plan: &TablePlan) -> Option<Error> {
+    pub fn find_gap(&self, session: &mut Session, config: &Config, plan: &TablePlan) -> Option<Error> {
         let checked = match self {
             Self::Scan => Ok(()),
-            Self::Log(tracking) => log::check_table(session, tracking, plan),
+            Self::Log(tracking) => log::check_table(session, &config.capture, tracking, plan),
             Self::Timestamp(_) => source::check_tables(session, [plan]).map(drop),
         };
         checked.err().filter(Error::is_gap)

@@ -1,6 +1,9 @@
 //! What a mode is given on the coordinator's side, and what it tells the coordinator.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::AtomicBool,
+};
 
 use super::{ReadLimit, Tracking, timestamp};
 use crate::{
@@ -19,12 +22,17 @@ pub struct Source {
     pub connector: Connector,
     /// Tells this coordinator from earlier ones of the same source.
     pub instance: i64,
+    /// Its start waits for one of its tables.
+    pub is_waiting: AtomicBool,
+    /// A start of it has written claims.
+    pub has_claimed: AtomicBool,
 }
 
 /// A table that the restored state knows.
 pub struct ResumedTable {
     pub id: u32,
     pub plan: TablePlan,
+    pub has_new_plan: bool,
     pub tracking: Tracking,
 }
 
@@ -114,6 +122,8 @@ pub trait Listener: Send + Sync {
 
     /// Ends the source. Only the first failure counts, and an interruption is none.
     fn fail(&self, error: Error);
+
+    fn failure(&self) -> Option<Error>;
 
     /// For each table with a log, the epoch up to which no restart will need it.
     fn slot_epochs(&self) -> BTreeMap<u32, Epoch>;

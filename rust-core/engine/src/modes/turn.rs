@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{log::stretch::Stretches, timestamp::ReadAhead};
+use super::{log::read::stretch::Stretches, timestamp::ReadAhead};
 use crate::{
     config::Config,
     db::{Batch, Flow, Session},

@@ -185,3 +185,76 @@ fn a_lowered_limit_gives_up_a_slot_only_if_that_makes_the_log_fit() {
     admin::purge(session, &config).unwrap();
     assert_eq!(sandbox.log_rows("T"), 0);
 }
+
+#[test]
+fn an_open_transaction_is_not_granted_the_free_room_again_at_each_heartbeat() {
+    let mut sandbox = Sandbox::simulated();
+    let mut job = Job::start(&limited(&mut sandbox, 0).with(&[("heartbeat.interval", "50 ms")]), 1);
+    job.stream();
+    let mut open = sandbox.connect();
+    open.begin().unwrap();
+    for round in 0..8 {
+        open.run(&format!(
+            "INSERT INTO T SELECT GENERATED_PERIOD_START + {round} * 40, 'v' FROM SERIES_GENERATE_INTEGER(1, 0, 40)"
+        ));
+        let target = sandbox.executions("%.NEXTVAL FROM DUMMY") + 2;
+        job.until(|_| sandbox.executions("%.NEXTVAL FROM DUMMY") >= target);
+    }
+    let log = sandbox.capture_object("T", "LOG");
+    assert!(open.number(&format!("SELECT COUNT(*) FROM {log}")) <= LIMIT);
+}
+
+#[test]
+fn a_long_transaction_that_writes_little_overflows_no_log() {
+    let mut sandbox = Sandbox::create();
+    let options = limited(&mut sandbox, 0).with(&[("heartbeat.interval", "200 ms"), ("capture.retention", "0")]);
+    let (mut job, mut open) = (Job::start(&options.spec("checkpointing", true.into()), 1), sandbox.connect());
+    job.stream();
+    open.begin().unwrap();
+    open.run("INSERT INTO T VALUES (-1, 'open')");
+    for round in 0..6 {
+        sandbox.fill("T", round * 40, 40);
+        let log = sandbox.capture_object("T", "LOG");
+        let last = sandbox.db.number(&format!("SELECT COALESCE(MAX(CDC$SEQ), 0) FROM {log}"));
+        job.until(|job| {
+            job.checkpoint();
+            job.row_count() == round * 40 + 40
+                && sandbox.count(&format!("CEILINGS WHERE LAST_NUMBER >= {last} + 55")) == 1
+        });
+    }
+    open.end(true).unwrap();
+    job.converge(&mut sandbox.db, "SELECT * FROM T");
+}
+
+#[test]
+fn the_limit_covers_all_logs_of_a_capture() {
+    let mut sandbox = Sandbox::create().with("capture.max-log-rows", "200");
+    let options =
+        sandbox.simple_table("T", 120).with(&[("heartbeat.interval", "100 ms")]).spec("checkpointing", true.into());
+    let saved = stopped_job(&options);
+    for round in 0..6 {
+        sandbox.db.run(&format!("UPDATE T SET V = '{round}'"));
+        admin::maintain::run(&sandbox.options.admin()).unwrap();
+    }
+    let logs = format!("FROM SYS.M_TABLES WHERE SCHEMA_NAME = '{}' AND TABLE_NAME LIKE '%LOG'", sandbox.capture_schema);
+    let rows = sandbox.db.number(&format!("SELECT SUM(RECORD_COUNT) {logs}"));
+    assert!(rows <= 200, "{rows} rows");
+    assert_eq!(crate::mirror::status(&sandbox).log_rows, rows);
+    let mut job = Job::restore(&options, 1, &saved).unwrap();
+    job.until(|job| {
+        job.checkpoint();
+        job.rows().iter().all(|row| row[1] == "5")
+    });
+}
+
+#[test]
+fn sizes_do_not_depend_on_what_is_loaded() {
+    let hana = Hana::start(&["--set", "table-size=unloaded"]);
+    let mut sandbox = Sandbox::on(&hana);
+    sandbox.db.run(
+        "CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, V NVARCHAR(900)); \
+         INSERT INTO T SELECT GENERATED_PERIOD_START, LPAD('v', 900, 'v') FROM SERIES_GENERATE_INTEGER(1, 0, 1000)",
+    );
+    Job::start(&sandbox.table("T").with(&[("capture.mirror.max-size", "200 KiB")]), 1).stream();
+    assert_eq!(crate::mirror::status(&sandbox).mirror.state, "none");
+}

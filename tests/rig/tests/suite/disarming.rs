@@ -95,15 +95,16 @@ fn a_user_who_may_not_drop_the_trigger_is_told_first_that_writes_fail() {
 }
 
 #[test]
-fn no_lock_is_asked_for_while_a_long_transaction_can_be_seen() {
-    let mut sandbox = Sandbox::simulated();
+fn without_online_triggers_no_lock_is_asked_for_while_a_long_transaction_can_be_seen() {
+    let hana = hana_rig::Hana::start(&["--set", "online-triggers=refused"]);
+    let mut sandbox = Sandbox::on(&hana);
     let options = sandbox.simple_table("T", 1);
     let mut open = sandbox.connect();
     open.begin().unwrap();
     open.run("UPDATE T SET V = 'open'");
     let mut job = Job::start(&options, 1);
     job.until(|_| sandbox.executions("%M_OBJECT_LOCKS%") >= 6);
-    assert_eq!(sandbox.executions("CREATE TRIGGER%"), 0);
+    assert_eq!(sandbox.executions("CREATE TRIGGER%"), sandbox.executions("CREATE TRIGGER% ONLINE%"));
     open.end(true).unwrap();
     assert_eq!(job.records(1), ["+I 1,open"]);
 }
@@ -112,7 +113,7 @@ fn no_lock_is_asked_for_while_a_long_transaction_can_be_seen() {
 fn a_check_that_began_amid_an_installation_leaves_its_triggers_alone() {
     let mut sandbox = Sandbox::simulated();
     let (options, whole_schema) = (sandbox.simple_table("T", 1).without_mirror(), sandbox.options.clone());
-    let installing = sandbox.fault(".GENERATIONS (ID, CAPTURE_ID, STATE, ROWS_PER_NUMBER", "hold", 0, 1);
+    let installing = sandbox.fault("SET ROWS_PER_NUMBER", "hold", 0, 1);
     let mut job = Job::start(&options, 1);
     job.until(|_| sandbox.has_fired(&installing));
     let checking = sandbox.fault("SELECT TRIGGER_NAME, TRIGGER_OID", "hold", 0, 1);

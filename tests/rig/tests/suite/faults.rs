@@ -13,7 +13,7 @@ const PHASES: [&str; 13] = [
     "SET STATE = 'ACTIVE'",
     "COMMIT:UPSERT",
     "FETCH:SELECT M.",
-    "SET MIRROR_COMPLETE = 1",
+    "SET MIRROR_COMPLETE = ?",
     "AS CDC$AGE",
     "FETCH:L.CDC$TIME FROM",
     "SET CDC$EPOCH",
@@ -272,7 +272,7 @@ fn a_cursor_that_backpressure_holds_is_closed_and_its_lane_goes_on() {
 }
 
 #[test]
-fn a_lost_connection_costs_no_table_its_finished_capture() {
+fn an_installation_goes_on_where_a_lost_connection_has_left_it() {
     let mut sandbox = Sandbox::simulated();
     sandbox.simple_table("A", 1);
     sandbox.simple_table("B", 1);
@@ -285,5 +285,5 @@ fn a_lost_connection_costs_no_table_its_finished_capture() {
             sandbox.user
         )
     };
-    assert_eq!([dropped("A"), dropped("B")].map(|query| sandbox.db.number(&query)), [0, 4]);
+    assert_eq!([dropped("A"), dropped("B")].map(|query| sandbox.db.number(&query)), [0, 0]);
 }

@@ -5,7 +5,7 @@ use hana_engine::api::{
     admin::{self, Admin},
     state::{self, SourceState},
 };
-use hana_rig::{Checkpoint, Hana, Job, Options, Sandbox, assert_says};
+use hana_rig::{Checkpoint, Hana, Job, Options, Sandbox, Sink, assert_says};
 
 const COORDINATOR: &[u8] = include_bytes!("../fixtures/format-1/coordinator.state");
 /// A lane on each line: the two of the table, and then one of every other kind.
@@ -48,6 +48,65 @@ fn assert_goes_on(hana: &Hana, job: &mut Job) {
 fn a_job_of_format_1_goes_on_where_it_stopped() {
     let (hana, options, saved) = format_1();
     assert_goes_on(&hana, &mut Job::restore(&options, 1, &saved).unwrap());
+}
+
+/// A server with the capture schema of format 2, and the options and the state of its job. That was stopped with one
+/// table mirrored, one suspended, and one half way through a backfill.
+fn format_2() -> (Hana, Options, Checkpoint) {
+    let fixture =
+        |name: &str| std::fs::read(format!("{}/tests/fixtures/format-2/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let (hana, text) = (Hana::start(&[]), |name: &str| String::from_utf8(fixture(name)).unwrap());
+    let mut db = hana.db();
+    db.run("CREATE SCHEMA SHOP; CREATE SCHEMA HANA_CDC");
+    for statement in text("database.sql").split(";\n\n") {
+        db.try_run(statement.trim_end_matches([';', '\n'])).unwrap();
+    }
+    // A server hands out the ids of tables, columns and triggers anew.
+    let mut coordinator = text("coordinator.state");
+    for [table, column, table_oid, column_id] in
+        serde_json::from_slice::<Vec<[String; 4]>>(&fixture("ids.json")).unwrap()
+    {
+        let ids = format!(
+            "SELECT TABLE_OID, COLUMN_ID FROM SYS.TABLE_COLUMNS WHERE SCHEMA_NAME = 'SHOP' AND TABLE_NAME = '{table}' AND COLUMN_NAME = '{column}'"
+        );
+        let now = db.rows(&ids).concat();
+        coordinator = coordinator
+            .replace(&format!(":{table_oid},"), &format!(": {},", now[0]))
+            .replace(&format!(":{column_id}}}"), &format!(": {}}}", now[1]));
+        db.run(&format!("UPDATE HANA_CDC.CAPTURES SET TABLE_OID = {} WHERE TABLE_NAME = '{table}'", now[0]));
+    }
+    db.run("UPDATE HANA_CDC.GENERATIONS SET TRIGGER_DIGEST = NULL; UPDATE HANA_CDC.SLOTS SET HEARTBEAT_AT = CURRENT_UTCTIMESTAMP, IN_USE_MS = 0");
+    let sink = |(lane, columns, rows): (u32, Vec<String>, Vec<Vec<String>>)| {
+        (
+            lane,
+            Sink { columns, rows: rows.into_iter().map(|row| (row[..1].to_vec(), row)).collect(), ..Sink::default() },
+        )
+    };
+    let sinks = serde_json::from_slice::<Vec<_>>(&fixture("sinks.json")).unwrap().into_iter().map(sink).collect();
+    let lanes = vec![text("lanes.state").lines().map(Vec::from).collect()];
+    let options = hana.admin.with(&[("tables", "SHOP.MIRRORED,SHOP.SUSPENDED,SHOP.WIDENED"), ("slot.name", "shop")]);
+    (hana, options, Checkpoint { coordinator: coordinator.into_bytes(), lanes, sinks })
+}
+
+#[test]
+fn a_job_of_format_2_goes_on_with_its_mirror_its_suspension_and_its_backfill() {
+    let (hana, options, saved) = format_2();
+    let (mut db, mut job) = (hana.db(), Job::restore(&options, 1, &saved).unwrap());
+    job.until(|job| job.metric("numTablesSuspended") == 1);
+    db.run("TRUNCATE TABLE SHOP.MIRRORED; INSERT INTO SHOP.MIRRORED VALUES (9, 'new'); UPDATE SHOP.SUSPENDED SET V = 'moved' WHERE ID = 1");
+    crate::races::resume(&hana.admin.with(&[("table-name", "SHOP.SUSPENDED")]));
+    let mut rows = Vec::from_iter(
+        ["MIRRORED", "SUSPENDED", "WIDENED"].iter().flat_map(|table| db.rows(&format!("SELECT * FROM SHOP.{table}"))),
+    );
+    rows.sort();
+    // The sinks refuse a row that they hold already, so a new snapshot would fail here.
+    job.until(|job| job.rows() == rows);
+    assert_eq!(
+        db.number(
+            "SELECT COUNT(*) FROM HANA_CDC.CAPTURES, HANA_CDC.HEAD WHERE MIRROR_COMPLETE = 1 AND FORMAT_VERSION = 3"
+        ),
+        3
+    );
 }
 
 #[test]
@@ -121,8 +180,8 @@ fn a_newer_format_is_refused_by_name() {
     assert_says(&Job::restore_fails(&options, &saved), &["format 3", "newer release"]);
     saved.coordinator[0] = 4;
     assert_says(&Job::restore_fails(&options, &saved), &["format 4", "newer release"]);
-    sandbox.db.run(&format!("UPDATE {}.HEAD SET FORMAT_VERSION = 3", sandbox.capture_schema));
-    assert_says(&Job::refusal(&options), &[&sandbox.capture_schema, "format 3", "newer release"]);
+    sandbox.db.run(&format!("UPDATE {}.HEAD SET FORMAT_VERSION = 4", sandbox.capture_schema));
+    assert_says(&Job::refusal(&options), &[&sandbox.capture_schema, "format 4", "newer release"]);
 }
 
 #[test]

@@ -187,7 +187,7 @@ fn switching_under_writers_is_exact_with_a_fault_at_each_step() {
         "SET STATE = 'ENDED'",
         "COMMIT:SET STATE = 'ENDED'",
         "DROP TRIGGER",
-        "COMMIT:.LOCKS",
+        ".LOCKS",
     ];
     let hana = Hana::start(&[]);
     for (mirror, action) in [("auto", "cut-before"), ("never", "cut-after")] {

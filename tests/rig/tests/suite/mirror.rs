@@ -272,14 +272,19 @@ fn a_mirror_whose_statements_are_refused_breaks_no_job() {
 }
 
 #[test]
-fn a_mirror_that_cannot_be_widened_or_filled_breaks_no_job_and_shows_no_null() {
+fn a_mirror_that_cannot_be_widened_or_filled_breaks_no_running_job_and_shows_no_null() {
     for (statement, action) in [("_MIRROR\" ADD", "error 258"), ("_MIRROR\" M WHERE", "error 7")] {
         let mut sandbox = Sandbox::simulated();
         let options = table(&mut sandbox);
         let mut narrow = Job::start(&options.columns(&[("ID", "INT")]), 1);
         narrow.stream();
         let fault = sandbox.fault(statement, action, 0, -1);
-        assert_eq!(Job::start(&options, 1).records(4), ["+I 1,v1", "+I 2,v2", "+I 3,v3", "+I 4,v4"]);
+        if action == "error 258" {
+            assert_says(&Job::refusal(&options), &["would lose its mirror", "hana-cdc install"]);
+            assert_eq!(status(&sandbox).mirror.state, "complete");
+        } else {
+            assert_eq!(Job::start(&options, 1).records(4), ["+I 1,v1", "+I 2,v2", "+I 3,v3", "+I 4,v4"]);
+        }
         assert!(sandbox.has_fired(&fault));
         sandbox.db.run(WRITES);
         narrow.converge(&mut sandbox.db, "SELECT ID FROM T");
@@ -300,7 +305,7 @@ fn what_the_triggers_miss_while_a_mirror_is_filled_is_a_gap() {
     let mut sandbox = Sandbox::simulated();
     let options = table(&mut sandbox);
     let saved = Job::start(&options.without_mirror(), 1).stream().checkpoint();
-    let hold = sandbox.fault("MIRROR_COMPLETE = 0", "hold", 0, 1);
+    let hold = sandbox.fault("SET MIRROR_ID = ?", "hold", 0, 1);
     let mut job = Job::restore(&options, 1, &saved).unwrap();
     job.until(|_| sandbox.has_fired(&hold));
     sandbox.db.run("TRUNCATE TABLE T");

@@ -87,5 +87,6 @@ fn a_schema_as_the_database_stops_with_the_reason() {
     let mut sandbox = Sandbox::simulated();
     let error = Job::refusal(&sandbox.simple_table("T", 0).with(&[("database-name", &sandbox.schema)]));
     assert_says(&error, &[&format!("database '{}' not connected", sandbox.schema), "'schema-name'"]);
-    assert!(error.is_permanent());
+    // It may only be down, so a job leaves it to Flink's restarts. A command gives up.
+    assert!(!error.is_permanent() && error.class_for_a_person() == hana_engine::api::Class::Stop);
 }

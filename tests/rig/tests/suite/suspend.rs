@@ -78,7 +78,8 @@ fn a_table_that_is_recreated_unannounced_waits_for_resume() {
         assert!(status(&sandbox).problem.unwrap().contains("hana-cdc resume"));
         let mut new = Job::start(&options, 1);
         assert_eq!((new.stream().row_count(), job.record_count()), (4, 4));
-        assert_says(&Job::refusal(&sandbox.table("T")), &["suspended", "hana-cdc resume"]);
+        let all_columns = sandbox.table("T");
+        drop(waiting(&mut sandbox, &all_columns));
         sandbox.db.run(&format!("{COPY}; {WRITES}"));
         assert_eq!(resume(&options, false), None);
         assert_eq!([mended(&mut sandbox, &mut job), mended(&mut sandbox, &mut new)], [DIFFERENCE; 2]);
@@ -86,18 +87,13 @@ fn a_table_that_is_recreated_unannounced_waits_for_resume() {
 }
 
 #[test]
-fn a_table_that_is_only_hidden_or_has_another_key_is_still_a_gap() {
-    for harm in [
-        "REVOKE SELECT, TRIGGER ON SCHEMA {schema} FROM {user}",
-        "DROP TABLE T; CREATE COLUMN TABLE T (ID INTEGER, V NVARCHAR(20) PRIMARY KEY)",
-    ] {
-        let mut sandbox = Sandbox::simulated().without_catalog_read();
-        let options = table(&mut sandbox);
-        let saved = Job::start(&options, 1).stream().checkpoint();
-        sandbox.db.run(&harm.replace("{schema}", &sandbox.schema).replace("{user}", &sandbox.user));
-        assert_says(&Job::restore_fails(&options, &saved), &["recreated table"]);
-        assert_eq!(sandbox.count("CAPTURES WHERE LOGGING IS NOT NULL"), 0);
-    }
+fn a_table_that_is_only_hidden_is_a_gap_for_its_user_alone() {
+    let mut sandbox = Sandbox::simulated().without_catalog_read();
+    let options = table(&mut sandbox);
+    let saved = Job::start(&options, 1).stream().checkpoint();
+    sandbox.db.run(&format!("REVOKE SELECT, TRIGGER ON SCHEMA {} FROM {}", sandbox.schema, sandbox.user));
+    assert_says(&Job::restore_fails(&options, &saved), &["recreated table"]);
+    assert_eq!(sandbox.count("CAPTURES WHERE LOGGING IS NOT NULL OR STATE <> 'ACTIVE'"), 0);
 }
 
 #[test]
@@ -135,14 +131,24 @@ fn a_new_job_never_reads_a_column_that_the_mirror_is_yet_to_be_filled_with() {
     let mut sandbox = Sandbox::simulated();
     let options = table(&mut sandbox);
     Job::start(&options.columns(&[("ID", "INT")]), 1).stream();
-    let fill = sandbox.fault("_MIRROR\" (\"ID\", \"V\") SELECT", "hold", 0, 1);
+    let fill = sandbox.fault("USING (SELECT \"ID\", \"V\" FROM", "hold", 0, 1);
     let mut wider = Job::start(&options, 1);
     wider.until(|_| sandbox.has_fired(&fill));
+    sandbox.db.run(&format!("CALL SIM.FAULT('death', '{}', 'CLAIMS WHERE CLAIMANT', 'error 258')", sandbox.user));
     drop(wider);
     sandbox.release(&fill);
-    let suspension = format!("UPDATE {}.CAPTURES SET LOGGING = 'SUSPENDED'", sandbox.capture_schema);
-    sandbox.db.run(&suspension);
-    assert_says(&Job::refusal(&options), &["does not hold column V", "hana-cdc resume"]);
+    sandbox.db.run(&format!("UPDATE {}.CAPTURES SET LOGGING = 'SUSPENDED'", sandbox.capture_schema));
+    let mut new = waiting(&mut sandbox, &options);
+    assert_eq!(resume(&options, false), None);
+    assert_eq!(new.records(4), ["+I 1,v1", "+I 2,v2", "+I 3,v3", "+I 4,v4"]);
+}
+
+/// A new job that has looked at its capture many times, and has not started.
+fn waiting(sandbox: &mut Sandbox, options: &hana_rig::Options) -> Job {
+    let (before, mut job) = (sandbox.executions("%CLAIMS WHERE (%"), Job::start(options, 1));
+    job.until(|_| sandbox.executions("%CLAIMS WHERE (%") > before + 8);
+    assert_eq!(job.metric("sealedEpoch"), -1);
+    job
 }
 
 #[test]
@@ -166,9 +172,9 @@ fn both_commands_are_safe_to_interrupt() {
     let admin = options.with(&[("connect.max-retries", "0")]).admin();
     for step in [
         "_MIRROR\" (\"ID\" BIGINT",
-        "MIRROR_COMPLETE = 0",
+        "COMMIT:SET MIRROR_ID = ?",
         "COMMIT:SELECT \"ID\", \"V\" FROM",
-        "COMMIT:SET MIRROR_COMPLETE = 1",
+        "COMMIT:SET MIRROR_COMPLETE = ?",
         "SET LOGGING =",
     ] {
         let fault = sandbox.fault(step, "cut-after", 0, 1);

@@ -1,54 +1,58 @@
-//! Finding the captures that a job is about.
+//! Finding the captures that a command is about.
 
 use super::Admin;
 use crate::{
     db::{Session, catalog, selection},
-    model::{Epoch, Result, Ticks},
+    model::{Name, Result, refuse},
     modes::log::{
-        health::HealthCheck,
-        records::{CaptureRecord, CaptureRecords},
-        schema::CaptureSchema,
+        inspect::Listed,
+        life::{goal::Wait, observed::Observed, reconcile::Site},
     },
 };
 
-/// The captures of users' tables, in the order of those tables.
-pub struct Captures {
-    pub records: Vec<CaptureRecord>,
-    pub newest_epoch: Epoch,
-    /// HANA's clock, in UTC.
-    pub now: Ticks,
+/// The capture schema, unless nothing was ever installed in it.
+pub fn site(admin: &Admin, session: &mut Session) -> Result<Option<Site>> {
+    session.retry(|session| usable(Site::find(session, &admin.config.capture)?, session))
 }
 
-/// The capture schema, unless nothing was ever installed in it.
-pub fn schema(admin: &Admin, session: &mut Session) -> Result<Option<CaptureSchema>> {
-    let schema = session.retry(|session| CaptureSchema::find(session, &admin.config.capture.schema))?;
-    Ok(schema.missing.is_empty().then_some(schema))
+pub fn usable(site: Site, session: &mut Session) -> Result<Option<Site>> {
+    site.schema.require_usable(session)?;
+    Ok(site.schema.missing.is_empty().then_some(site))
 }
 
 /// All but those of `doctor`'s scratch tables.
-pub fn all(session: &mut Session, schema: &CaptureSchema) -> Result<Captures> {
-    let all = CaptureRecords::all(session, &schema.name).map_err(|error| schema.explain(error))?;
-    let (newest_epoch, now, mut records) = (all.newest_epoch, all.now, all.into_list());
-    records.retain(|record| !record.is_scratch());
-    records.sort_by_key(|record| (record.table.clone(), record.created_at));
-    Ok(Captures { records, newest_epoch, now })
+pub fn all(session: &mut Session, site: &Site) -> Result<Vec<Listed>> {
+    Ok(site.list(session)?.1.into_iter().filter(|listed| !listed.capture.is_scratch(&listed.table)).collect())
 }
 
-/// The records of the tables that the options name, or all if they name none.
-pub fn chosen(admin: &Admin, session: &mut Session, mut records: Vec<CaptureRecord>) -> Result<Vec<CaptureRecord>> {
-    if !admin.names_tables() {
-        return Ok(records);
+/// Those of the tables that the options name, or all if they name none.
+pub fn chosen(admin: &Admin, session: &mut Session, site: &Site) -> Result<Vec<Observed>> {
+    let mut listed = all(session, site)?;
+    if admin.names_tables() {
+        // A capture outlives its table, which the catalog then no longer knows.
+        let names = selection::select_among(
+            session,
+            &admin.config,
+            &Vec::from_iter(listed.iter().map(|listed| listed.table.clone())),
+        )?;
+        // A renamed table keeps its triggers.
+        let present = catalog::describe(session, &Vec::from_iter(names.iter().cloned()))?;
+        listed.retain(|listed| {
+            names.contains(&listed.table) || present.values().any(|table| table.oid == listed.table_oid)
+        });
     }
-    // A capture outlives its table, which the catalog then no longer knows.
-    let captured = Vec::from_iter(records.iter().map(|record| record.table.clone()));
-    let names = selection::select_among(session, &admin.config, &captured)?;
-    // A renamed table keeps its triggers.
-    let present = catalog::describe(session, &Vec::from_iter(names.iter().cloned()))?;
-    records
-        .retain(|record| names.contains(&record.table) || present.values().any(|table| table.oid == record.table_oid));
-    Ok(records)
+    site.observe(session, &listed)
 }
 
-pub fn is_sound(record: &CaptureRecord, health: &HealthCheck) -> bool {
-    record.is_working() && health.flaw(record).is_none()
+pub fn refuse_all_with_schema(admin: &Admin, all: bool) -> Result<()> {
+    if all && admin.options.contains_key("schema-name") {
+        refuse!("--all goes over every schema, so it takes no --schema-name. Remove that, or name the tables.");
+    }
+    Ok(())
+}
+
+/// For a command that waits until it is interrupted.
+pub fn tell_of_wait(admin: &Admin, table: &Name, wait: Wait) -> bool {
+    admin.doing(format!("{table} {wait}"));
+    true
 }

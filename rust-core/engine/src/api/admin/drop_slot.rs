@@ -8,7 +8,7 @@ use super::{Admin, captures};
 use crate::{
     db::Session,
     model::{Result, names, refuse},
-    modes::log::slot::SlotRecord,
+    modes::log::stored::slot::SlotRecord,
 };
 
 pub struct Request<'a> {
@@ -30,7 +30,7 @@ pub struct Dropped {
 
 pub fn run(admin: &Admin, request: &Request<'_>) -> Result<Vec<Dropped>> {
     let session = &mut admin.session();
-    let Some(schema) = captures::schema(admin, session)? else {
+    let Some(schema) = captures::site(admin, session)?.map(|site| site.schema) else {
         refuse!("There is no slot {}: the capture schema is empty.", request.wanted.join(", "));
     };
     let slots = session.retry(|session| SlotRecord::all(session, &schema.name))?;

@@ -2,23 +2,26 @@
 
 use super::{Admin, Script, captures, tables};
 use crate::{
-    db::Session,
-    model::{Column, Error, Mode, Name, Result, Store, Table, refuse},
+    config::MirrorChoice,
+    db::{Session, catalog, server},
+    model::{Class, Column, Error, Mode, Name, Result, Store, Table, refuse},
     modes::log::{
-        columns::{CaptureRequest, ColumnChooser, Wanted, is_loggable},
-        disarm,
-        health::HealthCheck,
-        install::{self, Found},
-        mirror::{
-            budget::{Budget, Wish},
-            upkeep,
+        capture::{Capture, Generation, new_id},
+        life::{
+            goal::{Needs, Wait},
+            reconcile::Site,
+            script, serve,
         },
-        objects,
-        records::record_use,
-        row_count,
-        schema::CaptureSchema,
-        seal,
-        slot::SlotRecord,
+        objects::{
+            columns::{ColumnCheck, is_loggable, mirror_obstacle},
+            statements::Definition,
+        },
+        stored::{
+            claims::{self, Claim, INSTALL},
+            records,
+            schema::CaptureSchema,
+        },
+        write::{backlog, ceiling, mirror::budget, row_count},
     },
     plan,
 };
@@ -36,7 +39,7 @@ pub struct Request {
     pub lobs: Lobs,
     /// What to log beside the key, of one table. If empty, all columns.
     pub columns: Vec<String>,
-    /// Even if a job reads a column that is then logged no more.
+    /// Even if a job then loses a column that it reads, or its mirror.
     pub force: bool,
 }
 
@@ -66,167 +69,196 @@ fn capturable_tables(admin: &Admin, session: &mut Session) -> Result<Vec<Table>>
 }
 
 impl Request {
-    fn for_tables(&self, mode: Mode, tables: &[Table]) -> Result<Vec<CaptureRequest>> {
+    fn for_tables(&self, mode: Mode, tables: &[Table]) -> Result<Vec<Needs>> {
         if !self.columns.is_empty() && tables.len() > 1 {
             refuse!("--columns is for one table, and {} are chosen. Take them one at a time.", tables.len());
         } else if !self.columns.is_empty() && mode.emits_upserts() {
             refuse!("'capture.mode' = 'keys' logs the key alone. Remove --columns.");
         }
-        tables.iter().map(|table| Ok(CaptureRequest { table: table.clone(), columns: self.wanted(table)? })).collect()
+        tables.iter().map(|table| self.needs(mode, table)).collect()
     }
 
-    fn wanted(&self, table: &Table) -> Result<Wanted> {
-        let is_taken =
-            |column: &&Column| is_loggable(column) && (column.hana_type.is_plain() || self.lobs == Lobs::Copy);
+    pub(super) fn needs(&self, mode: Mode, table: &Table) -> Result<Needs> {
         let found = Vec::from_iter(self.columns.iter().map(|name| table.find(name)));
         Error::all(found.iter().filter_map(|found| Some(format!("--columns: {}", found.as_ref().err()?))))?;
-        Ok(match self.lobs {
-            _ if !found.is_empty() => {
-                Wanted::Exactly(found.into_iter().flatten().map(|at| table.columns[at].clone()).collect())
+        let (is_exact, mut columns, mut offered) = (!found.is_empty(), Vec::new(), Vec::new());
+        for (place, column) in table.columns.iter().enumerate().filter(|_| !mode.emits_upserts()) {
+            match self.lobs {
+                _ if is_exact => {
+                    columns.extend(found.iter().flatten().any(|at| *at == place).then(|| column.name.clone()))
+                }
+                _ if !is_loggable(column) => {}
+                lobs if lobs == Lobs::Copy || column.hana_type.is_plain() => columns.push(column.name.clone()),
+                Lobs::Try => offered.push(column.name.clone()),
+                _ => {}
             }
-            Lobs::Try => Wanted::All,
-            _ => Wanted::AtLeast(table.columns.iter().filter(is_taken).cloned().collect()),
-        })
-    }
-
-    /// Refuses to log no more what a job still reads.
-    fn check_readers(&self, session: &mut Session, request: &CaptureRequest, found: &Found) -> Result<()> {
-        let (Wanted::Exactly(kept), false, table) = (&request.columns, self.force, &request.table) else {
-            return Ok(());
-        };
-        let goes = |name: &&String| kept.iter().chain(table.key_columns()).all(|column| column.name != **name);
-        let reader = |slot: &SlotRecord| {
-            let link = slot.link(&found.record.capture.id).filter(|_| !slot.expired)?;
-            let read = Vec::from_iter(found.logged.iter().filter(goes).filter(|name| link.reads(name)).cloned());
-            (!read.is_empty()).then(|| format!("job {} (slot {}) reads {}", slot.job, slot.label(), read.join(", ")))
-        };
-        let readers = Vec::from_iter(SlotRecord::all(session, &found.record.capture.schema)?.iter().filter_map(reader));
-        if !readers.is_empty() {
-            refuse!(
-                "Columns of {} would be logged no more, but {}. Restore those jobs without these columns first, or give --force to stop them.",
-                table.name,
-                readers.join("; ")
-            );
         }
-        Ok(())
+        let (table, claimant) = (table.clone(), INSTALL.to_owned());
+        Ok(Needs { table, columns, offered, claimant, job: String::new(), is_new: true, is_exact, force: self.force })
     }
 }
 
-fn left_out(mode: Mode, table: &Table, logged: &[&Column]) -> Vec<String> {
+fn claim(mode: Mode, table: &Table, columns: &[Column]) -> Claim {
+    let columns = Some(columns.iter().map(|column| column.name.clone()).collect());
+    Claim { table: table.name.clone(), mode, claimant: INSTALL.to_owned(), columns, wants_mirror: false }
+}
+
+fn left_out(mode: Mode, table: &Table, logged: &[Column]) -> Vec<String> {
     let names = table.columns.iter().map(|column| column.name.clone());
     names.filter(|name| !mode.emits_upserts() && logged.iter().all(|column| column.name != *name)).collect()
 }
 
 pub fn run(admin: &Admin, request: &Request) -> Result<Vec<Installed>> {
-    let session = &mut admin.session();
-    let tables = capturable_tables(admin, session)?;
-    let config = &admin.config;
-    let requests = request.for_tables(config.mode, &tables)?;
-    admin.doing(format!("Installing capture on {} table(s)", tables.len()));
-    let schema = session.retry(|session| CaptureSchema::open(session, &config.capture.schema, None))?;
-    let before = session.retry(|session| install::find(session, &schema, config.mode, &requests))?;
-    for (wanted, found) in requests.iter().zip(&before) {
-        found.iter().try_for_each(|found| session.retry(|session| request.check_readers(session, wanted, found)))?;
+    let (session, options) = (&mut admin.session(), admin.config.capture.clone());
+    let all = request.for_tables(admin.config.mode, &capturable_tables(admin, session)?)?;
+    admin.doing(format!("Installing capture on {} table(s)", all.len()));
+    let site = Site { schema: session.retry(|session| CaptureSchema::open(session, &options.schema, None))?, options };
+    let before = session.retry(|session| captures::chosen(admin, session, &site))?;
+    let before = Vec::from_iter(before.iter().filter_map(|seen| seen.sealed().generations.pop()));
+    let installed = session.retry(|session| install(admin, session, &site, &all, &before));
+    if installed.as_ref().is_err_and(|error| error.class == Class::Stop) {
+        drop(site.withdraw(session, INSTALL, false));
     }
-    let installed = session.retry_past_drops(|session| install::ensure(session, &schema, config, &requests))?;
-    let mut records = session.retry(|session| captures::all(session, &schema))?.records;
-    records.retain(|record| installed.contains(&record.capture));
-    let health = session.retry(|session| HealthCheck::read(session, &records))?;
-    let mut results = Vec::new();
-    for ((table, capture), before) in tables.iter().zip(&installed).zip(before) {
-        let Some(record) = records.iter().find(|record| record.capture == *capture) else {
-            refuse!("Someone removed the capture of {} just now. Run the command again.", table.name);
-        };
+    installed
+}
+
+/// `before` are the generations that were current.
+fn install(
+    admin: &Admin,
+    session: &mut Session,
+    site: &Site,
+    all: &[Needs],
+    before: &[Generation],
+) -> Result<Vec<Installed>> {
+    let (mode, schema, seal_rows) = (admin.config.mode, &site.schema.name, site.options.seal_rows);
+    let asked = |needs: &Needs| Claim {
+        columns: Some(needs.columns.iter().chain(&needs.offered).cloned().collect()),
+        ..claim(mode, &needs.table, &[])
+    };
+    claims::ask(session, schema, &Vec::from_iter(all.iter().map(asked))).map_err(|error| site.schema.explain(error))?;
+    let requests = all.iter().map(|needs| serve::Request { needs: needs.clone(), capture: None }).collect();
+    let patience = |needs: &Needs, wait| wait != Wait::Resume && captures::tell_of_wait(admin, &needs.table.name, wait);
+    let Some(served) = site.serve(session, &admin.config, requests, &patience)? else {
+        refuse!(
+            "A table is suspended, has its triggers off, or has just changed, so it cannot log other columns now. Run `hana-cdc resume` first if `hana-cdc status` says so, and then this again."
+        );
+    };
+    let mut installed = Vec::new();
+    for (needs @ Needs { table, .. }, seen) in all.iter().zip(&served) {
         admin.doing(format!("Counting the rows of {}", table.name));
-        session.retry_past_drops(|session| {
-            if let Some(cause) = disarm::if_flawed(session, &health, record)? {
-                refuse!("The new capture of {} does not work: {cause}. `hana-cdc doctor` may tell why.", table.name);
-            }
-            // Without a first count, a TRUNCATE before the first job would go unseen.
-            row_count::check_count_now(session, capture, config.capture.seal_rows)?;
-            seal::everything(session, &[capture], config.capture.seal_rows, |session, _| {
-                record_use(session, &[capture])
-            })
+        // Without a first count, a TRUNCATE before the first job would go unseen.
+        row_count::check(session, &[seen.capture()], seal_rows)?;
+        backlog::seal_everything(session, &[seen.capture()], seal_rows, |session, _| {
+            records::note_use(session, &[seen.capture()])?;
+            // What jobs have added stays theirs, and goes with their claims.
+            let own = Vec::from_iter(
+                seen.logged()
+                    .iter()
+                    .filter(|column| needs.columns.contains(&column.name) || needs.offered.contains(&column.name))
+                    .cloned(),
+            );
+            claim(mode, table, &own)
+                .replacing(schema)
+                .iter()
+                .try_for_each(|statement| session.execute(statement).map(drop))
         })?;
-        results.push(Installed {
+        let is_new = seen.sealed().generations.pop().is_some_and(|current| !before.contains(&current));
+        installed.push(Installed {
             table: table.name.clone(),
-            capture: capture.id.clone(),
-            is_new: !before.is_some_and(|found| found.is_final()),
-            not_logged: left_out(config.mode, table, &health.logged(&record.current.generation).collect::<Vec<_>>()),
+            capture: seen.capture().id.clone(),
+            is_new,
+            not_logged: left_out(mode, table, seen.logged()),
         });
     }
-    admin.doing("Filling mirrors");
-    let followed = Vec::from_iter(installed.iter().zip(&tables));
-    session.retry_past_drops(|session| upkeep::ensure(session, &schema, config, Wish::of(config), &followed))?;
-    Ok(results)
+    Ok(installed)
 }
 
 /// Only reads, so it tries no type in a scratch table and notes no flaw.
 pub fn script(admin: &Admin, request: &Request) -> Result<Script> {
     let session = &mut admin.session();
-    let tables = capturable_tables(admin, session)?;
-    session.retry(|session| write_script(admin, session, &tables, request))
+    let all = request.for_tables(admin.config.mode, &capturable_tables(admin, session)?)?;
+    session.retry(|session| write_script(admin, session, all.clone()))
 }
 
-fn write_script(admin: &Admin, session: &mut Session, tables: &[Table], request: &Request) -> Result<Script> {
-    let mode = admin.config.mode;
-    let schema = CaptureSchema::find(session, &admin.config.capture.schema)?;
-    let mut script = Script::careful();
-    let requests = request.for_tables(mode, tables)?;
-    let mut found = Vec::from_iter(requests.iter().map(|_| None));
-    if schema.missing.is_empty() {
-        found = install::look_up(session, &schema, mode, &requests)?;
+/// A first generation with the key and these columns.
+pub(super) fn define(
+    session: &mut Session,
+    site: &Site,
+    mode: Mode,
+    table: &Table,
+    names: &[String],
+) -> Result<Definition> {
+    let capture = Capture::with_new_id(&site.schema.name, &table.name, mode);
+    let is_logged = |(place, column): &(usize, &Column)| table.key.contains(place) || names.contains(&column.name);
+    Ok(Definition {
+        generation: capture.generation(&capture.id),
+        table: table.clone(),
+        columns: table.columns.iter().enumerate().filter(is_logged).map(|(_, column)| column.clone()).collect(),
+        cached: server::index_servers(session)? == 1,
+        most_rows: ceiling::most_rows(site.options.log_limit, catalog::size(session, &table.name)?.unwrap_or_default()),
+        has_ceiling: true,
+    })
+}
+
+fn write_script(admin: &Admin, session: &mut Session, all: Vec<Needs>) -> Result<Script> {
+    let (mode, options) = (admin.config.mode, admin.config.capture.clone());
+    let site = Site { schema: CaptureSchema::find(session, &options.schema)?, options };
+    let (mut script, mut known, mut all_mirrors) = (Script::careful(), Vec::new(), 0);
+    if site.schema.missing.is_empty() {
+        (known, all_mirrors) = (captures::chosen(admin, session, &site)?, budget::total(session, &site.schema.name)?);
     } else {
         script.note("The tables that all captures share.");
-        script.add(schema.missing.clone());
+        script.add(site.schema.missing.clone());
     }
-    let mut chooser = ColumnChooser::new(session, &schema, &admin.config)?;
-    chooser.untried_types = Some(request.lobs == Lobs::Copy || !request.columns.is_empty());
-    let (wish, options) = (Wish::of(&admin.config), &admin.config.capture.mirror);
-    let names = Vec::from_iter(tables.iter().map(|table| table.name.clone()));
-    let mut budget = Budget::read(session, schema.missing.is_empty().then_some(schema.name.as_str()), options, &names)?;
-    for (wanted @ CaptureRequest { table, .. }, found) in requests.iter().zip(found) {
-        if let Some(found) = &found {
-            if found.is_final() {
-                script.note(&format!("{} already has capture {}.", table.name, found.record.capture.id));
+    let mut check = ColumnCheck::new(&site.schema, &admin.config);
+    check.untried_types = Some(true);
+    for mut needs in all {
+        needs.offered.clear();
+        check.run(session, &needs.table, &needs.columns, &mut needs.offered)?;
+        let (table, seen) = (&needs.table, serve::joined_among(&known, mode, &needs.table));
+        let names = match seen.map(|seen| script::successor_columns(seen, &needs, &site.options)).transpose()? {
+            Some(None) => {
+                script.note(&format!(
+                    "{} already has capture {}.",
+                    table.name,
+                    seen.map_or("", |seen| &seen.capture().id)
+                ));
                 continue;
             }
-            request.check_readers(session, wanted, found)?;
+            names => names.flatten().unwrap_or(needs.columns.clone()),
+        };
+        let mut definition = define(session, &site, mode, table, &names)?;
+        if let Some(seen) = seen {
+            (definition.generation, definition.most_rows) =
+                (seen.capture().generation(&new_id(&table.name)), seen.sizes.fill.for_successor());
         }
-        let definition = chooser.define(session, mode, wanted, found.as_ref().map(Found::as_predecessor))?;
         script.note(&format!("Capture {} on {}.", definition.generation.capture.id, table.name));
-        if !definition.is_first() {
-            script.note(
-                "These triggers take over from the present ones when you run `hana-cdc maintain` after this script.",
-            );
-        }
-        let left_out = left_out(mode, table, &definition.columns.iter().collect::<Vec<_>>());
-        if !left_out.is_empty() && request.columns.is_empty() {
+        let left_out = left_out(mode, table, &definition.columns);
+        if !left_out.is_empty() && !needs.is_exact {
             script.note(&format!(
                 "Not logged: {}. `--lobs copy` adds LOB, spatial, array and vector columns; `hana-cdc doctor` tells whether triggers copy them here.",
                 left_out.join(", ")
             ));
         }
-        if let Some(mirror) = found.as_ref().filter(|found| found.record.mirror.is_some()) {
-            if let Some(reason) = upkeep::obstacle(&definition.columns) {
-                refuse!("The mirror of {} would have to go, since {reason}. Run this without --print.", table.name);
-            }
-            script.add(upkeep::add_columns(session, &mirror.record.capture, &definition.columns)?);
+        script.add(claim(mode, table, &definition.columns).replacing(&site.schema.name));
+        if let Some(seen) = seen {
+            script.note(
+                "These triggers take over from the present ones when you run `hana-cdc maintain` after this script.",
+            );
+            script.add(needs.is_exact.then(|| claims::overruling(seen.capture(), &table.name, needs.force)));
+            script.add(script::successor(seen, &definition));
+            continue;
         }
-        script.add(objects::install(&definition));
-        let bytes = budget.bytes(table, definition.columns.len());
-        let is_wanted =
-            definition.is_first() && wish != Wish::AsItIs && upkeep::obstacle(&definition.columns).is_none();
-        if is_wanted && (wish == Wish::Always || budget.admit(bytes, 0, options.max_bytes).is_none()) {
-            script.note("Its mirror, which the first job fills.");
-            script.add(upkeep::create(
-                &definition.generation.capture,
-                table,
-                &definition.columns,
-                wish.limit(options),
-                bytes,
-            ));
+        let (mirrors, size) = (&site.options.mirror, catalog::size(session, &table.name)?.unwrap_or_default());
+        let (limit, bytes) = (budget::limit(mirrors), budget::estimate(table, size, definition.columns.len()));
+        let obstacle =
+            mirror_obstacle(&definition.columns).or_else(|| budget::excess(mirrors, limit, all_mirrors, 0, bytes));
+        let mirror = (mirrors.choice != MirrorChoice::Never && obstacle.is_none()).then_some((limit, bytes));
+        if mirror.is_some() {
+            script.note("It ends with its mirror, which the first job fills.");
+            all_mirrors += bytes;
         }
+        script.add(script::installation(&definition, site.options.log_limit, mirror));
     }
     Ok(script)
 }

@@ -2,31 +2,29 @@
 //!
 //! What stands in the way of one capture is reported, and keeps no other log from being purged.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
 use super::{Admin, captures, doctor};
 use crate::{
     config::Config,
-    db::{Session, server, sql, sql::quote},
-    model::{Class, Error, Result, Ticks, refuse},
+    db::{Session, server},
+    model::{Class, Epoch, Result, refuse},
     modes::log::{
-        backlog, ddl, disarm,
-        health::HealthCheck,
-        install,
-        mirror::{
-            Logging,
-            pass::{Pass, Progress},
-            upkeep,
+        life::{
+            goal::{Action, Goal, Wait},
+            observed::Observed,
+            reconcile::Site,
+            state::Phase,
         },
-        objects,
-        purge::Purge,
-        records::{CaptureRecord, CaptureRecords, Phase, record_broken},
-        row_count,
-        schema::CaptureSchema,
-        seal,
-        slot::SlotRecord,
+        stored::schema::CaptureSchema,
+        write::{backlog, purge::Purge, row_count},
     },
 };
+
+/// How long one table's open transactions are waited for. The next run goes on from there.
+const WRITER_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,26 +47,14 @@ pub struct Finding {
     pub reason: String,
 }
 
-fn finding(record: &CaptureRecord, reason: impl Into<String>) -> Finding {
-    Finding {
-        schema: record.table.schema.clone(),
-        table: record.table.table.clone(),
-        capture: record.capture.id.clone(),
-        reason: reason.into(),
-    }
-}
-
-fn missed(record: &CaptureRecord, cause: impl std::fmt::Display) -> Finding {
-    finding(record, format!("changes may have been missed: {cause}"))
-}
-
-fn is_one_tables(error: &Error) -> bool {
-    matches!(error.class, Class::Stop | Class::Restart)
+fn finding(seen: &Observed, reason: impl Into<String>) -> Finding {
+    let (name, capture) = (seen.name().clone(), seen.capture().id.clone());
+    Finding { schema: name.schema, table: name.table, capture, reason: reason.into() }
 }
 
 struct Upkeep<'a> {
     session: Session,
-    schema: &'a CaptureSchema,
+    site: Site,
     admin: &'a Admin,
     done: Done,
 }
@@ -77,212 +63,124 @@ pub fn run(admin: &Admin) -> Result<Done> {
     if admin.names_tables() {
         refuse!("`maintain` looks after the whole capture schema. Name no table.");
     }
+    admin.doing("Looking for gaps");
     let mut session = admin.session();
-    let mut done = Done::default();
-    session.retry(|session| CaptureSchema::upgrade(session, &admin.config.capture.schema))?;
-    if let Some(schema) = &captures::schema(admin, &mut session)? {
-        let mut upkeep = Upkeep { session, schema, admin, done };
-        upkeep.run()?;
-        done = upkeep.done;
-    }
-    Ok(done)
+    // First of all, since a trigger that names something that is gone fails the application's writes.
+    let (site, failing) = session.retry(|session| {
+        let mut site = Site::find(session, &admin.config.capture)?;
+        let mut failing = site.repair(session)?;
+        let site =
+            if failing.is_empty() || site.schema.lost.is_empty() { captures::usable(site, session)? } else { None };
+        failing.extend(site.as_ref().map(|site| site.disarm_all(session)).transpose()?.into_iter().flatten());
+        Ok((site, failing))
+    })?;
+    let done = Done { failing_writes: failing.iter().map(ToString::to_string).collect(), ..Done::default() };
+    let Some(site) = site else { return Ok(done) };
+    let mut upkeep = Upkeep { session, site, admin, done };
+    upkeep.run().map(|()| upkeep.done)
 }
 
 /// Only deletes the log rows that no slot needs any more, and returns how many they were.
 pub fn purge(session: &mut Session, config: &Config) -> Result<u64> {
     let schema = CaptureSchema::find(session, &config.capture.schema)?;
-    Purge::begin(session, &schema.name, |_| true, &config.capture)?.finish(session)
+    Purge::begin(session, &schema.name, |_| true, &config.capture)?.finish(session, &schema)
 }
 
 impl Upkeep<'_> {
     fn run(&mut self) -> Result<()> {
-        let schema = self.schema;
-        self.admin.doing("Looking for gaps");
-        let mut records = self.records()?;
-        // First of all, since a trigger that names a dropped column fails the application's writes.
-        let failing = self.session.retry(|session| disarm::all(session, &records))?;
-        self.done.failing_writes = failing.iter().map(ToString::to_string).collect();
-        records = self.records()?;
-        let now_broken = Vec::from_iter(records.iter().filter(|record| record.phase == Phase::Broken));
-        self.done.problems.extend(now_broken.iter().map(|record| missed(record, &record.gap_cause)));
-        records.retain(|record| record.phase == Phase::Active);
-        let health =
-            self.session.retry(|session| HealthCheck::read(session, &records)?.with_log_counts(session, &records))?;
-        let sees_all = self.session.retry(|session| server::sees_everything(session, &schema.user))?;
-        let mut sound = Vec::new();
-        for record in &records {
-            match self.attempt(record, |session| disarm::if_flawed(session, &health, record))? {
-                Some(None) => sound.push(record),
-                Some(Some(cause)) => {
-                    // What this user cannot see is really gone.
-                    if sees_all {
-                        self.attempt(record, |session| record_broken(session, &record.current.generation, &cause))?;
-                    }
-                    self.done.problems.push(missed(record, cause));
-                }
-                None => {}
-            }
+        let (before, seal_rows) = (self.observe()?, self.site.options.seal_rows);
+        for seen in before.iter().filter(|seen| !seen.is_recorded_as_broken() && !seen.logged().is_empty()) {
+            self.admin.doing(format!("Sealing the log of {}", seen.name()));
+            self.attempt(seen, |session, _| {
+                backlog::seal_if_any(session, seen.capture(), seal_rows)?;
+                if seen.gap().is_none() { row_count::check(session, &[seen.capture()], seal_rows) } else { Ok(()) }
+            })?;
         }
-        for record in self.records()? {
-            self.tidy(&record)?;
-        }
-        let mut logs = self.records()?;
-        logs.retain(|record| record.phase == Phase::Active && health.tables.contains_key(&record.log()));
-        for record in logs.iter().filter(|record| !record.is_suspended()) {
-            self.seal(record, sound.iter().any(|sound| sound.capture == record.capture))?;
-        }
-        for now in self.records()? {
-            if let Some(before) = logs.iter().find(|before| before.capture == now.capture) {
-                self.done.sealed_rows += now.sealed_rows - before.sealed_rows;
-                if now.gap_epoch > before.gap_epoch {
-                    self.done.problems.push(missed(&now, &now.gap_cause));
-                }
-            }
-        }
-        self.mend(&sound, &health)?;
-        self.admin.doing("Purging");
-        let has_log = |record: &CaptureRecord| logs.iter().any(|log| log.capture == record.capture);
-        let purged = self.session.retry(|session| {
-            let mut purge = Purge::begin(session, &schema.name, has_log, &self.admin.config.capture)?;
-            Ok((purge.finish(session)?, purge.expired_slots))
-        });
-        let (rows, expired) = purged.map_err(|error| schema.explain(error))?;
-        self.done.purged_rows = rows;
-        self.done.expired_slots = expired.iter().map(|slot| slot.label().to_owned()).collect();
-        self.remove_unused()?;
-        let hosts = self.session.retry(server::index_servers)?;
-        for record in self.records()?.iter().filter(|record| sound.iter().any(|sound| sound.capture == record.capture))
+        let sealed = self.observe()?;
+        for (old, seen) in
+            before.iter().filter_map(|old| Some((old, sealed.iter().find(|now| now.capture() == old.capture())?)))
         {
-            let config = &self.admin.config;
-            self.attempt(record, |session| install::improve(session, schema, config, record, hosts))?;
+            self.done.sealed_rows += seen.sealed().rows - old.sealed().rows;
+            let cause = seen
+                .gap_for(old.state().gap_epoch(), Epoch::END)
+                .filter(|_| !matches!(seen.state().phase, Phase::Installing | Phase::Removing));
+            self.done
+                .problems
+                .extend(cause.map(|cause| finding(seen, format!("changes may have been missed: {cause}"))));
         }
-        self.session.retry(|session| doctor::remove_leftovers(session, schema))
+        // A mend needs the room that a purge makes, and a purge may end a generation or take what was mended.
+        self.purge(&sealed)?;
+        let purged = self.observe()?;
+        if purged.iter().try_fold(false, |any, seen| self.tidy(seen).map(|has_worked| any | has_worked))? {
+            let tidied = self.observe()?;
+            self.purge(&tidied)?;
+            self.observe()?.iter().try_for_each(|seen| self.tidy(seen).map(drop))?;
+        }
+        self.session.retry(|session| doctor::remove_leftovers(session, &self.site))
     }
 
-    fn records(&mut self) -> Result<Vec<CaptureRecord>> {
-        Ok(self.session.retry(|session| captures::all(session, self.schema))?.records)
+    fn observe(&mut self) -> Result<Vec<Observed>> {
+        self.session.retry(|session| captures::chosen(self.admin, session, &self.site))
     }
 
     /// Notes a refusal or a timeout as this capture's problem, and gives `None` for it.
-    fn attempt<T>(&mut self, record: &CaptureRecord, work: impl FnMut(&mut Session) -> Result<T>) -> Result<Option<T>> {
-        match self.session.retry_past_drops(work) {
-            Err(error) if is_one_tables(&error) => {
+    fn attempt<T>(
+        &mut self,
+        seen: &Observed,
+        mut work: impl FnMut(&mut Session, &Site) -> Result<T>,
+    ) -> Result<Option<T>> {
+        match self.session.retry(|session| work(session, &self.site)) {
+            Err(error) if matches!(error.class, Class::Stop | Class::Restart) => {
                 // In an outage, going on would only use up the retries for every other capture too.
                 server::now(&mut self.session)?;
-                self.done.problems.push(finding(record, error.message));
+                self.note_problem(seen, error.message);
                 Ok(None)
             }
             result => result.map(Some),
         }
     }
 
-    fn seal(&mut self, record: &CaptureRecord, counts: bool) -> Result<()> {
-        self.admin.doing(format!("Sealing the log of {}", record.table));
-        let budget = self.admin.config.capture.seal_rows;
-        self.attempt(record, |session| {
-            backlog::shorten(session, &[&record.capture], budget)?;
-            if record.is_fed_by_triggers() && backlog::has_unsealed(session, &record.current.generation)? {
-                seal::all_visible(session, &[&record.capture])?;
-            }
-            if counts { row_count::check_count_now(session, &record.capture, budget) } else { Ok(()) }
-        })
-        .map(drop)
+    fn note_problem(&mut self, seen: &Observed, reason: String) {
+        if self.done.problems.iter().all(|known| (&known.capture, &known.reason) != (&seen.capture().id, &reason)) {
+            self.done.problems.push(finding(seen, reason));
+        }
     }
 
-    /// Does for each mirror what a job would: replaces dropped triggers, makes the compare that is owed, and keeps to the budget.
-    fn mend(&mut self, sound: &[&CaptureRecord], health: &HealthCheck) -> Result<()> {
-        let (schema, config) = (self.schema, &self.admin.config);
-        let is_sound = |record: &CaptureRecord| sound.iter().any(|sound| sound.capture == record.capture);
-        for record in self.records()?.iter().filter(|record| is_sound(record) && record.can_mend() && !record.is_calm())
-        {
-            self.admin.doing(format!("Mending {}", record.table));
-            let mend = |session: &mut Session| {
-                if record.logging == Logging::Dropped {
-                    install::replace_dropped(session, schema, config, record)?;
-                }
-                Pass::run(session, config, &record.capture, false)
-            };
-            if self.attempt(record, mend)? == Some(Some(Progress::Done)) {
-                self.done.mended.push(finding(
-                    record,
-                    if record.mends.is_planned { "it was resumed" } else { &record.mends.cause },
-                ));
-            }
-        }
-        let records = Vec::from_iter(self.records()?.into_iter().filter(is_sound));
-        self.session.retry(|session| upkeep::drop_unwanted(session, &schema.name, config, health, &records))
-    }
-
-    /// Completes or removes what was interrupted, and removes what is broken. A table that someone is installing on is left to them.
-    fn tidy(&mut self, record: &CaptureRecord) -> Result<()> {
-        if record.phase != Phase::Broken && !install::is_unfinished(record) {
-            return Ok(());
-        }
-        self.admin.doing(format!("Removing what no job will read of {}", record.table));
-        let (schema, config) = (self.schema, &self.admin.config);
-        let tidy = |session: &mut Session| {
-            let read = |session: &mut Session| CaptureRecords::one(session, &record.capture);
-            let Some(before) = read(session)? else { return Ok(None) };
-            install::finish_interrupted(session, config, &before)?;
-            Ok(match (before.phase, read(session)?) {
-                (Phase::Installing, _) => Some("its installation was interrupted".to_owned()),
-                (Phase::Removing, _) => Some("its removal was interrupted".to_owned()),
-                (_, Some(now)) if now.phase == Phase::Broken => {
-                    remove_broken(session, &now)?.then(|| format!("it was broken ({})", now.gap_cause))
-                }
-                _ => None,
-            })
-        };
-        let reason =
-            self.attempt(record, |session| ddl::exclusively_unless_busy(session, &schema.name, &record.table, tidy))?;
-        self.done.removed.extend(reason.flatten().flatten().map(|reason| finding(record, reason)));
+    fn purge(&mut self, seen: &[Observed]) -> Result<()> {
+        self.admin.doing("Purging");
+        let Site { schema, options } = &self.site;
+        let has_log = |capture: &_| seen.iter().any(|seen| seen.capture() == capture && !seen.logged().is_empty());
+        let purged = self.session.retry(|session| {
+            let mut purge = Purge::begin(session, &schema.name, has_log, options)?;
+            self.done.expired_slots.extend(purge.expired_slots.iter().map(|slot| slot.label().to_owned()));
+            purge.finish(session, schema)
+        });
+        self.done.purged_rows += purged.map_err(|error| schema.explain(error))?;
         Ok(())
     }
 
-    fn remove_unused(&mut self) -> Result<()> {
-        let (schema, timeout) = (self.schema, Ticks::from(self.admin.config.capture.slot_timeout));
-        let captures = self.session.retry(|session| captures::all(session, schema))?;
-        for record in captures
-            .records
-            .iter()
-            .filter(|record| record.phase == Phase::Active && captures.now - record.used_at > timeout)
-        {
-            let remove = |session: &mut Session| match mark_removing_if_unused(session, record)? {
-                true => install::remove(session, record).map(|()| true),
-                false => Ok(false),
-            };
-            if self
-                .attempt(record, |session| ddl::exclusively_unless_busy(session, &schema.name, &record.table, remove))?
-                == Some(Some(true))
-            {
-                self.done
-                    .removed
-                    .push(finding(record, "it had no slot, and no job took it up within 'capture.slot-timeout'"));
-            }
+    /// Returns whether it has done anything. A table that somebody else is working on is left to them.
+    fn tidy(&mut self, seen: &Observed) -> Result<bool> {
+        if !self.site.has_step(seen, &Goal::Tidy) {
+            return Ok(false);
         }
-        Ok(())
+        self.admin.doing(format!("Looking after {}", seen.name()));
+        let patience = |wait, lasted| wait == Wait::Writers && lasted < WRITER_PATIENCE;
+        let tidy = |session: &mut Session, site: &Site| site.reconcile(session, seen.capture(), &Goal::Tidy, &patience);
+        let Some((_, reconciler)) = self.attempt(seen, tidy)? else { return Ok(false) };
+        for error in reconciler.memory.skipped.into_iter().filter_map(|(_, refusal)| refusal) {
+            self.note_problem(seen, self.site.schema.explain(error).message);
+        }
+        if reconciler.done.contains(&Action::Delete) {
+            let reason = reconciler
+                .done
+                .iter()
+                .find_map(|action| if let Action::Remove(reason) = action { Some(&**reason) } else { None });
+            self.done.removed.push(finding(seen, reason.unwrap_or("its removal was interrupted")));
+        } else if let Some(now) = reconciler.seen.filter(|_| reconciler.done.contains(&Action::Compare)) {
+            let cause = Some(now.state().mends).filter(|mends| !mends.is_planned).and_then(|mends| mends.cause);
+            self.done.mended.push(finding(seen, cause.map_or("it was resumed".to_owned(), |cause| cause.to_string())));
+        }
+        Ok(!reconciler.done.is_empty())
     }
-}
-
-/// Returns false if a slot keeps it. Its logs then go, and its record stays, to tell that job the cause.
-fn remove_broken(session: &mut Session, record: &CaptureRecord) -> Result<bool> {
-    if SlotRecord::all(session, &record.capture.schema)?.iter().all(|slot| slot.link(&record.capture.id).is_none()) {
-        return install::remove(session, record).map(|()| true);
-    }
-    let mut statements =
-        Vec::from_iter(record.all_generations().flat_map(|other| objects::remove_generation(&other.generation)));
-    statements.push(objects::drop_table(&record.capture.mirror()));
-    ddl::drop_between_writers(session, &record.table, &statements).map(|()| false)
-}
-
-/// Returns false if a slot keeps the capture, or a job has taken it up since its record was read.
-fn mark_removing_if_unused(session: &mut Session, record: &CaptureRecord) -> Result<bool> {
-    let changed = session.execute(&sql!(
-        "UPDATE {schema}.CAPTURES SET STATE = 'REMOVING' WHERE ID = {id} AND USED_AT = {used} \
-         AND NOT EXISTS (SELECT 1 FROM {schema}.SLOT_CAPTURES C JOIN {schema}.SLOTS S ON S.ID = C.SLOT_ID WHERE C.CAPTURE_ID = {id})",
-        schema = quote(&record.capture.schema),
-        id = record.capture.id,
-        used = record.used_at
-    ))?;
-    Ok(changed > 0)
 }

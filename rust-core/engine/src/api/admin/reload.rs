@@ -6,7 +6,11 @@ use super::{Admin, captures};
 use crate::{
     db::{Session, select_row, selection, sql, sql::quote},
     model::{Epoch, Name, Result, refuse},
-    modes::log::{Capture, records::CaptureRecord, reload, slot::SlotRecord},
+    modes::log::{
+        Capture,
+        life::observed::Observed,
+        stored::{reload, slot::SlotRecord},
+    },
 };
 
 pub struct Request<'a> {
@@ -38,34 +42,33 @@ select_row! {
 pub fn run(admin: &Admin, request: &Request<'_>) -> Result<Vec<Asked>> {
     admin.require_tables()?;
     let session = &mut admin.session();
-    let Some(schema) = captures::schema(admin, session)? else {
-        refuse!("No table has capture, so no job follows one.")
-    };
-    let (records, slots, links, tables) = session.retry(|session| {
-        let records = captures::all(session, &schema)?.records;
+    let Some(site) = captures::site(admin, session)? else { refuse!("No table has capture, so no job follows one.") };
+    let schema = &site.schema;
+    let (known, slots, links, tables) = session.retry(|session| {
+        let known = captures::all(session, &site).and_then(|all| site.observe(session, &all))?;
         let tables = selection::select_among(
             session,
             &admin.config,
-            &Vec::from_iter(records.iter().map(|record| record.table.clone())),
+            &Vec::from_iter(known.iter().map(|seen| seen.name().clone())),
         )?;
         let links: Vec<LinkRow> = session.rows(&sql!(
             "SELECT {row} FROM {schema}.SLOT_CAPTURES",
             row = LinkRow::select_list(),
             schema = quote(&schema.name)
         ))?;
-        Ok((records, SlotRecord::all(session, &schema.name)?, links, tables))
+        Ok((known, SlotRecord::all(session, &schema.name)?, links, tables))
     })?;
     let mut chosen = Vec::new();
     for table in &tables {
-        let link = find(table, request, &records, &slots, &links)?;
-        let record = records.iter().find(|record| record.capture.id == link.capture);
+        let link = find(table, request, &known, &slots, &links)?;
+        let seen = known.iter().find(|seen| seen.capture().id == link.capture);
         let slot = slots.iter().find(|slot| slot.id == link.slot);
-        check(table, request, link, record, slot)?;
-        chosen.push((table, link, record, slot));
+        check(table, request, link, seen, slot)?;
+        chosen.push((table, link, seen, slot));
     }
-    let ask = |(table, link, record, slot): (&Name, &LinkRow, Option<&CaptureRecord>, Option<&SlotRecord>)| {
-        session.retry(|session: &mut Session| match record {
-            Some(record) if !request.sink_emptied => reload::ask(session, &record.capture, &link.slot),
+    let ask = |(table, link, seen, slot): (&Name, &LinkRow, Option<&Observed>, Option<&SlotRecord>)| {
+        session.retry(|session: &mut Session| match seen {
+            Some(seen) if !request.sink_emptied => reload::ask(session, seen.capture(), &link.slot),
             _ => reload::ask_new_snapshot(session, &schema.name, &link.capture, &link.slot),
         })?;
         let label = slot.map_or(link.slot.as_str(), SlotRecord::label).to_owned();
@@ -82,13 +85,13 @@ pub fn run(admin: &Admin, request: &Request<'_>) -> Result<Vec<Asked>> {
 fn find<'a>(
     table: &Name,
     request: &Request<'_>,
-    records: &[CaptureRecord],
+    known: &[Observed],
     slots: &[SlotRecord],
     links: &'a [LinkRow],
 ) -> Result<&'a LinkRow> {
     let slot_of = |link: &LinkRow| slots.iter().find(|slot| slot.id == link.slot);
-    let follows = |link: &&LinkRow| match records.iter().find(|record| record.capture.id == link.capture) {
-        Some(record) => record.table == *table,
+    let follows = |link: &&LinkRow| match known.iter().find(|seen| seen.capture().id == link.capture) {
+        Some(seen) => seen.name() == table,
         None => Capture::may_follow(&link.capture, table),
     };
     let is_meant = |link: &&LinkRow| match request.slot.map(str::trim) {
@@ -121,11 +124,10 @@ fn check(
     table: &Name,
     request: &Request<'_>,
     link: &LinkRow,
-    record: Option<&CaptureRecord>,
+    seen: Option<&Observed>,
     slot: Option<&SlotRecord>,
 ) -> Result<()> {
-    let is_whole =
-        |record: &CaptureRecord| record.is_working() && link.start.is_some_and(|start| record.gap_epoch <= start);
+    let is_whole = |seen: &Observed| link.start.is_some_and(|start| seen.gap_for(start, Epoch::END).is_none());
     match slot.filter(|slot| slot.in_use()) {
         Some(slot) if request.sink_emptied => refuse!(
             "Job {} is running with slot {}. Stop it before you empty its sink, or leave out --sink-emptied to have it send {table} again. {}",
@@ -133,7 +135,7 @@ fn check(
             slot.label(),
             slot.wait_advice()
         ),
-        _ if !request.sink_emptied && !record.is_some_and(is_whole) => refuse!(
+        _ if !request.sink_emptied && !seen.is_some_and(is_whole) => refuse!(
             "Changes of {table} may have been missed, so its sink may hold rows that are gone. If the table flows straight into a sink, \
              empty that, and give --sink-emptied. After a join or a sum, start the job without state."
         ),

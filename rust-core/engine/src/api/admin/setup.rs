@@ -7,7 +7,7 @@ use crate::{
     config::{Config, Entry, Path, Term},
     db::{abap, grants},
     model::{Error, Name, Result, names::fold, refuse},
-    modes::log::schema::RUN_PRIVILEGES,
+    modes::log::stored::schema::RUN_PRIVILEGES,
 };
 
 /// How the user logs in.

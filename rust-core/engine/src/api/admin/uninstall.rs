@@ -2,13 +2,13 @@
 
 use super::{Admin, Script, captures, doctor};
 use crate::{
-    db::{Session, catalog},
-    model::{Name, Result, refuse},
-    modes::log::{
-        ddl, install, objects,
-        records::{CaptureRecord, CaptureRecords},
-        schema::CaptureSchema,
-        slot::SlotRecord,
+    db::Session,
+    model::{Error, Name, Result, refuse},
+    modes::log::life::{
+        goal::{Goal, Next},
+        observed::Observed,
+        reconcile::Site,
+        script,
     },
 };
 
@@ -33,24 +33,30 @@ impl Request<'_> {
         if admin.names_tables() == (self.all || self.capture.is_some()) {
             refuse!("Say what to remove in one way: name tables, or give --capture ID or --all.");
         }
-        if self.all && admin.options.contains_key("schema-name") {
-            refuse!("--all goes over every schema, so it takes no --schema-name. Remove that, or name the tables.");
-        }
-        Ok(())
+        captures::refuse_all_with_schema(admin, self.all)
+    }
+
+    /// If one of them is refused, none is removed.
+    fn choose(&self, admin: &Admin, session: &mut Session, site: &Site) -> Result<Vec<Observed>> {
+        let mut chosen = session.retry(|session| captures::chosen(admin, session, site))?;
+        chosen.retain(|seen| self.capture.is_none_or(|id| seen.capture().id.eq_ignore_ascii_case(id.trim())));
+        chosen.iter().try_for_each(|seen| match site.next(seen, &Goal::Gone { force: self.force }) {
+            Next::Refuse(message) => Err(Error::stop(message)),
+            _ => Ok(()),
+        })?;
+        Ok(chosen)
     }
 }
 
 pub fn script(admin: &Admin, request: &Request<'_>) -> Result<Script> {
     request.check(admin)?;
-    let session = &mut admin.session();
-    let mut script = Script::careful();
+    let (session, mut script) = (&mut admin.session(), Script::careful());
     script.note("The errors 445, 259 and 313 mean that an object is already gone: go on.");
-    if let Some(schema) = &captures::schema(admin, session)? {
-        for (record, _) in session.retry(|session| choose(admin, request, session, schema, None))? {
-            script.note(&format!("Capture {} on {}.", record.capture.id, record.table));
-            let has_mirror = session.retry(|session| catalog::oid(session, &record.capture.mirror()))?.is_some();
-            script.add(objects::uninstall(&record, has_mirror));
-        }
+    for seen in
+        captures::site(admin, session)?.map(|site| request.choose(admin, session, &site)).transpose()?.iter().flatten()
+    {
+        script.note(&format!("Capture {} on {}.", seen.capture().id, seen.name()));
+        script.add(script::removal(seen));
     }
     Ok(script)
 }
@@ -58,78 +64,28 @@ pub fn script(admin: &Admin, request: &Request<'_>) -> Result<Script> {
 pub fn run(admin: &Admin, request: &Request<'_>) -> Result<Vec<Removed>> {
     request.check(admin)?;
     let session = &mut admin.session();
-    match &captures::schema(admin, session)? {
-        Some(schema) => {
-            remove_chosen(admin, session, schema, |session, table| choose(admin, request, session, schema, table))
-        }
-        None => Ok(Vec::new()),
-    }
-}
-
-/// Chooses the captures and removes them. The wait for a table may be long, so each is chosen again after it.
-pub(super) fn remove_chosen(
-    admin: &Admin,
-    session: &mut Session,
-    schema: &CaptureSchema,
-    choose: impl Fn(&mut Session, Option<&Name>) -> Result<Vec<(CaptureRecord, Vec<String>)>>,
-) -> Result<Vec<Removed>> {
-    let mut tables =
-        Vec::from_iter(session.retry(|session| choose(session, None))?.into_iter().map(|(record, _)| record.table));
-    tables.dedup();
+    let site = session.retry(|session| {
+        let mut site = Site::find(session, &admin.config.capture)?;
+        Error::all(site.repair(session)?.iter().map(ToString::to_string))?;
+        captures::usable(site, session)
+    })?;
+    let Some(site) = site else { return Ok(Vec::new()) };
     let mut removed = Vec::new();
-    for table in &tables {
+    for seen in request.choose(admin, session, &site)? {
+        let (table, goal) = (seen.name().clone(), Goal::Gone { force: request.force });
         admin.doing(format!("Removing capture from {table}"));
-        let mut remove = |session: &mut Session| {
-            for (record, slots) in choose(session, Some(table))? {
-                install::remove(session, &record)
-                    .map_err(|error| schema.explain(error).during(format!("Removing capture from {table}")))?;
-                removed.push(Removed { table: record.table, capture: record.capture.id, slots });
+        let gone =
+            site.reconcile(session, seen.capture(), &goal, &|wait, _| captures::tell_of_wait(admin, &table, wait));
+        gone.map_err(|error| {
+            if error.code.is_some() {
+                site.schema.explain(error).during(format!("Removing capture from {table}"))
+            } else {
+                error
             }
-            Ok(())
-        };
-        session.retry(|session| ddl::exclusively(session, schema, table, &mut remove))?;
+        })?;
+        let slots = seen.claims.iter().flat_map(|claims| &claims.keepers).map(|slot| slot.label().to_owned()).collect();
+        removed.push(Removed { table, capture: seen.capture().id.clone(), slots });
     }
-    session.retry(|session| doctor::remove_leftovers(session, schema))?;
+    session.retry(|session| doctor::remove_leftovers(session, &site))?;
     Ok(removed)
-}
-
-/// The captures to remove, or those of one of their tables, each with the slots that keep it.
-fn choose(
-    admin: &Admin,
-    request: &Request<'_>,
-    session: &mut Session,
-    schema: &CaptureSchema,
-    table: Option<&Name>,
-) -> Result<Vec<(CaptureRecord, Vec<String>)>> {
-    let mut records = match table {
-        Some(table) => CaptureRecords::of_table(session, &schema.name, table)?.into_list(),
-        None => captures::all(session, schema).and_then(|all| captures::chosen(admin, session, all.records))?,
-    };
-    if let Some(id) = request.capture {
-        records.retain(|record| record.capture.id.eq_ignore_ascii_case(id.trim()));
-    }
-    let slots = SlotRecord::all(session, &schema.name)?;
-    let with_slots = |record: CaptureRecord| {
-        let keepers = slots.iter().filter(|slot| slot.link(&record.capture.id).is_some());
-        if let Some(slot) = keepers.clone().find(|slot| slot.in_use() && !request.force) {
-            refuse!(
-                "The capture of {} is in use by job {}, with slot {}. Stop that job first, or give --force to stop it with a gap. {}",
-                record.table,
-                slot.job,
-                slot.label(),
-                slot.wait_advice()
-            );
-        } else if let Some(slot) = keepers.clone().find(|slot| !slot.expired && !request.force && record.is_working()) {
-            refuse!(
-                "The capture of {} is kept for the stopped job {}, with slot {}, which could not be restored without it. \
-                 If that job is retired, give --force.",
-                record.table,
-                slot.job,
-                slot.label()
-            );
-        }
-        let names = keepers.map(|slot| slot.label().to_owned()).collect();
-        Ok((record, names))
-    };
-    records.into_iter().map(with_slots).collect()
 }

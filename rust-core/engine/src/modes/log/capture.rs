@@ -2,10 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Epoch, Mode, Name, random};
+use crate::{
+    db::{
+        Sql, sql,
+        sql::{list, quote},
+    },
+    model::{Epoch, Mode, Name, digest, random},
+};
 
 /// The log's own columns start with this.
 pub const COLUMN_PREFIX: &str = "CDC$";
+/// Of `doctor`'s tables. No capture's object has a `$` in its name.
+pub const SCRATCH_PREFIX: &str = "DOCTOR$";
+/// The logs that one statement looks into.
+pub const LOGS_AT_ONCE: usize = 250;
 /// Leaves room in HANA's 127 for the random part and the longest suffix.
 const STEM_BYTES: usize = 100;
 
@@ -22,10 +32,38 @@ pub mod op {
     pub const ARRIVAL: i64 = 5;
     /// Both images of an update that changed no logged column.
     pub const UNCHANGED: i64 = 6;
+    /// The new image of such an update, where a statement needs both.
+    pub const UNCHANGED_AFTER: i64 = 7;
+    /// These two mark a key within a seal's transaction, and never outlast it.
+    pub const DIFFERING: i64 = 8;
+    pub const BROKEN: i64 = 9;
 }
 
-/// How many rows some log rows add to their table.
-pub const NET_ROWS: &str = "SUM(CASE WHEN CDC$OP IN (1, 5) THEN 1 WHEN CDC$OP = 4 THEN -1 ELSE 0 END)";
+/// Like `sql!`, with a hole for each of the log's operations, and `{NET_ROWS}` for the rows that some log rows add to their table.
+macro_rules! log_sql {
+    ($template:expr $(, $($pieces:tt)*)?) => {
+        log_sql!(@ops $template; MARKER INSERT BEFORE AFTER DELETE ARRIVAL UNCHANGED UNCHANGED_AFTER DIFFERING BROKEN; $($($pieces)*)?)
+    };
+    (@ops $template:expr; $($op:ident)*; $($pieces:tt)*) => {
+        $crate::db::sql!(
+            $template,
+            $($op = $crate::db::sql::number($crate::modes::log::capture::op::$op),)*
+            NET_ROWS = $crate::modes::log::capture::net_rows(),
+            $($pieces)*
+        )
+    };
+}
+pub(crate) use log_sql;
+
+pub fn net_rows() -> Sql {
+    let [insert, arrival, delete] = [op::INSERT, op::ARRIVAL, op::DELETE].map(sql::number);
+    sql!(
+        "SUM(CASE WHEN CDC$OP IN ({insert}, {arrival}) THEN 1 WHEN CDC$OP = {delete} THEN -1 ELSE 0 END)",
+        insert,
+        arrival,
+        delete
+    )
+}
 
 /// The history of one table's changes in one mode. Positions and slots refer to it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,22 +108,49 @@ impl Capture {
         !self.mode.emits_upserts()
     }
 
+    /// Whether the table is one of `doctor`'s, which breaks its captures on purpose.
+    pub fn is_scratch(&self, table: &Name) -> bool {
+        table.table.starts_with(&scratch_prefix(&self.schema, &table.schema))
+    }
+
     pub fn mirror(&self) -> Name {
-        self.first_generation().object("MIRROR")
+        self.generation(&self.id).object("MIRROR")
     }
 
-    pub fn first_generation(&self) -> Generation {
-        Generation { capture: self.clone(), id: self.id.clone(), through: None }
+    pub fn generation(&self, id: &str) -> Generation {
+        Generation { capture: self.clone(), id: id.to_owned(), through: None }
     }
 
-    pub fn new_generation(&self, table: &Name) -> Generation {
-        Generation { id: new_id(table), ..self.first_generation() }
+    /// Changes its record. Only `life/store.rs` may name the columns of its state.
+    pub fn update(&self, assignments: Sql) -> Sql {
+        sql!(
+            "UPDATE {schema}.CAPTURES SET {assignments} WHERE ID = {id}",
+            schema = quote(&self.schema),
+            assignments,
+            id = self.id
+        )
     }
 }
 
 impl Generation {
+    /// The id in the name of a trigger, a log or a mirror. Those of `doctor` do not count.
+    pub fn id_in(name: &str) -> Option<&str> {
+        let (id, suffix) = name.rsplit_once('_')?;
+        let is_random = id
+            .rsplit_once('_')
+            .is_some_and(|(_, end)| end.len() == 8 && end.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        let is_ours = ["MARKER", "INSERT", "UPDATE", "DELETE", "LOG", "MIRROR"].contains(&suffix);
+        (is_random && is_ours && !id.starts_with(&stem(&Name::new("", SCRATCH_PREFIX)))).then_some(id)
+    }
+
     pub fn object(&self, suffix: &str) -> Name {
         Name::new(&self.capture.schema, &format!("{}_{suffix}", self.id))
+    }
+
+    /// Changes its record, likewise.
+    pub fn update(&self, assignments: Sql) -> Sql {
+        let schema = quote(&self.capture.schema);
+        sql!("UPDATE {schema}.GENERATIONS SET {assignments} WHERE ID = {id}", schema, assignments, id = self.id)
     }
 
     pub fn log(&self) -> Name {
@@ -125,7 +190,19 @@ impl Generation {
     }
 }
 
-fn new_id(table: &Name) -> String {
+pub fn ids<'a>(captures: impl IntoIterator<Item = &'a Capture>) -> Sql {
+    list(captures.into_iter().map(|capture| &capture.id))
+}
+
+/// How the names of `doctor`'s tables in a schema begin. Outside the capture schema they must be no one else's.
+pub fn scratch_prefix(capture_schema: &str, schema: &str) -> String {
+    match schema == capture_schema {
+        true => SCRATCH_PREFIX.to_owned(),
+        false => format!("{SCRATCH_PREFIX}{}$", digest([capture_schema])[..8].to_uppercase()),
+    }
+}
+
+pub fn new_id(table: &Name) -> String {
     format!("{}_{:08X}", stem(table), random::token() as u32)
 }
 

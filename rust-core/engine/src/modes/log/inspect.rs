@@ -1,100 +1,156 @@
-//! Whether the tables that a source follows have a gap.
+//! What commands may know of captures. They never see a record.
+
+use std::sync::Arc;
 
 use super::{
-    Tracking, disarm,
-    health::HealthCheck,
-    mirror::Logging,
-    records::{CaptureRecord, CaptureRecords},
-    schema::CaptureSchema,
+    capture::Capture,
+    life::{
+        decide::decide,
+        goal::{Goal, Memory, Next},
+        observe::{self, Depth},
+        observed::Observed,
+        reconcile::Site,
+        state::State,
+    },
+    stored::records::{Record, Records},
+    tracking::Sealed,
+    write::{
+        ceiling,
+        mirror::{layout::Layout, mend},
+        row_count,
+    },
 };
 use crate::{
     db::Session,
-    model::{Cause, Class, Epoch, Error, Result, Table},
-    modes::{Source, source},
-    plan::TablePlan,
+    model::{Cause, Cut, Epoch, Name, Result, SealId},
 };
 
+/// A capture, and the table that it was made for.
 #[derive(Clone)]
-pub struct FollowedTable {
-    pub id: u32,
-    pub plan: TablePlan,
-    /// As it was when the source started.
-    pub tracking: Tracking,
+pub struct Listed {
+    pub capture: Capture,
+    pub table: Name,
+    pub table_oid: i64,
 }
 
-/// The records and the catalog's view of some tables, read in a few statements however many they are.
-pub struct Inspection {
-    pub records: CaptureRecords,
-    pub health: HealthCheck,
-}
-
-impl Inspection {
-    pub fn read(session: &mut Session, tables: &[&FollowedTable]) -> Result<Self> {
-        let records = records_of(session, tables)?;
-        let list = Vec::from_iter(records.records.values().cloned());
-        let health = HealthCheck::read(session, &list)?.with_log_counts(session, &list)?;
-        Ok(Self { records, health })
+impl Site {
+    /// The newest epoch, and all captures in the order of their tables and ages.
+    pub fn list(&self, session: &mut Session) -> Result<(Epoch, Vec<Listed>)> {
+        let all = Records::all(session, &self.schema.name).map_err(|error| self.schema.explain(error))?;
+        let (epoch, mut records) = (all.newest_epoch, all.into_list());
+        records.sort_by_key(|record| (record.table.clone(), record.created_at));
+        let listed = |Record { capture, table, state, .. }| Listed { capture, table, table_oid: state.table_oid };
+        Ok((epoch, records.into_iter().map(listed).collect()))
     }
 
-    /// The table as it is now, or its gap. A flawed capture is disarmed, or set to be mended.
-    pub fn check(&self, session: &mut Session, table: &FollowedTable) -> Result<Table> {
-        let (FollowedTable { plan, tracking, .. }, name) = (table, &table.plan.table.name);
-        let record = verify(&self.records, table)?;
-        if let Some(cause) = disarm::if_flawed(session, &self.health, record)? {
-            // Whoever removes a capture, finds it broken or gives it a successor says so before touching its objects.
-            let now = records_of(session, &[table])?;
-            let now = verify(&now, table)?;
-            return Err(match now.generations() == record.generations() && now.horizon == record.horizon {
-                true => Error::gap(name, cause),
-                false => Error::new(Class::Retry, "The capture changed while it was checked."),
-            });
-        }
-        let now = match self.health.tables.get(name) {
-            // What is there meanwhile says nothing about the table that will be resumed.
-            now if record.is_suspended() || record.can_mend() && now.is_none_or(|now| now.oid != record.table_oid) => {
-                plan.table.clone()
-            }
-            // It was created again and resumed. The new plan's checks find what cannot be followed.
-            Some(now) if now.oid != plan.table.oid && now.oid == record.table_oid => return Ok(now.clone()),
-            Some(now) if record.logging == Logging::Off => {
-                source::check_table(plan, Some(now.without_columns_new_to(&plan.table)))?
-            }
-            now => source::check_table(plan, now.cloned())?,
-        };
-        match self.health.unlogged_column(record, tracking.slot_epoch, plan).filter(|_| !plan.is_outdated_by(&now)) {
-            Some(cause) => Err(Error::gap(name, cause)),
-            None => Ok(now),
-        }
+    /// Those of the captures that are still there, in their order.
+    pub fn observe(&self, session: &mut Session, listed: &[Listed]) -> Result<Vec<Observed>> {
+        let mut records = Records::of(session, &Vec::from_iter(listed.iter().map(|listed| &listed.capture)))?.records;
+        let records = listed.iter().filter_map(|listed| records.remove(&listed.capture.id)).collect();
+        observe::all(session, &self.schema, records, Depth::Claims)
+    }
+
+    /// What the loop would do now.
+    pub fn next(&self, seen: &Observed, goal: &Goal) -> Next {
+        decide(seen, goal, &self.options, &Memory::default())
+    }
+
+    /// Raises a capture's ceiling as far as the usual limit allows.
+    pub fn lift_ceiling(&self, session: &mut Session, seen: &Observed) -> Result<()> {
+        let record = Record { log_limit: Default::default(), most_rows: None, ..seen.record.clone() };
+        ceiling::adjust(session, &self.schema.user, &[record]).map(drop)
     }
 }
 
-pub fn records_of(session: &mut Session, tables: &[&FollowedTable]) -> Result<CaptureRecords> {
-    let captures = Vec::from_iter(tables.iter().map(|table| &table.tracking.capture));
-    CaptureRecords::of(session, &captures).map_err(|error| match error.is_missing_table() {
-        true => Error::gap(&tables[0].plan.table.name, Cause::Removed),
-        false => error,
-    })
-}
-
-/// Each lane checks its own position.
-pub fn verify<'a>(records: &'a CaptureRecords, table: &FollowedTable) -> Result<&'a CaptureRecord> {
-    records.verify(&table.plan.table.name, &table.tracking.capture, table.tracking.start_epoch(), Epoch::END, &[])
-}
-
-/// For a reader that HANA has refused.
-pub fn check_table(session: &mut Session, tracking: &Tracking, plan: &TablePlan) -> Result<()> {
-    let table = FollowedTable { id: 0, plan: plan.clone(), tracking: tracking.clone() };
-    let checked = session.retry(|session| Inspection::read(session, &[&table])?.check(session, &table));
-    checked.map(drop).map_err(|error| disarm::before_failing(session, &tracking.capture.schema, error))
-}
-
-/// What stops a start, such as a dropped column, may be failing the application's writes as well.
-pub fn disarm_after_failed_start(source: &Source, session: &mut Session, error: Error) -> Error {
-    if !matches!(error.class, Class::Gap | Class::Stop) || !session.is_connected() {
-        return error;
+impl Observed {
+    pub fn capture(&self) -> &Capture {
+        &self.record.capture
     }
-    match CaptureSchema::find(session, &source.config.capture.schema) {
-        Ok(schema) if schema.missing.is_empty() => disarm::before_failing(session, &schema.name, error),
-        _ => error,
+
+    pub fn name(&self) -> &Name {
+        &self.record.table
+    }
+
+    /// With what the catalog shows, even if nobody has recorded that yet.
+    pub fn state(&self) -> State {
+        self.finding().unwrap_or_else(|| self.record.state.clone())
+    }
+
+    pub fn is_recorded_as_broken(&self) -> bool {
+        self.record.state.live().is_none()
+    }
+
+    pub fn sealed(&self) -> Sealed {
+        self.record.sealed()
+    }
+
+    /// The log is whole after this epoch.
+    pub fn oldest_epoch(&self) -> Epoch {
+        self.record.horizon.max(self.record.state.gap_epoch())
+    }
+
+    pub fn log(&self) -> Name {
+        self.record.log()
+    }
+
+    pub fn table_rows(&self) -> i64 {
+        self.record.table_rows
+    }
+
+    pub fn has_ceiling(&self) -> bool {
+        self.record.counts(&self.record.current()).rows_per_number.is_some()
+    }
+
+    /// Why a source that began after `start` and has read up to `position` cannot go on, if it cannot.
+    pub fn gap_for(&self, start: Epoch, position: Epoch) -> Option<Cause> {
+        let purged =
+            (self.record.horizon > position).then_some(Cause::Purged { wanted: position, oldest: self.record.horizon });
+        self.gap().or_else(|| self.record.gap_since(start)).or(purged)
+    }
+
+    /// Why its log does not hold the changes between these seals as it did when it was observed, if it does not.
+    /// A gap that was noted is no such reason.
+    pub fn log_obstacle(&self, session: &mut Session, seals: [SealId; 2]) -> Result<Option<String>> {
+        let records = Records::with_seals(session, &[self.capture()], &seals)?;
+        Ok(
+            match records
+                .verify(self.name(), self.capture(), Epoch::END, seals[0].epoch, &seals)
+                .map_err(|error| error.gap.map(|gap| gap.cause))
+            {
+                Ok(now) if now.current() != self.record.current() => {
+                    Some("its triggers were replaced meanwhile. Verify again".to_owned())
+                }
+                Ok(now) if !now.has_overflowed() && !now.sealed().is_suspended => None,
+                Ok(_) | Err(None | Some(Cause::Overflow)) => Some("its triggers are not logging".to_owned()),
+                Err(Some(Cause::Purged { wanted, oldest })) => Some(format!(
+                    "the log since the last checksums is already purged (they are of epoch {wanted}, and it begins after {oldest}). \
+                 Verify more often than 'capture.retention'"
+                )),
+                Err(Some(Cause::RestoredBackup { .. })) => Some(
+                    "the database does not know the epoch of the last checksums, as after a restored backup".to_owned(),
+                ),
+                Err(Some(cause)) => Some(format!("its capture is broken: {cause}")),
+            },
+        )
+    }
+
+    /// Whether HANA's statistics suggest that rows have left the table without a trigger.
+    pub fn is_suspect(&self, session: &mut Session) -> Result<bool> {
+        row_count::suspects(session, &[&self.record]).map(|suspects| !suspects.is_empty())
+    }
+
+    /// Whether it still has the same log and the same mirror, and is not suspended.
+    pub fn is_unchanged(&self, session: &mut Session) -> Result<bool> {
+        let identity = |record: &Record| (record.current(), record.sealed().mirror, record.sealed().is_suspended);
+        Ok(Records::one(session, self.capture())?.is_some_and(|now| identity(&now) == identity(&self.record)))
+    }
+
+    pub fn layout(&self, session: &mut Session) -> Result<Arc<Layout>> {
+        Layout::of(session, &self.record)
+    }
+
+    /// How many rows of a range differ between the table and its mirror.
+    pub fn count_differing(&self, session: &mut Session, layout: &Layout, cuts: &[Cut]) -> Result<i64> {
+        mend::count_differing(session, &self.record, layout, cuts)
     }
 }

@@ -74,9 +74,10 @@ impl Coordinator {
         let is_failover = !saved.is_empty() && state.run == spec.run();
         let mut assigner = LaneAssigner::new(&spec.job_id, state, spec.parallelism, !saved.is_empty(), Clock::system());
         assigner.takes_checkpoints = is_failover;
+        let (is_waiting, has_claimed) = Default::default();
         let shared = Arc::new(Shared {
             assigner: Mutex::new(assigner),
-            source: Arc::new(Source { spec, config, connector, instance: random::token() }),
+            source: Arc::new(Source { spec, config, connector, instance: random::token(), is_waiting, has_claimed }),
             has_news: Signal::default(),
             chunk_read: Signal::default(),
             wants_replan: AtomicBool::default(),
@@ -155,7 +156,7 @@ impl Drop for Coordinator {
 
 /// Starts the source, and starts it again from its present state whenever a table needs a new plan.
 fn run(shared: &Arc<Shared>) -> Result<()> {
-    let (source, mut following) = (&shared.source, None);
+    let (source, listener, mut following) = (&shared.source, shared.clone() as Arc<dyn Listener>, None);
     loop {
         let saved = shared.assigner.lock().state.clone();
         let mut session = source.connector.session();
@@ -163,20 +164,23 @@ fn run(shared: &Arc<Shared>) -> Result<()> {
             session = session.known_good();
         }
         let turn = start_turn::wait(source)?;
-        let started = start::start(source, &mut session, &saved);
-        let started = started.map_err(|error| modes::after_failed_start(source, &mut session, error));
+        let started = start::start(source, &mut session, &saved, &listener, following.as_ref());
+        let started = started.map_err(|error| {
+            modes::after_failed_start(source, &mut session, &saved.slot_id, saved.tables.is_empty(), error)
+        });
         session.disconnect();
         drop(turn);
-        let started = started.inspect_err(|error| shared.fail(error.clone()))?;
-        let mut updates = started.follower.first_updates();
-        // The last follower has counted that mend.
-        updates.retain(|update| following.is_none() || !matches!(update, Update::Mending { .. }));
+        let Some(started) = started.inspect_err(|error| shared.fail(error.clone()))? else {
+            source.connector.stop().sleep(source.config.poll_interval)?;
+            continue;
+        };
+        let updates = started.follower.first_updates();
         shared.change(|assigner| {
             assigner.publish(source.spec.run(), started.tables, started.new_lanes);
             assigner.update(updates);
         });
         shared.wants_replan.store(false, Ordering::Relaxed);
-        following = started.follower.follow(session, shared.clone(), following);
+        following = started.follower.follow(session, listener.clone(), following);
         source.connector.stop().check()?;
         if !shared.wants_replan() {
             return Ok(());
@@ -189,10 +193,13 @@ fn look_for_new_tables(shared: &Shared) -> Result<()> {
     let session = &mut source.connector.session().known_good();
     loop {
         source.connector.stop().sleep(source.config.heartbeat_interval)?;
-        let known = Vec::from_iter(shared.assigner.lock().state.tables.iter().map(|table| table.table.name.clone()));
+        let (known, slot_id) = {
+            let state = &shared.assigner.lock().state;
+            (Vec::from_iter(state.tables.iter().map(|table| table.table.name.clone())), state.slot_id.clone())
+        };
         if !known.is_empty()
             && !shared.wants_replan()
-            && !session.retry(|session| restore::newly_added(source, session, &known))?.is_empty()
+            && !session.retry(|session| restore::newly_added(source, session, &slot_id, &known))?.is_empty()
         {
             shared.ask_for_replan();
         }
@@ -223,6 +230,10 @@ impl Listener for Shared {
             assigner.failure.get_or_insert(error);
         }
         self.end();
+    }
+
+    fn failure(&self) -> Option<Error> {
+        self.assigner.lock().failure.clone()
     }
 
     fn slot_epochs(&self) -> BTreeMap<u32, Epoch> {

@@ -82,7 +82,7 @@ pub fn tables(
     if !names.is_empty() && saved.run == source.spec.run() {
         let mut found = catalog::describe(session, &names)?;
         found.extend(waiting.clone());
-        let added = newly_added(source, session, &names)?;
+        let added = newly_added(source, session, &saved.slot_id, &names)?;
         return names
             .iter()
             .map(|name| found.remove(name).ok_or_else(|| Error::gap(name, Cause::DroppedTable)))
@@ -107,8 +107,9 @@ pub fn tables(
 }
 
 /// Under `scan.newly-added-table.enabled`, the tables that the options have come to choose. One that cannot be read
-/// may still be in the making, so it is left for later.
-pub fn newly_added(Source { spec, config, .. }: &Source, session: &mut Session, known: &[Name]) -> Result<Vec<Table>> {
+/// or captured may still be in the making, so it is left for later.
+pub fn newly_added(source: &Source, session: &mut Session, slot_id: &str, known: &[Name]) -> Result<Vec<Table>> {
+    let Source { spec, config, .. } = source;
     if !config.takes_new_tables {
         return Ok(Vec::new());
     }
@@ -125,8 +126,11 @@ pub fn newly_added(Source { spec, config, .. }: &Source, session: &mut Session, 
         let alone = std::slice::from_ref(&table);
         let checked =
             access::require_select(session, [&table.name]).and_then(|()| plan::check_all(alone, spec, config));
-        match checked.and_then(|()| plan::refuse_redirected(session, alone, config)) {
-            Ok(()) => readable.push(table),
+        let plan = checked
+            .and_then(|()| plan::refuse_redirected(session, alone, config))
+            .and_then(|()| TablePlan::new(table.clone(), spec, config));
+        match plan.and_then(|plan| modes::prepare(source, session, slot_id, &plan)) {
+            Ok(is_ready) => readable.extend(is_ready.then_some(table)),
             Err(error) if error.class != Class::Stop => return Err(error),
             Err(error) => {
                 tracing::warn!("The new table {} does not join yet: {error}", table.name)

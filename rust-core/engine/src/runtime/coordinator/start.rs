@@ -9,7 +9,7 @@ use crate::{
     config::Startup,
     db::{Session, abap, access, catalog, server},
     model::{Lane, Name, Result},
-    modes::{self, Follower, NewTable, ResumedTable, Source, StartRequest},
+    modes::{self, Follower, Listener, NewTable, ResumedTable, Source, StartRequest, log::Following},
     plan::{self, TablePlan, partition},
     runtime::{assumptions::Assumptions, stored::SourceState, table::SourceTable},
 };
@@ -20,35 +20,34 @@ pub struct Started {
     pub follower: Follower,
 }
 
-/// How often a start begins again because a table's columns have changed under it.
-const MOST_ATTEMPTS: usize = 10;
-
-pub fn start(source: &Arc<Source>, session: &mut Session, saved: &SourceState) -> Result<Started> {
-    let names = Vec::from_iter(saved.tables.iter().map(|old| old.table.name.clone()));
-    start_amid_changes(source, session, saved, &names).map_err(|error| access::explain(session, &names, error))
-}
-
-/// A transport alters a table in many statements, so the next one may come while we follow the last.
-fn start_amid_changes(
+/// `None` if a table has changed meanwhile, so that the source must be planned anew. A transport alters a table in many
+/// statements, and the next one may come while we follow the last. `before` is the source under its old plans.
+pub fn start(
     source: &Arc<Source>,
     session: &mut Session,
     saved: &SourceState,
-    names: &[Name],
-) -> Result<Started> {
-    let columns = |session: &mut Session| session.retry(|session| catalog::column_checksums(session, names));
-    for _ in 1..MOST_ATTEMPTS {
-        let before = columns(session)?;
-        match try_start(source, session, saved) {
-            Err(error) if session.is_connected() && columns(session).is_ok_and(|now| now != before) => {
-                tracing::info!("Planning again, since columns have changed meanwhile: {error}");
-            }
-            outcome => return outcome,
+    listener: &Arc<dyn Listener>,
+    before: Option<&Following>,
+) -> Result<Option<Started>> {
+    let names = Vec::from_iter(saved.tables.iter().map(|old| old.table.name.clone()));
+    let columns = |session: &mut Session| session.retry(|session| catalog::column_checksums(session, &names));
+    let planned_with = columns(session)?;
+    match try_start(source, session, saved, listener, before) {
+        Err(error) if session.is_connected() && columns(session).is_ok_and(|now| now != planned_with) => {
+            tracing::info!("Planning again, since columns have changed meanwhile: {error}");
+            Ok(None)
         }
+        outcome => outcome.map_err(|error| access::explain(session, &names, error)),
     }
-    try_start(source, session, saved)
 }
 
-fn try_start(source: &Arc<Source>, session: &mut Session, saved: &SourceState) -> Result<Started> {
+fn try_start(
+    source: &Arc<Source>,
+    session: &mut Session,
+    saved: &SourceState,
+    listener: &Arc<dyn Listener>,
+    before: Option<&Following>,
+) -> Result<Option<Started>> {
     let Source { spec, config, .. } = &**source;
     let database = session.retry(server::database)?;
     restore::check_database(saved, &database)?;
@@ -71,7 +70,8 @@ fn try_start(source: &Arc<Source>, session: &mut Session, saved: &SourceState) -
         let (mut plan, mut table) = (restore::resume(source, session, old, table)?, old.clone());
         table.replan(&plan, config);
         plan.backfills.clone_from(&table.backfills);
-        resumed.push(ResumedTable { id: table.id, plan, tracking: table.tracking.clone() });
+        let has_new_plan = saved.tables.iter().any(|old| old.id == table.id && old.plan_version != table.plan_version);
+        resumed.push(ResumedTable { id: table.id, plan, has_new_plan, tracking: table.tracking.clone() });
         tables.push(table);
     }
     plan::check_all(&unknown, spec, config)?;
@@ -103,11 +103,11 @@ fn try_start(source: &Arc<Source>, session: &mut Session, saved: &SourceState) -
         saved_window: &saved.window,
         check_departures: &|session, known: &BTreeSet<Name>| restore::check_departures(session, config, known, &chosen),
     };
-    let (follower, starts) = modes::start(source, session, &request)?;
+    let Some((follower, starts)) = modes::start(source, session, &request, listener, before)? else { return Ok(None) };
 
     for table in &mut tables {
         if let Some(backfill) = table.backfills.last_mut().filter(|backfill| backfill.awaits_epoch()) {
-            backfill.from = follower.backfill_from(table.id);
+            backfill.from = follower.backfills(table.id).and_then(|all| Some(all.last()?.from)).unwrap_or_default();
             tracing::info!("Adding {} to what is read of {}", backfill.columns.join(", "), table.table.name);
         }
     }
@@ -126,7 +126,7 @@ fn try_start(source: &Arc<Source>, session: &mut Session, saved: &SourceState) -
             table: plan.table,
             layout: 0,
             earlier_layouts: Vec::new(),
-            backfills: Vec::new(),
+            backfills: follower.backfills(id).unwrap_or_default(),
         };
         next_lane = table.lanes.end;
         new_lanes.extend(table.first_lanes(partitioning.lanes, partitioning.omitted_key, &start));
@@ -134,5 +134,5 @@ fn try_start(source: &Arc<Source>, session: &mut Session, saved: &SourceState) -
     }
     let lanes: usize = tables.iter().map(|table| table.lanes.len()).sum();
     tracing::info!("Reading {} table(s) in {lanes} lane(s)", tables.len());
-    Ok(Started { tables, new_lanes, follower })
+    Ok(Some(Started { tables, new_lanes, follower }))
 }

@@ -1,6 +1,9 @@
 //! The sources of one job start a few at a time, so that they need no connection each.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 
@@ -9,20 +12,21 @@ use crate::{model::Result, modes::Source};
 const AT_ONCE: usize = 2;
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// The job of each source that is starting.
-static STARTING: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static STARTING: Mutex<Vec<Arc<Source>>> = Mutex::new(Vec::new());
 
 /// The turn ends when this is dropped.
-pub struct StartTurn(String);
+pub struct StartTurn(Arc<Source>);
 
-/// A source that knows no job waits for nobody.
-pub fn wait(source: &Source) -> Result<StartTurn> {
+/// A source that knows no job waits for nobody, and nobody waits for a source that waits for its table.
+pub fn wait(source: &Arc<Source>) -> Result<StartTurn> {
     let job = &source.spec.job_id;
+    let is_ahead = |other: &&Arc<Source>| other.spec.job_id == *job && !other.is_waiting.load(Ordering::Relaxed);
+    source.is_waiting.store(false, Ordering::Relaxed);
     loop {
         let mut starting = STARTING.lock();
-        if job.is_empty() || starting.iter().filter(|other| *other == job).count() < AT_ONCE {
-            starting.push(job.clone());
-            return Ok(StartTurn(job.clone()));
+        if job.is_empty() || starting.iter().filter(is_ahead).count() < AT_ONCE {
+            starting.push(source.clone());
+            return Ok(StartTurn(source.clone()));
         }
         drop(starting);
         source.connector.stop().sleep(PAUSE)?;
@@ -31,9 +35,6 @@ pub fn wait(source: &Source) -> Result<StartTurn> {
 
 impl Drop for StartTurn {
     fn drop(&mut self) {
-        let mut starting = STARTING.lock();
-        if let Some(index) = starting.iter().position(|job| *job == self.0) {
-            starting.swap_remove(index);
-        }
+        STARTING.lock().retain(|source| !Arc::ptr_eq(source, &self.0));
     }
 }

@@ -115,7 +115,8 @@ fn serve(
 /// Whether the table's columns are no longer those of the plan, so that the coordinator will send another.
 fn awaits_new_plan(session: &mut Session, plan: &TablePlan, limit: Option<&ReadLimit>) -> Result<bool> {
     let current = session.retry(|session| catalog::describe_one(session, &plan.table.name))?;
-    Ok(limit.is_some_and(ReadLimit::is_suspended) || current.is_some_and(|now| plan.is_outdated_by(&now)))
+    Ok(limit.is_some_and(ReadLimit::is_suspended)
+        || current.is_none_or(|now| now.oid != plan.table.oid || plan.is_outdated_by(&now)))
 }
 
 fn take_turn(
@@ -153,6 +154,6 @@ fn explain(
     error: Error,
 ) -> Error {
     let is_refusal = error.class == Class::Stop && error.code.is_some();
-    let gap = is_refusal.then(|| table.tracking.find_gap(session, &output.plan)).flatten();
+    let gap = is_refusal.then(|| table.tracking.find_gap(session, &shared.config, &output.plan)).flatten();
     gap.unwrap_or_else(|| output.plan.explain(error, &shared.config)).with_reload_advice(shared.config.mode, None)
 }

@@ -10,7 +10,7 @@ use crate::{
     config::{Config, Dialect},
     db::{Connector, Session, grants, select_row, server, sql, transport},
     model::{Result, names::fold, refuse},
-    modes::log::{health::HealthCheck, schema::CaptureSchema},
+    modes::log::life::{reconcile::Site, state::Phase},
 };
 
 /// A second user, who owns the scratch tables and holds no privilege on any log.
@@ -129,16 +129,15 @@ pub fn privileges(admin: &Admin, session: &mut Session) -> Result<Verdict> {
 }
 
 /// A user that owns no trigger may not be shown any, and its jobs would take them for dropped.
-pub fn captures(session: &mut Session, schema: &CaptureSchema) -> Result<Verdict> {
-    let mut records = captures::all(session, schema)?.records;
-    records.retain(|record| record.is_installed());
-    let health = HealthCheck::read(session, &records)?;
-    let unsound = records.iter().filter(|record| !captures::is_sound(record, &health)).count();
+pub fn captures(session: &mut Session, site: &Site) -> Result<Verdict> {
+    let mut known = captures::all(session, site).and_then(|all| site.observe(session, &all))?;
+    known.retain(|seen| !matches!(seen.state().phase, Phase::Installing | Phase::Removing));
+    let unsound = known.iter().filter(|seen| seen.gap().is_some()).count();
     Ok(match unsound {
-        0 => Verdict::ok(format!("{} capture(s).", records.len())),
+        0 => Verdict::ok(format!("{} capture(s).", known.len())),
         _ => Verdict::note(format!(
             "{unsound} of {} are broken, or hidden from this user, whose jobs cannot run on them. `hana-cdc status` names them.",
-            records.len()
+            known.len()
         )),
     })
 }

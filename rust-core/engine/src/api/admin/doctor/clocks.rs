@@ -49,7 +49,7 @@ fn clock(lab: &mut Lab<'_>) -> Result<Verdict> {
 }
 
 fn open_writers(lab: &mut Lab<'_>) -> Result<Verdict> {
-    if !server::sees_everything(&mut lab.ours, &lab.schema.user)? {
+    if !server::sees_everything(&mut lab.ours, &lab.site.schema.user)? {
         return Ok(for_polling(lab, "The user has no CATALOG READ, so other users' transactions are hidden."));
     }
     let table = lab.table(scratch::CREATE)?.name;

@@ -8,7 +8,7 @@ use super::{lab::Lab, scratch};
 use crate::{
     db::Sql,
     model::{Mode, Name, Result},
-    modes::log::{columns::GenerationDefinition, install},
+    modes::log::{life::goal::Goal, objects::statements::Definition},
 };
 
 const COLUMNS: [usize; 2] = [4, 50];
@@ -49,9 +49,8 @@ pub fn measure(lab: &mut Lab<'_>, rows: u32, named: impl Iterator<Item = usize>)
         for (capture, mode, has_ceiling) in CAPTURES {
             lab.admin.doing(format!("Measuring writes of {columns} columns with capture: {capture}"));
             let definition = mode.map(|mode| lab.define(&table, mode)).transpose()?;
-            let subject = definition
-                .map(|definition| lab.install(&GenerationDefinition { has_ceiling, ..definition }))
-                .transpose()?;
+            let subject =
+                definition.map(|definition| lab.install(&Definition { has_ceiling, ..definition })).transpose()?;
             let mut best = [f64::MAX; 4];
             for _ in 0..ROUNDS {
                 let times = round(lab, &table.name, columns, rows)?;
@@ -61,8 +60,7 @@ pub fn measure(lab: &mut Lab<'_>, rows: u32, named: impl Iterator<Item = usize>)
                 best.map(|micros| (micros * 10.0).round() / 10.0);
             costs.push(Cost { columns, capture, rows, insert_micros, update_micros, delete_micros, single_micros });
             if let Some(subject) = subject {
-                let record = subject.record(&mut lab.ours)?;
-                install::remove(&mut lab.ours, &record)?;
+                subject.reach(&mut lab.ours, &Goal::Gone { force: true })?;
             }
         }
     }

@@ -6,16 +6,10 @@ use super::{
     scratch::*,
 };
 use crate::{
-    config::LogLimit,
+    config::MirrorChoice,
     db::{catalog, sql, sql::quote},
     model::{Cause, Mode, Result},
-    modes::log::{
-        capture::op,
-        ceiling,
-        columns::{CaptureRequest, Wanted},
-        install,
-        records::CaptureRecord,
-    },
+    modes::log::capture::op,
 };
 
 pub const CHECKS: &[Check] = &[
@@ -29,7 +23,7 @@ pub const CHECKS: &[Check] = &[
         "Triggers go by a raised ceiling at once, and by their first if its row is gone",
         raised_ceiling,
     ),
-    Check("statistics", "M_TABLES has the rows and bytes that ceilings and mirrors are sized by", statistics),
+    Check("statistics", "HANA's statistics have the rows and bytes that ceilings and mirrors are sized by", statistics),
     Check("successor", "New triggers take over from the old ones with no change lost or doubled", successor),
     Check("unlogged-columns", "An update of columns that are not logged takes one log row", unlogged_columns),
 ];
@@ -53,12 +47,11 @@ fn raised_ceiling(lab: &mut Lab<'_>) -> Result<Verdict> {
     let mut definition = lab.define(&table, Mode::Rows)?;
     definition.most_rows = 4;
     let mut subject = lab.install(&definition)?;
-    let (schema, id) = (quote(&lab.schema.name), &definition.generation.id);
+    let (schema, id) = (quote(&lab.site.schema.name), &definition.generation.id);
     lab.ours.execute(&sql!("DELETE FROM {schema}.CEILINGS WHERE GENERATION_ID = {id}", schema, id))?;
     let without_row = lab.logs(&mut subject, &[INSERT]).map_err(|error| error.during("A write without a ceiling"))?;
-    // Without a limit of its own, the capture gets the usual one.
-    let record = CaptureRecord { log_limit: LogLimit::default(), ..subject.record(&mut lab.ours)? };
-    ceiling::adjust(&mut lab.ours, &[record])?;
+    let seen = subject.seen(&mut lab.ours)?;
+    lab.site.lift_ceiling(&mut lab.ours, &seen)?;
     Ok(Verdict::require(
         without_row && lab.logs(&mut subject, &[UPDATE_ALL])?,
         "They skipped writes under their ceiling. Every log would overflow in the end.",
@@ -69,21 +62,17 @@ fn statistics(lab: &mut Lab<'_>) -> Result<Verdict> {
     let name = lab.filled(CREATE)?.name;
     Ok(match catalog::size(&mut lab.ours, &name)? {
         Some(size) if size.rows == 6 && size.bytes > 0 => Verdict::ok(""),
-        _ => Verdict::fail("It has not. A large table could get a mirror, and a ceiling would let its log grow."),
+        _ => Verdict::fail("They have not. A large table could get a mirror, and a ceiling would let its log grow."),
     })
 }
 
 fn successor(lab: &mut Lab<'_>) -> Result<Verdict> {
     let mut subject = lab.subject()?;
     lab.run(&subject.name, &[UPDATE_ALL, ADD_COLUMN, DELETE_SECOND])?;
-    let request = CaptureRequest { table: lab.describe(&subject.name)?, columns: Wanted::All };
-    let mut config = lab.admin.config.clone();
-    config.mode = Mode::Rows;
-    install::ensure(&mut lab.ours, lab.schema, &config, &[request])?;
-    let record = subject.record(&mut lab.ours)?;
-    ceiling::adjust(&mut lab.ours, std::slice::from_ref(&record))?;
+    let seen = lab.serve(&subject, &[], MirrorChoice::Never)?;
+    lab.site.lift_ceiling(&mut lab.ours, &seen)?;
     Ok(Verdict::require(
-        record.generations().len() == 2 && lab.logs(&mut subject, &[INSERT, UPDATE_ALL])?,
+        seen.sealed().generations.len() == 2 && lab.logs(&mut subject, &[INSERT, UPDATE_ALL])?,
         "The two logs together do not tell what the table shows. Install capture with all columns before the first job.",
     ))
 }

@@ -12,23 +12,30 @@ use super::{
     scratch::{self, Step},
 };
 use crate::{
-    api::admin::Admin,
+    api::admin::{
+        Admin,
+        install::{self, Lobs},
+    },
+    config::{Config, MirrorChoice},
     db::{Connector, Directory, Session, Sql, catalog, grants, select_row, sql},
     model::{Cause, Epoch, Error, Mode, Name, Position, Result, Table, code},
     modes::log::{
-        Capture, Generation,
-        capture::op,
-        changes::Images,
-        columns::{CaptureRequest, ColumnChooser, GenerationDefinition, Wanted},
-        ddl,
-        health::HealthCheck,
-        install,
-        lanes::LaneCuts,
-        objects,
-        records::{CaptureRecord, CaptureRecords, SCRATCH_PREFIX, scratch_prefix},
-        row_count,
-        schema::CaptureSchema,
-        seal,
+        capture::{Capture, Generation, SCRATCH_PREFIX, op, scratch_prefix},
+        life::{
+            goal::Goal,
+            observe::{self, Depth},
+            observed::Observed,
+            reconcile::Site,
+            script, serve,
+        },
+        objects::{
+            columns::ColumnCheck,
+            ddl::TableLock,
+            statements::{self, Definition},
+        },
+        read::{changes::Images, lanes::LaneCuts},
+        stored::schema::CaptureSchema,
+        write::{backlog, row_count},
     },
     output::LogColumn,
     plan::{TablePlan, select},
@@ -45,26 +52,28 @@ pub fn lock_name(schema: &CaptureSchema) -> Name {
 }
 
 /// Removes what an interrupted doctor left, unless one is at work.
-pub fn remove_leftovers(session: &mut Session, schema: &CaptureSchema) -> Result<()> {
-    ddl::exclusively_unless_busy(session, &schema.name, &lock_name(schema), |session| remove_scratch(session, schema))
-        .map(drop)
+pub fn remove_leftovers(session: &mut Session, site: &Site) -> Result<()> {
+    TableLock::take(session, &site.schema, &lock_name(&site.schema))?
+        .map_or(Ok(()), |_lock| remove_scratch(session, site))
 }
 
 /// Removes the scratch tables with their captures. Needs their lock.
-pub fn remove_scratch(session: &mut Session, schema: &CaptureSchema) -> Result<()> {
-    for record in CaptureRecords::all(session, &schema.name)?.into_list() {
-        if record.is_scratch() {
-            install::remove(session, &record)?;
-        }
+pub fn remove_scratch(session: &mut Session, site: &Site) -> Result<()> {
+    for listed in site.list(session)?.1.iter().filter(|listed| listed.capture.is_scratch(&listed.table)) {
+        reach(session, site, &listed.capture, &Goal::Gone { force: true })?;
     }
-    drop_tables(session, schema, &schema.name)
+    drop_tables(session, &site.schema, &site.schema.name)
+}
+
+pub fn reach(session: &mut Session, site: &Site, capture: &Capture, goal: &Goal) -> Result<()> {
+    site.reconcile(session, capture, goal, &|_, lasted| lasted < CLEAN_UP_TIMEOUT).map(drop)
 }
 
 fn drop_tables(session: &mut Session, schema: &CaptureSchema, home: &str) -> Result<()> {
     for (table, _) in Directory::open(session)?.list(home)?.to_vec() {
         let table = Name::new(home, &table);
         if table.table.starts_with(&scratch_prefix(&schema.name, home)) {
-            session.execute_unless(&[code::NO_SUCH_TABLE], &objects::drop_table(&table))?;
+            session.execute_unless(&[code::NO_SUCH_TABLE], &statements::drop_table(&table))?;
         }
     }
     Ok(())
@@ -72,7 +81,7 @@ fn drop_tables(session: &mut Session, schema: &CaptureSchema, home: &str) -> Res
 
 pub struct Lab<'a> {
     pub admin: &'a Admin,
-    pub schema: &'a CaptureSchema,
+    pub site: &'a Site,
     /// The connection that plays the connector.
     pub ours: Session,
     /// Two that play the application.
@@ -88,6 +97,7 @@ pub struct Lab<'a> {
 pub struct Subject {
     pub name: Name,
     pub capture: Capture,
+    pub site: Site,
     pub plan: TablePlan,
     /// The last epoch that was read, and the table as of it.
     pub epoch: Epoch,
@@ -96,33 +106,34 @@ pub struct Subject {
 
 impl<'a> Lab<'a> {
     /// Removes what an earlier run left. Needs the lock of the scratch tables.
-    pub fn open(admin: &'a Admin, schema: &'a CaptureSchema, writer: Option<&Writer>) -> Result<Self> {
+    pub fn open(admin: &'a Admin, site: &'a Site, writer: Option<&Writer>) -> Result<Self> {
         let app_connector = writer.map_or(&admin.connector, |writer| &writer.connector).clone();
         let (mut ours, mut app, second_app) = (admin.session(), app_connector.session(), app_connector.session());
-        remove_scratch(&mut ours, schema)?;
+        remove_scratch(&mut ours, site)?;
+        let schema = &site.schema;
         let home = match writer {
             Some(_) => Directory::open(&mut app)?.own_schema,
             None => schema.name.clone(),
         };
         drop_tables(&mut app, schema, &home)?;
-        Ok(Self { admin, schema, ours, app, second_app, app_connector, home, tables: 0 })
+        Ok(Self { admin, site, ours, app, second_app, app_connector, home, tables: 0 })
     }
 
     /// Whether a second user owns the tables.
     pub fn has_writer(&self) -> bool {
-        self.home != self.schema.name
+        self.home != self.site.schema.name
     }
 
     /// Also after an interruption.
     pub fn clean_up(self) -> Result<()> {
         drop((self.ours, self.app, self.second_app));
-        remove_scratch(&mut self.admin.connector.session_after_stop(CLEAN_UP_TIMEOUT), self.schema)?;
-        drop_tables(&mut self.app_connector.session_after_stop(CLEAN_UP_TIMEOUT), self.schema, &self.home)
+        remove_scratch(&mut self.admin.connector.session_after_stop(CLEAN_UP_TIMEOUT), self.site)?;
+        drop_tables(&mut self.app_connector.session_after_stop(CLEAN_UP_TIMEOUT), &self.site.schema, &self.home)
     }
 
     fn new_name(&mut self, home: &str) -> Name {
         self.tables += 1;
-        Name::new(home, &format!("{}{}", scratch_prefix(&self.schema.name, home), self.tables))
+        Name::new(home, &format!("{}{}", scratch_prefix(&self.site.schema.name, home), self.tables))
     }
 
     pub fn create(&mut self, statement: impl FnOnce(&Name) -> Sql) -> Result<Table> {
@@ -134,13 +145,13 @@ impl<'a> Lab<'a> {
 
     /// What `hana-cdc setup` has a table's owner grant.
     pub fn grant(&mut self, table: &Name) -> Result<()> {
-        let grant = self.has_writer().then(|| grants::on_table("SELECT, TRIGGER", table, &self.schema.user));
+        let grant = self.has_writer().then(|| grants::on_table("SELECT, TRIGGER", table, &self.site.schema.user));
         grant.iter().try_for_each(|grant| self.app.execute(grant).map(drop))
     }
 
     /// A table with the keys 1 to 6 in the capture schema, which the connector's user may write.
     pub fn own_table(&mut self) -> Result<Name> {
-        let name = self.new_name(&self.schema.name);
+        let name = self.new_name(&self.site.schema.name);
         run(&mut self.ours, &name, &[scratch::CREATE, scratch::FILL]).map(|()| name)
     }
 
@@ -163,17 +174,33 @@ impl<'a> Lab<'a> {
         run(&mut self.app, table, steps)
     }
 
-    pub fn define(&mut self, table: &Table, mode: Mode) -> Result<GenerationDefinition> {
-        ColumnChooser::new(&mut self.ours, self.schema, &self.admin.config)?.define(
-            &mut self.ours,
-            mode,
-            &CaptureRequest { table: table.clone(), columns: Wanted::All },
-            None,
-        )
+    pub fn define(&mut self, table: &Table, mode: Mode) -> Result<Definition> {
+        let mut needs = install::Request { lobs: Lobs::Try, columns: Vec::new(), force: false }.needs(mode, table)?;
+        let config = Config { mode, ..self.admin.config.clone() };
+        ColumnCheck::new(&self.site.schema, &config).run(&mut self.ours, table, &needs.columns, &mut needs.offered)?;
+        install::define(&mut self.ours, self.site, mode, table, &[needs.columns, needs.offered].concat())
     }
 
-    pub fn install(&mut self, definition: &GenerationDefinition) -> Result<Subject> {
-        for statement in objects::install(definition) {
+    /// Gives a capture exactly these columns, or all, as `hana-cdc install` would.
+    pub fn serve(&mut self, subject: &Subject, columns: &[&str], mirror: MirrorChoice) -> Result<Observed> {
+        let (mut site, config) =
+            (self.site.clone(), Config { mode: subject.capture.mode, ..self.admin.config.clone() });
+        site.options.mirror.choice = mirror;
+        let request = install::Request {
+            lobs: Lobs::Try,
+            columns: columns.iter().map(ToString::to_string).collect(),
+            force: false,
+        };
+        let request = serve::Request {
+            needs: request.needs(config.mode, &self.describe(&subject.name)?)?,
+            capture: Some(subject.capture.clone()),
+        };
+        site.serve(&mut self.ours, &config, vec![request], &|_, _| true)?;
+        subject.seen(&mut self.ours)
+    }
+
+    pub fn install(&mut self, definition: &Definition) -> Result<Subject> {
+        for statement in script::installation(definition, self.site.options.log_limit, None) {
             self.ours.execute(&statement)?;
         }
         let is_partial =
@@ -181,14 +208,13 @@ impl<'a> Lab<'a> {
         let spec = self.admin.scan(is_partial.then(|| Vec::from_iter(&definition.columns)).as_deref());
         let plan = TablePlan::new(definition.table.clone(), &spec, &spec.config()?)?;
         let capture = definition.generation.capture.clone();
-        let records = CaptureRecords::of(&mut self.ours, &[&capture])?.records;
-        row_count::check_counts(&mut self.ours, &Vec::from_iter(records.values()), BUDGET)?;
+        row_count::check(&mut self.ours, &[&capture], BUDGET)?;
         let (epoch, rows) = self.ours.retry(|session| {
-            seal::everything(session, &[&capture], BUDGET, |session, seal| {
-                Ok((seal.epoch, session.rows(&select::chunk(&plan, &[]))?))
+            backlog::seal_everything(session, &[&capture], BUDGET, |session, seal| {
+                Ok((seal.id.epoch, session.rows(&select::chunk(&plan, &[]))?))
             })
         })?;
-        Ok(Subject { name: definition.table.name.clone(), capture, plan, epoch, rows })
+        Ok(Subject { name: definition.table.name.clone(), capture, site: self.site.clone(), plan, epoch, rows })
     }
 
     pub fn capture(&mut self, table: &Table, mode: Mode) -> Result<Subject> {
@@ -221,28 +247,32 @@ select_row! {
 }
 
 impl Subject {
-    pub fn record(&self, session: &mut Session) -> Result<CaptureRecord> {
-        let record = CaptureRecords::one(session, &self.capture)?;
-        record.ok_or_else(|| Error::stop("The record of a new capture cannot be read."))
+    pub fn seen(&self, session: &mut Session) -> Result<Observed> {
+        let seen = observe::one(session, &self.site.schema, &self.capture, Depth::Catalog)?;
+        seen.ok_or_else(|| Error::stop("The record of a new capture cannot be read."))
     }
 
     pub fn generations(&self, session: &mut Session) -> Result<Vec<Generation>> {
-        self.record(session).map(|record| record.generations())
+        self.seen(session).map(|seen| seen.sealed().generations)
     }
 
     pub fn flaw(&self, session: &mut Session) -> Result<Option<Cause>> {
-        let record = self.record(session)?;
-        Ok(HealthCheck::read(session, std::slice::from_ref(&record))?.flaw(&record))
+        self.seen(session).map(|seen| seen.gap())
+    }
+
+    pub fn reach(&self, session: &mut Session, goal: &Goal) -> Result<()> {
+        reach(session, &self.site, &self.capture, goal)
     }
 
     /// Seals what is visible, and returns the epoch.
     pub fn seal(&self, session: &mut Session) -> Result<Epoch> {
-        session.retry(|session| seal::everything(session, &[&self.capture], BUDGET, |_, seal| Ok(seal.epoch)))
+        session
+            .retry(|session| backlog::seal_everything(session, &[&self.capture], BUDGET, |_, seal| Ok(seal.id.epoch)))
     }
 
     /// The log, in the order of the sequence.
     pub fn log(&self, session: &mut Session) -> Result<Vec<LogRow>> {
-        let log = self.record(session)?.log();
+        let log = self.seen(session)?.log();
         session.rows(&sql!("SELECT {row} FROM {log} ORDER BY CDC$SEQ, CDC$OP", row = LogRow::select_list(), log))
     }
 
@@ -250,17 +280,16 @@ impl Subject {
     /// noted, and the result is the table.
     pub fn follows(&mut self, session: &mut Session) -> Result<bool> {
         let (plan, through) = (&self.plan, self.seal(session)?);
-        let before = self.record(session)?;
-        row_count::check_counts(session, &[&before], BUDGET)?;
-        let record = self.record(session)?;
+        row_count::check(session, &[&self.capture], BUDGET)?;
+        let seen = self.seen(session)?;
         let images = Images {
-            generations: &record.generations(),
+            generations: &seen.sealed().generations,
             lanes: LaneCuts::WHOLE_TABLE,
             from: &Position::Epoch(self.epoch),
             through,
             most_rows: BUDGET as usize,
         };
-        let (changes, mut fits) = (images.statement(plan, sql::all([])), record.gap_epoch == Epoch(0));
+        let (changes, mut fits) = (images.statement(plan, sql::all([])), seen.state().gap_epoch() == Epoch(0));
         for mut image in session.rows::<Vec<Value>>(&changes)? {
             let op = image[LogColumn::Op.at(plan)].clone();
             image.truncate(plan.fetched.len());

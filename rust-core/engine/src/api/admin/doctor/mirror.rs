@@ -1,18 +1,10 @@
 //! That HANA takes the mirror's statements, and that they mend what the triggers have missed.
 
-use super::{
-    Check, Verdict,
-    lab::{Lab, Subject},
-    scratch::*,
-};
+use super::{Check, Verdict, lab::Lab, scratch::*};
 use crate::{
+    config::MirrorChoice::Always,
     model::{Error, Mode, Result},
-    modes::log::{
-        columns::{CaptureRequest, Wanted},
-        install,
-        mirror::{budget::Wish, pass::Pass, upkeep},
-        records::CaptureRecord,
-    },
+    modes::log::life::{goal::Goal, observed::Observed},
 };
 
 pub const CHECKS: &[Check] = &[
@@ -29,11 +21,10 @@ pub const CHECKS: &[Check] = &[
 fn mends(lab: &mut Lab<'_>) -> Result<Verdict> {
     const WITHOUT: &str =
         "Jobs then go on without a mirror and stop at a gap, and 'compare' mode and `suspend` do not work.";
-    let config = lab.admin.config.clone();
     for mode in [Mode::Keys, Mode::Rows] {
         let table = lab.filled(CREATE)?;
         let mut subject = lab.capture(&table, mode)?;
-        with_mirror(lab, &subject)?;
+        lab.serve(&subject, &[], Always)?;
         lab.run(
             &table.name,
             &[
@@ -48,13 +39,13 @@ fn mends(lab: &mut Lab<'_>) -> Result<Verdict> {
             ],
         )?;
         subject.seal(&mut lab.ours)?;
-        Pass::run(&mut lab.ours, &config, &subject.capture, false)?;
-        let record = subject.record(&mut lab.ours)?;
-        if !record.can_mend() {
-            return Ok(Verdict::note(format!("{}. {WITHOUT}", record.no_mirror_because.unwrap_or(record.gap_cause))));
-        } else if !record.is_calm()
-            || record.mends.done == 0
-            || record.table_rows != 7
+        subject.reach(&mut lab.ours, &Goal::Upkeep)?;
+        let seen = subject.seen(&mut lab.ours)?;
+        if let Some(reason) = lack(&seen) {
+            return Ok(Verdict::note(format!("{reason}. {WITHOUT}")));
+        } else if seen.state().is_mending()
+            || seen.state().mends.asked == 0
+            || seen.table_rows() != 7
             || mode == Mode::Rows && !subject.follows(&mut lab.ours)?
         {
             return Ok(Verdict::fail(
@@ -65,23 +56,19 @@ fn mends(lab: &mut Lab<'_>) -> Result<Verdict> {
     Ok(Verdict::ok(""))
 }
 
-fn with_mirror(lab: &mut Lab<'_>, subject: &Subject) -> Result<CaptureRecord> {
-    let (config, table) = (&lab.admin.config, lab.describe(&subject.name)?);
-    upkeep::ensure(&mut lab.ours, lab.schema, config, Wish::Always, &[(&subject.capture, &table)])?;
-    subject.record(&mut lab.ours)
+/// Why it has no mirror, if it has none.
+fn lack(seen: &Observed) -> Option<String> {
+    let reason = || seen.state().no_mirror_because.or(seen.gap().map(|cause| cause.to_string())).unwrap_or_default();
+    seen.state().mirrored().is_none().then(reason)
 }
 
 fn text_key(lab: &mut Lab<'_>) -> Result<Verdict> {
     let table = lab.table(CREATE_WITH_TEXT_KEY)?;
     let mut subject = lab.capture(&table, Mode::Rows)?;
-    with_mirror(lab, &subject)?;
+    lab.serve(&subject, &[], Always)?;
     let follows = lab.logs(&mut subject, &[INSERT_TEXT_KEY, UPDATE_ALL])?;
-    let record = subject.record(&mut lab.ours)?;
-    if !follows || !record.can_mend() {
-        return Ok(Verdict::note(format!(
-            "{}. Such tables have none.",
-            record.no_mirror_because.unwrap_or(record.gap_cause)
-        )));
+    if let Some(reason) = lack(&subject.seen(&mut lab.ours)?).or((!follows).then(|| "Its log went wrong".to_owned())) {
+        return Ok(Verdict::note(format!("{reason}. Such tables have none.")));
     }
     Ok(Verdict::ok(match lab.table(CREATE_WITH_LONG_KEY) {
         Err(Error { code: Some(_), .. }) => "HANA limits the declared size of a key.",
@@ -91,13 +78,9 @@ fn text_key(lab: &mut Lab<'_>) -> Result<Verdict> {
 
 fn columns(lab: &mut Lab<'_>) -> Result<Verdict> {
     let subject = lab.subject()?;
-    with_mirror(lab, &subject)?;
+    lab.serve(&subject, &[], Always)?;
     lab.run(&subject.name, &[ADD_COLUMN_WITH_DEFAULT, UPDATE_FIRST])?;
-    let (table, mut config) = (lab.describe(&subject.name)?, lab.admin.config.clone());
-    config.mode = Mode::Rows;
-    let kept = Vec::from_iter(table.columns.iter().filter(|column| column.name != "V").cloned());
-    install::ensure(&mut lab.ours, lab.schema, &config, &[CaptureRequest { table, columns: Wanted::Exactly(kept) }])?;
-    if !with_mirror(lab, &subject)?.can_mend() {
+    if lack(&lab.serve(&subject, &["N", "LATER"], Always)?).is_some() {
         return Ok(Verdict::note("It does not, so a table loses its mirror when a job needs another column."));
     }
     let mirror = subject.capture.mirror();

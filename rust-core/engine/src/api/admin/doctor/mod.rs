@@ -28,7 +28,7 @@ use super::Admin;
 use crate::{
     db::{select_row, server, sql},
     model::{Class, Error, Result, code},
-    modes::log::{ddl, schema::CaptureSchema},
+    modes::log::{life::reconcile::Site, objects::ddl::TableLock, stored::schema::CaptureSchema},
 };
 
 /// What no scratch table can show.
@@ -118,7 +118,7 @@ pub fn run(admin: &Admin, writer: Option<Writer>, cost_rows: u32) -> Result<Find
                 "Every check was run",
                 Verdict::fail(format!("It stopped{cause}. The cause is on stderr.")),
             );
-            findings.stopped_by = Some(error.class);
+            findings.stopped_by = Some(error.class_for_a_person());
         }
     }
     Ok(findings)
@@ -159,32 +159,22 @@ fn examine(admin: &Admin, writer: Option<Writer>, cost_rows: u32, findings: &mut
     if let Some(Err(Error { code: Some(code::NO_PRIVILEGE), .. })) = found.map(|found| found.create_missing(session)) {
         return run_only(findings);
     }
-    let schema = match CaptureSchema::open(session, &admin.config.capture.schema, None) {
-        Ok(schema) => schema,
+    let site = match CaptureSchema::open(session, &admin.config.capture.schema, None) {
+        Ok(schema) => Site { schema, options: admin.config.capture.clone() },
         Err(error) => return findings.judge("capture-schema", SCHEMA, Err(error)),
     };
-    findings.judge("captures", "The installed captures look sound to this user", access::captures(session, &schema))?;
+    findings.judge("captures", "The installed captures look sound to this user", access::captures(session, &site))?;
     admin.doing("Waiting for other runs of the doctor");
     // The lock tells others that the scratch tables are no leftovers.
-    let mut try_all = || {
-        let mut lab = Lab::open(admin, &schema, writer.as_ref())?;
-        match lab.own_table() {
-            Err(Error { code: Some(code::NO_PRIVILEGE), .. }) => return run_only(findings),
-            created => findings.judge("capture-schema", SCHEMA, created.map(|_| Verdict::ok("")))?,
-        }
-        let outcome = experiment(&mut lab, cost_rows, findings);
-        let cleaned = lab.clean_up();
-        outcome.and(cleaned)
-    };
-    let mut started = false;
-    // Only the wait for the lock is repeated.
-    session.retry(|session| {
-        let outcome = ddl::exclusively(session, &schema, &lab::lock_name(&schema), |_| {
-            started = true;
-            try_all()
-        });
-        if started { Ok(outcome) } else { outcome.map(Ok) }
-    })?
+    let _lock = session.retry(|session| TableLock::require(session, &site.schema, &lab::lock_name(&site.schema)))?;
+    let mut lab = Lab::open(admin, &site, writer.as_ref())?;
+    match lab.own_table() {
+        Err(Error { code: Some(code::NO_PRIVILEGE), .. }) => return run_only(findings),
+        created => findings.judge("capture-schema", SCHEMA, created.map(|_| Verdict::ok("")))?,
+    }
+    let outcome = experiment(&mut lab, cost_rows, findings);
+    let cleaned = lab.clean_up();
+    outcome.and(cleaned)
 }
 
 fn experiment(lab: &mut Lab<'_>, cost_rows: u32, findings: &mut Findings) -> Result<()> {

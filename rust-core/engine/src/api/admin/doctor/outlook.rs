@@ -9,9 +9,8 @@ use crate::{
     db::{Session, catalog},
     model::{Mode, Result, Store, Table},
     modes::log::{
-        ceiling,
-        columns::is_loggable,
-        mirror::{budget::Budget, upkeep},
+        objects::columns::{is_loggable, mirror_obstacle},
+        write::{ceiling, mirror::budget},
     },
 };
 
@@ -48,8 +47,8 @@ pub struct WriteCost {
 pub fn read(admin: &Admin, session: &mut Session, schema: Option<&str>) -> Result<Vec<Outlook>> {
     let (options, tables) = (&admin.config.capture, tables::selected(admin, session)?);
     let names = Vec::from_iter(tables.iter().map(|table| table.name.clone()));
-    let (sizes, mut budget) =
-        (catalog::sizes(session, &names)?, Budget::read(session, schema, &options.mirror, &names)?);
+    let (sizes, mut total) =
+        (catalog::sizes(session, &names)?, schema.map_or(Ok(0), |schema| budget::total(session, schema))?);
     let outlook = |table: &Table| {
         let ((mode, reason), size) = (recommend(table), sizes.get(&table.name).copied());
         let logged = match mode {
@@ -58,13 +57,14 @@ pub fn read(admin: &Admin, session: &mut Session, schema: Option<&str>) -> Resul
                 Vec::from_iter(table.columns.iter().filter(|column| column.hana_type.is_plain() && is_loggable(column)))
             }
         };
-        let bytes = budget.bytes(table, logged.len());
-        let no_mirror_because = upkeep::obstacle(logged).or_else(|| match options.mirror.choice {
+        let bytes = budget::estimate(table, size.unwrap_or_default(), logged.len());
+        let no_mirror_because = mirror_obstacle(logged).or_else(|| match options.mirror.choice {
             _ if mode == Mode::Compare => None,
             MirrorChoice::Always => None,
             MirrorChoice::Never => Some("'capture.mirror' is never".to_owned()),
-            MirrorChoice::Auto => budget.admit(bytes, 0, options.mirror.max_bytes),
+            MirrorChoice::Auto => budget::excess(&options.mirror, Some(options.mirror.max_bytes), total, 0, bytes),
         });
+        total += if no_mirror_because.is_none() { bytes } else { 0 };
         Outlook {
             table: table.name.to_string(),
             rows: size.map(|size| size.rows),

@@ -6,7 +6,7 @@ use crate::{
         sql::{list, number, quote},
     },
     model::Name,
-    modes::log::trial::LOB_BYTES,
+    modes::log::objects::trial::LOB_BYTES,
 };
 
 /// A statement about one scratch table.

@@ -8,7 +8,10 @@ use super::{
 use crate::{
     db::catalog,
     model::{Cause, Epoch, Mode, Result, Table},
-    modes::log::{disarm, health::HealthCheck, objects, row_count},
+    modes::log::{
+        life::{goal::Goal, script},
+        write::row_count,
+    },
 };
 
 const UNSEEN: &str = "It went unnoticed. Jobs would go on with wrong data.";
@@ -33,17 +36,18 @@ pub const CHECKS: &[Check] = &[
 fn removes_rows(lab: &mut Lab<'_>, create: Step, removal: Step) -> Result<Verdict> {
     let table = lab.filled(create)?;
     let mut subject = lab.capture(&table, Mode::Rows)?;
-    let before = subject.record(&mut lab.ours)?;
+    let before = subject.seen(&mut lab.ours)?;
     lab.run(&table.name, &[removal])?;
     let ours = &mut lab.ours;
-    let suspects = row_count::suspects(ours, std::slice::from_ref(&before))?;
-    ours.retry(|ours| row_count::check_counts(ours, &suspects, BUDGET))?;
-    if subject.record(ours)?.gap_epoch > Epoch(0) {
+    if before.is_suspect(ours)? {
+        ours.retry(|ours| row_count::check(ours, &[&subject.capture], BUDGET))?;
+    }
+    if subject.seen(ours)?.state().gap_epoch() > Epoch(0) {
         return Ok(Verdict::ok(""));
     }
     Ok(if subject.follows(ours)? {
         Verdict::ok("It even fires the triggers.")
-    } else if subject.record(ours)?.gap_epoch > Epoch(0) {
+    } else if subject.seen(ours)?.state().gap_epoch() > Epoch(0) {
         Verdict::note(
             "Only the row count shows it, so a job stops within 'capture.count-check-interval' and not at once.",
         )
@@ -152,15 +156,11 @@ fn trigger_state(lab: &mut Lab<'_>) -> Result<Verdict> {
     let table = lab.filled(CREATE)?;
     let definition = lab.define(&table, Mode::Rows)?;
     let subject = lab.install(&definition)?;
-    let record = subject.record(&mut lab.ours)?;
-    let health = HealthCheck::read(&mut lab.ours, std::slice::from_ref(&record))?;
-    disarm::if_flawed(&mut lab.ours, &health, &record)?;
+    subject.reach(&mut lab.ours, &Goal::Harmless)?;
     lab.run(&table.name, &[DISABLE_TRIGGERS])?;
     let disabled = subject.flaw(&mut lab.ours)?;
     lab.run(&table.name, &[ENABLE_TRIGGERS])?;
-    let creations =
-        objects::install(&definition).into_iter().filter(|statement| statement.text.starts_with("CREATE TRIGGER"));
-    for statement in objects::drop_triggers(&definition.generation).into_iter().chain(creations) {
+    for statement in script::drop_triggers(&definition.generation).chain(script::create_triggers(&definition)) {
         lab.ours.execute(&statement)?;
     }
     let replaced = subject.flaw(&mut lab.ours)?;

@@ -9,8 +9,14 @@ use super::{
 };
 use crate::{
     db::{Session, sql},
-    model::{Cut, Error, Mode, Result, code},
-    modes::log::{backlog, capture::op, install, keys::TouchedKeys, lanes::LaneCuts, objects, purge, rewind::Rewind},
+    model::{Class, Cut, Error, Mode, Result, code},
+    modes::log::{
+        capture::{Trigger, op},
+        life::{goal::Goal, script},
+        objects::{ddl, statements},
+        read::{keys::TouchedKeys, lanes::LaneCuts, rewind::Rewind},
+        write::{backlog, purge},
+    },
 };
 
 const WRONG_LOG: &str = "The log does not tell what the table shows.";
@@ -20,6 +26,7 @@ pub const INSTALL: Check =
 
 pub const CHECKS: &[Check] = &[
     Check("barrier", "CREATE TRIGGER waits for open writers, and gives up within a second", barrier),
+    Check("online-triggers", "Triggers can change beside open writers, and those can be waited for", online),
     Check("row-triggers", "Each insert, update and delete is logged, in column and row tables", row_triggers),
     Check("rollback", "A rollback leaves nothing in the log", rollback),
     Check(
@@ -51,7 +58,7 @@ fn installs(lab: &mut Lab<'_>) -> Result<Verdict> {
 
 fn barrier(lab: &mut Lab<'_>) -> Result<Verdict> {
     let table = lab.table(CREATE)?;
-    let statements = objects::install(&lab.define(&table, Mode::Rows)?);
+    let statements = script::installation(&lab.define(&table, Mode::Rows)?, lab.site.options.log_limit, None);
     let install = |ours: &mut Session| statements.iter().try_fold(0, |_, statement| ours.execute(statement));
     isolation::against(
         &mut lab.ours,
@@ -60,6 +67,27 @@ fn barrier(lab: &mut Lab<'_>) -> Result<Verdict> {
         install,
         "It did not wait. A write that is open during an installation could be lost.",
     )
+}
+
+fn online(lab: &mut Lab<'_>) -> Result<Verdict> {
+    const BUSY: &str = "A table that is never without an open writer may wait long for its triggers.";
+    let subject = lab.subject()?;
+    let (Lab { ours, app, site, .. }, trigger) =
+        (lab, subject.capture.generation(&subject.capture.id).trigger(Trigger::Delete));
+    app.transaction(|app| {
+        app.execute(&INSERT.on(&subject.name))?;
+        let user = match ddl::writers(ours, &site.schema.user, std::slice::from_ref(&subject.name))? {
+            None => return Ok(Verdict::note(format!("The user lacks CATALOG READ, and so sees no open writer. {BUSY}"))),
+            Some(writers) if writers.is_empty() => {
+                return Ok(Verdict::fail("M_OBJECT_LOCKS shows no open writer, whose write could be lost during an installation. Install with --print."));
+            }
+            Some(_) => Some(site.schema.user.as_str()),
+        };
+        match ddl::change_trigger(ours, user, &subject.name, code::NO_SUCH_TRIGGER, |online| statements::drop_trigger(&trigger, online)) {
+            Err(error) if error.class == Class::Retry => Ok(Verdict::note(format!("HANA does not take ONLINE. {BUSY}"))),
+            dropped => dropped.map(|_| Verdict::ok("")),
+        }
+    })
 }
 
 fn row_triggers(lab: &mut Lab<'_>) -> Result<Verdict> {
@@ -224,10 +252,9 @@ fn removal(lab: &mut Lab<'_>) -> Result<Verdict> {
     lab.run(&subject.name, &[UPDATE_ALL])?;
     let ours = &mut lab.ours;
     let epoch = subject.seal(ours)?;
-    purge::delete(ours, &subject.capture.first_generation(), epoch)?;
+    purge::delete(ours, &subject.capture.generation(&subject.capture.id), epoch)?;
     let is_empty = subject.log(ours)?.is_empty();
-    let record = subject.record(ours)?;
-    install::remove(ours, &record)?;
+    subject.reach(ours, &Goal::Gone { force: true })?;
     lab.run(&subject.name, &[INSERT, UPDATE_ALL, DELETE_ALL])?;
     Ok(Verdict::require(is_empty, "A purge left rows."))
 }

@@ -6,7 +6,7 @@ use super::{Check, Verdict, lab::Lab, scratch::*};
 use crate::{
     db::sql,
     model::{Class, Cut, Family, Mode, Result},
-    modes::log::{rewind::Rewind, trial::LOB_BYTES},
+    modes::log::{objects::trial::LOB_BYTES, read::rewind::Rewind},
     plan::{partition, select},
 };
 

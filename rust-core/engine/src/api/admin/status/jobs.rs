@@ -1,4 +1,4 @@
-//! Where each job stands with each of its tables, going by its last heartbeat and the captures' records.
+//! Where each job stands with each of its tables, going by its last heartbeat and what was observed of the captures.
 
 use std::collections::BTreeMap;
 
@@ -7,16 +7,14 @@ use serde::Serialize;
 use super::{
     Advice, Facts, Status,
     lag::{Lag, Lags},
-    tables,
 };
 use crate::{
     db::Session,
     model::{Cause, Epoch, Name, Progress, Result},
     modes::log::{
         Capture,
-        mirror::Logging,
-        records::CaptureRecord,
-        slot::{Link, SlotRecord},
+        life::{observed::Observed, state::Triggers},
+        stored::slot::{Link, SlotRecord},
     },
 };
 
@@ -75,7 +73,7 @@ pub struct Follow<'a> {
     pub capture: &'a str,
     /// `None` while it waits for a new snapshot.
     pub link: Option<&'a Link>,
-    pub record: Option<&'a CaptureRecord>,
+    pub seen: Option<&'a Observed>,
     pub table: Option<&'a Name>,
     /// Why its job cannot go on.
     pub gap: Option<String>,
@@ -91,14 +89,14 @@ impl Follow<'_> {
 }
 
 pub(super) fn follows<'a>(facts: &'a Facts<'_>) -> Vec<Follow<'a>> {
-    let records = BTreeMap::from_iter(facts.records.iter().map(|record| (record.capture.id.as_str(), record)));
+    let by_id = BTreeMap::from_iter(facts.captures.iter().map(|seen| (seen.capture().id.as_str(), seen)));
     let mut follows: Vec<Follow<'a>> = Vec::new();
     for slot in &facts.slots {
         let voided = slot.voided.iter().filter(|_| !slot.in_use()).map(|capture| (capture, None));
         for (capture, link) in slot.links.iter().map(|link| (&link.capture, Some(link))).chain(voided) {
-            let record = records.get(capture.as_str()).copied();
-            let of_same_table = || facts.records.iter().find(|other| Capture::may_follow(capture, &other.table));
-            let table = record.or_else(of_same_table).map(|record| &record.table);
+            let seen = by_id.get(capture.as_str()).copied();
+            let of_same_table = || facts.captures.iter().find(|other| Capture::may_follow(capture, other.name()));
+            let table = seen.or_else(of_same_table).map(Observed::name);
             // A slot keeps the link that an earlier new snapshot has left behind.
             let is_answered = |other: &Follow<'_>| other.slot.id == slot.id && other.table == table;
             if link.is_none() && (table.is_none() && !slot.links.is_empty() || follows.iter().any(is_answered))
@@ -106,8 +104,8 @@ pub(super) fn follows<'a>(facts: &'a Facts<'_>) -> Vec<Follow<'a>> {
             {
                 continue;
             }
-            let gap = gap(facts, slot, link, record);
-            follows.push(Follow { slot, capture, link, record, table, gap, is_replaced: false });
+            let gap = gap(slot, link, seen);
+            follows.push(Follow { slot, capture, link, seen, table, gap, is_replaced: false });
         }
     }
     for index in 0..follows.len() {
@@ -117,17 +115,13 @@ pub(super) fn follows<'a>(facts: &'a Facts<'_>) -> Vec<Follow<'a>> {
     follows
 }
 
-fn gap(facts: &Facts<'_>, slot: &SlotRecord, link: Option<&Link>, record: Option<&CaptureRecord>) -> Option<String> {
+fn gap(slot: &SlotRecord, link: Option<&Link>, seen: Option<&Observed>) -> Option<String> {
     let Some(link) = link else { return Some("a new snapshot was asked for".to_owned()) };
-    let Some(record) = record.filter(|record| record.is_installed()) else {
-        return Some(Cause::Removed.to_string());
-    };
     // A running job may have passed the horizon since its last heartbeat.
-    let is_purged = record.horizon > link.emitted.epoch && !slot.in_use();
-    tables::breakage(record, &facts.health)
-        .or_else(|| (record.gap_epoch > link.start).then(|| record.gap_cause.clone()))
-        .or_else(|| is_purged.then(|| Cause::Purged { wanted: link.epoch, oldest: record.horizon }.to_string()))
-        .or_else(|| (link.emitted.progress == Progress::Gap).then(|| "the job's own error has the cause".to_owned()))
+    let position = if slot.in_use() { Epoch::END } else { link.emitted.epoch };
+    let own = || slot.failure.clone().unwrap_or("the job's own error has the cause".to_owned());
+    let cause = seen.map_or(Some(Cause::Removed), |seen| seen.gap_for(link.start, position));
+    cause.map(|cause| cause.to_string()).or_else(|| (link.emitted.progress == Progress::Gap).then(own))
 }
 
 /// A job that is started without state gets a new slot and id, so only a name ties it to the one before.
@@ -146,7 +140,7 @@ pub(super) fn add(
     session: &mut Session,
     facts: &Facts<'_>,
     follows: &[Follow<'_>],
-    lags: &mut Lags<'_>,
+    lags: &mut Lags,
 ) -> Result<()> {
     let mut jobs: BTreeMap<&str, Vec<&Follow<'_>>> = BTreeMap::new();
     for follow in follows {
@@ -154,8 +148,7 @@ pub(super) fn add(
     }
     for (id, mut follows) in jobs {
         follows.sort_by_key(|follow| follow.table);
-        let tables =
-            follows.iter().map(|follow| job_table(session, facts, follow, lags)).collect::<Result<Vec<_>>>()?;
+        let tables = follows.iter().map(|follow| job_table(session, follow, lags)).collect::<Result<Vec<_>>>()?;
         let job = job(id, &follows, tables);
         advise(status, facts, &job, &follows);
         status.jobs.push(job);
@@ -163,7 +156,7 @@ pub(super) fn add(
     status.jobs.sort_by_key(|job| (job.name.clone(), job.silent_seconds));
     for slot in &facts.slots {
         let own = follows.iter().filter(|follow| follow.slot.id == slot.id);
-        let kept = Vec::from_iter(own.filter_map(|follow| Some((follow.record?, follow.link?.epoch))));
+        let kept = Vec::from_iter(own.filter_map(|follow| Some((follow.seen?, follow.link?.epoch))));
         if kept.is_empty() && facts.admin.names_tables() {
             continue;
         }
@@ -178,16 +171,16 @@ pub(super) fn add(
             },
             epoch: kept.iter().map(|(_, epoch)| *epoch).min().unwrap_or_default(),
             silent_seconds: slot.silence.as_secs(),
-            lag: kept.iter().try_fold(Lag::default(), |sum, (record, epoch)| {
-                lags.after(session, record, *epoch).map(|lag| sum.and(lag))
+            lag: kept.iter().try_fold(Lag::default(), |sum, (seen, epoch)| {
+                lags.after(session, seen, *epoch).map(|lag| sum.and(lag))
             })?,
-            captures: kept.iter().map(|(record, _)| record.capture.id.clone()).collect(),
+            captures: kept.iter().map(|(seen, _)| seen.capture().id.clone()).collect(),
         });
     }
     Ok(())
 }
 
-fn job_table(session: &mut Session, facts: &Facts<'_>, follow: &Follow<'_>, lags: &mut Lags<'_>) -> Result<JobTable> {
+fn job_table(session: &mut Session, follow: &Follow<'_>, lags: &mut Lags) -> Result<JobTable> {
     let mut table = JobTable {
         schema: follow.table.map(|name| name.schema.clone()),
         table: follow.table.map(|name| name.table.clone()),
@@ -198,26 +191,26 @@ fn job_table(session: &mut Session, facts: &Facts<'_>, follow: &Follow<'_>, lags
         lag: None,
         since_checkpoint: None,
     };
-    let (Some(record), Some(link), None) = (follow.record, follow.link, &follow.gap) else { return Ok(table) };
-    let (progress, (logging, _)) = (link.emitted.progress, tables::logging(record, &facts.health));
+    let (Some(seen), Some(link), None) = (follow.seen, follow.link, &follow.gap) else { return Ok(table) };
+    let (progress, state) = (link.emitted.progress, seen.state());
     // Until a mend is done, the log lacks changes that the job owes its sink.
-    let is_whole = logging == Logging::On && record.is_calm();
+    let is_whole = !state.is_mending();
     table.phase = match progress {
-        _ if logging == Logging::Suspended => "suspended",
+        _ if state.triggers() == Triggers::Suspended => "suspended",
         Progress::Snapshot(_) => "snapshot",
         Progress::Backfill(_) => "backfill",
         Progress::Reload(_) => "reload",
         _ if !follow.slot.in_use() => "stopped",
         Progress::Starting => "starting",
-        _ if !is_whole || !record.capture.mode.has_triggers() => "comparing",
+        _ if !is_whole || !seen.capture().mode.has_triggers() => "comparing",
         _ => "streaming",
     };
-    table.percent = progress.percent().filter(|_| logging != Logging::Suspended);
+    table.percent = progress.percent().filter(|_| state.triggers() != Triggers::Suspended);
     table.lag = (is_whole && progress == Progress::Streaming)
-        .then(|| lags.after(session, record, link.emitted.epoch))
+        .then(|| lags.after(session, seen, link.emitted.epoch))
         .transpose()?;
     let is_in_snapshot = matches!(progress, Progress::Snapshot(_));
-    table.since_checkpoint = (!is_in_snapshot).then(|| lags.after(session, record, link.epoch)).transpose()?;
+    table.since_checkpoint = (!is_in_snapshot).then(|| lags.after(session, seen, link.epoch)).transpose()?;
     Ok(table)
 }
 
@@ -252,7 +245,7 @@ fn advise(status: &mut Status, facts: &Facts<'_>, job: &JobStatus, follows: &[&F
     for follow in follows.iter().filter(|follow| follow.is_stuck()) {
         let cause = follow.gap.as_deref().unwrap_or_default();
         status.problems.push(match (follow.table, follow.link) {
-            (Some(table), Some(_)) if !facts.health.tables.contains_key(table) => Advice::new(
+            (Some(table), Some(_)) if facts.captures.iter().any(|seen| seen.name() == table && seen.table.is_none()) => Advice::new(
                 format!(
                     "Job {name} cannot go on, since {table} is gone or hidden from this user. If a grant was revoked, give it back. \
                      To go on without the table, exclude it and restore the job. If the job will not return:"
@@ -279,7 +272,16 @@ fn advise(status: &mut Status, facts: &Facts<'_>, job: &JobStatus, follows: &[&F
             ),
         });
     }
-    if job.state == "replaced" {
+    let failure = follows
+        .iter()
+        .filter(|follow| !follow.slot.in_use() && !follow.slot.expired)
+        .find_map(|follow| follow.slot.failure.as_ref());
+    if let Some(failure) = failure.filter(|_| follows.iter().all(|follow| follow.gap.is_none())) {
+        status.problems.push(Advice::new(
+            format!("Job {name} has stopped with an error: {failure} If it will not return:"),
+            &retire,
+        ));
+    } else if job.state == "replaced" {
         let message = format!(
             "Job {name} was started anew after a gap. Its earlier run keeps the log until it expires, or until:"
         );

@@ -5,13 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::{
-    db::{Session, select_row, sql},
-    model::{Epoch, Result, Ticks},
-    modes::log::{
-        health::HealthCheck,
-        records::CaptureRecord,
-        view::{self, later_than},
-    },
+    db::Session,
+    model::{Epoch, Result},
+    modes::log::{Sealed, life::observed::Observed, read::lag},
 };
 
 /// Changes that wait, and the age of the oldest.
@@ -27,41 +23,21 @@ impl Lag {
     }
 }
 
-select_row! {
-    struct Waiting {
-        changes: i64 = "COUNT(*)",
-        oldest: Option<Ticks> = "MIN(L.CDC$TIME)",
-    }
-}
-
 /// Counts each stretch of a log once, however many jobs stand there.
-pub struct Lags<'a> {
-    health: &'a HealthCheck,
-    now: Ticks,
-    counted: BTreeMap<(String, Epoch), Lag>,
-}
+#[derive(Default)]
+pub struct Lags(BTreeMap<(String, Epoch), Lag>);
 
-impl<'a> Lags<'a> {
-    pub fn new(health: &'a HealthCheck, now: Ticks) -> Self {
-        Self { health, now, counted: BTreeMap::new() }
-    }
-
-    /// The changes that were unsealed when the record was read, or are later than the epoch. An update counts once.
-    pub fn after(&mut self, session: &mut Session, record: &CaptureRecord, epoch: Epoch) -> Result<Lag> {
-        let (generations, epoch) = (record.generations(), epoch.min(record.last_change));
-        let key = (record.capture.id.clone(), epoch);
-        if let Some(lag) = self.counted.get(&key) {
+impl Lags {
+    /// The changes that were unsealed when the capture was observed, or are later than the epoch.
+    pub fn after(&mut self, session: &mut Session, seen: &Observed, epoch: Epoch) -> Result<Lag> {
+        let Sealed { generations, last_change, .. } = seen.sealed();
+        let key = (seen.capture().id.clone(), epoch.min(last_change));
+        if let Some(lag) = self.0.get(&key) {
             return Ok(*lag);
-        } else if !generations.iter().all(|generation| self.health.tables.contains_key(&generation.log())) {
+        } else if generations.is_empty() || generations.iter().any(|generation| seen.of(generation).columns.is_none()) {
             return Ok(Lag::default());
         }
-        let Waiting { changes, oldest } = session.one(&sql!(
-            "SELECT {row} FROM {log} L WHERE {later} AND L.CDC$OP IN (1, 3, 4, 5, 6)",
-            row = Waiting::select_list(),
-            log = view::after(&generations, epoch, []),
-            later = later_than(epoch)
-        ))?;
-        let seconds = oldest.map_or(0, |oldest| (self.now - oldest).to_duration().as_secs());
-        Ok(*self.counted.entry(key).or_insert(Lag { changes: changes as u64, seconds }))
+        let (changes, seconds) = lag::after(session, &generations, key.1)?;
+        Ok(*self.0.entry(key).or_insert(Lag { changes: changes as u64, seconds: seconds.max(0) as u64 }))
     }
 }

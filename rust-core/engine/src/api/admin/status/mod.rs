@@ -17,14 +17,14 @@ pub use self::{
     lag::Lag,
     tables::{MirrorStatus, TableStatus},
 };
-use super::{
-    Admin,
-    captures::{self, Captures},
-};
+use super::{Admin, captures};
 use crate::{
     db::Session,
     model::{Epoch, Result},
-    modes::log::{health::HealthCheck, records::CaptureRecord, schema::CaptureSchema, slot::SlotRecord},
+    modes::log::{
+        life::{harm::Obstacle, observed::Observed, reconcile::Site},
+        stored::slot::SlotRecord,
+    },
 };
 
 /// A watch keeps HANA busy for at most one part in this many of the time.
@@ -61,10 +61,10 @@ impl Advice {
 /// What was read of the capture schema.
 struct Facts<'a> {
     admin: &'a Admin,
+    site: &'a Site,
     /// Of the chosen tables.
-    records: Vec<CaptureRecord>,
+    captures: Vec<Observed>,
     slots: Vec<SlotRecord>,
-    health: HealthCheck,
 }
 
 pub fn run(admin: &Admin) -> Result<Status> {
@@ -91,19 +91,34 @@ pub fn watch(
 }
 
 fn look(admin: &Admin, session: &mut Session) -> Result<Status> {
-    match captures::schema(admin, session)? {
-        Some(schema) => session.retry(|session| read(admin, session, &schema)),
-        None => Ok(Status::default()),
-    }
+    session.retry(|session| {
+        let site = Site::find(session, &admin.config.capture)?;
+        match site.schema.damage() {
+            Some(damage) => {
+                let mut status = with_failing_writes(session, &site, &[])?;
+                status.problems.push(Advice::new(format!("{damage} No job can run until its owner runs:"), "maintain"));
+                Ok(status)
+            }
+            None => captures::usable(site, session)?.map_or(Ok(Status::default()), |site| read(admin, session, &site)),
+        }
+    })
 }
 
-fn read(admin: &Admin, session: &mut Session, schema: &CaptureSchema) -> Result<Status> {
+fn with_failing_writes(session: &mut Session, site: &Site, captures: &[Observed]) -> Result<Status> {
+    let failing = captures.iter().filter_map(|seen| Some(site.failing(seen.failing_table()?, Obstacle::NotTried)));
+    let failing_writes =
+        Vec::from_iter(failing.chain(site.failing_strays(session)?).map(|failing| failing.to_string()));
+    let problems = failing_writes.iter().map(|failing| Advice::new(failing.clone(), "maintain")).collect();
+    Ok(Status { failing_writes, problems, ..Status::default() })
+}
+
+fn read(admin: &Admin, session: &mut Session, site: &Site) -> Result<Status> {
     // Slots come first, so that a job which starts meanwhile does not seem to follow a capture that is gone.
-    let slots = SlotRecord::all(session, &schema.name).map_err(|error| schema.explain(error))?;
-    let Captures { records, newest_epoch, now } = captures::all(session, schema)?;
-    let records = captures::chosen(admin, session, records)?;
-    let facts = Facts { admin, health: HealthCheck::read(session, &records)?, records, slots };
-    let (mut status, mut lags) = (Status { epoch: newest_epoch, ..Status::default() }, Lags::new(&facts.health, now));
+    let slots = SlotRecord::all(session, &site.schema.name).map_err(|error| site.schema.explain(error))?;
+    let (epoch, facts) =
+        (site.list(session)?.0, Facts { admin, site, captures: captures::chosen(admin, session, site)?, slots });
+    let (mut status, mut lags) =
+        (Status { epoch, ..with_failing_writes(session, site, &facts.captures)? }, Lags::default());
     let follows = jobs::follows(&facts);
     tables::add(&mut status, session, &facts, &follows, &mut lags)?;
     jobs::add(&mut status, session, &facts, &follows, &mut lags)?;

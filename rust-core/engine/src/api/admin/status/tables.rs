@@ -8,14 +8,12 @@ use super::{
     lag::{Lag, Lags},
 };
 use crate::{
-    db::{Session, catalog},
+    db::Session,
     model::{Epoch, Result},
-    modes::log::{
-        ceiling,
-        disarm::{self, FailingWrites, Obstacle},
-        health::{Diagnosis, HealthCheck},
-        mirror::Logging,
-        records::{CaptureRecord, Phase},
+    modes::log::life::{
+        goal::{Action, Goal, Next, Wait},
+        observed::Observed,
+        state::{Phase, State, Triggers},
     },
 };
 
@@ -63,152 +61,130 @@ impl TableStatus {
     }
 }
 
-/// Why the capture goes on missing changes, if it does.
-pub fn breakage(record: &CaptureRecord, health: &HealthCheck) -> Option<String> {
-    match record.phase {
-        Phase::Broken => Some(record.gap_cause.clone()),
-        Phase::Active => health.flaw(record).map(|cause| cause.to_string()),
-        Phase::Installing | Phase::Removing => None,
-    }
-}
-
-/// The state of its triggers and the cause of that, even if no job has recorded them yet.
-pub fn logging(record: &CaptureRecord, health: &HealthCheck) -> (Logging, String) {
-    match health.diagnose(record) {
-        Diagnosis::Mendable(cause, logging) => (logging, cause.to_string()),
-        Diagnosis::Enabled => (Logging::On, record.mends.cause.clone()),
-        _ => (record.logging, record.mends.cause.clone()),
-    }
-}
-
 pub(super) fn add(
     status: &mut Status,
     session: &mut Session,
     facts: &Facts<'_>,
     follows: &[Follow<'_>],
-    lags: &mut Lags<'_>,
+    lags: &mut Lags,
 ) -> Result<()> {
-    let Facts { records, health, .. } = facts;
-    for record in records.iter().filter(|record| disarm::fails_writes(health, record)) {
-        let (table, capture_schema) = (record.table.clone(), record.capture.schema.clone());
-        let failing = FailingWrites { table, capture_schema, obstacle: Obstacle::NotTried }.to_string();
-        status.problems.push(Advice::new(failing.clone(), "maintain"));
-        status.failing_writes.push(failing);
-    }
-    let fills = ceiling::fills(session, records)?;
-    let objects = Vec::from_iter(records.iter().flat_map(|record| [record.log(), record.capture.mirror()]));
-    let sizes = catalog::sizes(session, &objects)?;
-    for record in records {
-        let of_table = Vec::from_iter(follows.iter().filter(|follow| follow.table == Some(&record.table)));
-        let own = Vec::from_iter(of_table.iter().copied().filter(|follow| follow.capture == record.capture.id));
-        let is_read = |column: &str| {
-            of_table
-                .iter()
-                .filter(|follow| !follow.is_replaced)
-                .filter_map(|follow| follow.link)
-                .any(|link| link.reads(column))
+    for seen in &facts.captures {
+        let (name, capture, now) = (seen.name(), seen.capture(), seen.state());
+        let of_table = Vec::from_iter(follows.iter().filter(|follow| follow.table == Some(name)));
+        let own = Vec::from_iter(of_table.iter().copied().filter(|follow| follow.capture == capture.id));
+        let is_read = |column: &String| {
+            let mut readers = of_table.iter().filter(|follow| !follow.is_replaced && follow.link.is_some());
+            readers.any(|follow| {
+                follow
+                    .seen
+                    .iter()
+                    .flat_map(|seen| &seen.claims)
+                    .any(|claims| claims.by(&follow.slot.id).any(|claim| claim.wants(column)))
+            })
         };
-        let columns = health.tables.get(&record.table).map_or(&[][..], |table| &table.columns);
-        let (state, problem) = state(status, facts, record, &own);
-        let logged_columns = health.logged_names(&record.current.generation);
-        let size = sizes.get(&record.log()).copied().unwrap_or_default();
+        let columns =
+            Vec::from_iter(seen.table.iter().flat_map(|table| &table.columns).map(|column| column.name.clone()));
+        let (state, problem) = state(status, facts, seen, &now, &own);
         let table = TableStatus {
-            schema: record.table.schema.clone(),
-            table: record.table.table.clone(),
-            capture: record.capture.id.clone(),
-            mode: record.capture.mode.name(),
+            schema: name.schema.clone(),
+            table: name.table.clone(),
+            capture: capture.id.clone(),
+            mode: capture.mode.name(),
             state,
             problem,
-            unread_columns: columns.iter().map(|column| column.name.clone()).filter(|name| !is_read(name)).collect(),
-            column_count: columns.iter().filter(|column| !logged_columns.contains(&column.name)).count()
-                + logged_columns.len(),
-            logged_columns,
+            logged_columns: seen.logged().iter().map(|column| column.name.clone()).collect(),
+            column_count: columns.iter().filter(|name| !seen.logs(name)).count() + seen.logged().len(),
+            unread_columns: columns.into_iter().filter(|name| !is_read(name)).collect(),
             mirror: MirrorStatus {
-                state: record
-                    .mirror
-                    .as_ref()
-                    .map_or("none", |mirror| if mirror.is_complete { "complete" } else { "filling" }),
-                bytes: sizes.get(&record.capture.mirror()).map_or(0, |size| size.bytes),
-                reason: record.no_mirror_because.clone().filter(|_| record.mirror.is_none()),
+                state: now.mirror().map_or("none", |_| if now.mirrored().is_some() { "complete" } else { "filling" }),
+                bytes: seen.sizes.mirror.bytes,
+                reason: now.no_mirror_because.clone().filter(|_| now.mirror().is_none()),
             },
-            log_rows: size.rows,
-            max_log_rows: record.current.rows_per_number.map(|_| fills[&record.capture.id].most_rows),
-            log_bytes: size.bytes,
-            unsealed: lags.after(session, record, Epoch::END)?,
-            oldest_epoch: record.horizon.max(record.gap_epoch),
+            log_rows: seen.sizes.logs.rows,
+            max_log_rows: seen.has_ceiling().then_some(seen.sizes.fill.most_rows),
+            log_bytes: seen.sizes.logs.bytes,
+            unsealed: lags.after(session, seen, Epoch::END)?,
+            oldest_epoch: seen.oldest_epoch(),
             slots: own.iter().filter(|follow| follow.link.is_some()).count(),
         };
-        if state == "active" && record.capture.mode.has_triggers() {
-            check_room(status, record, &table, &own);
+        if state == "active" && capture.mode.has_triggers() {
+            check_room(status, seen, &table, &own);
         }
+        status.notes.extend(
+            wait(facts, seen, &now)
+                .map(|(wait, command)| Advice::new(format!("{name} {wait}. If nothing else is at it:"), command)),
+        );
         status.tables.push(table);
     }
     Ok(())
+}
+
+/// What the capture's next step waits for, with the command that takes it.
+fn wait(facts: &Facts<'_>, seen: &Observed, now: &State) -> Option<(Wait, &'static str)> {
+    match facts.site.next(seen, &Goal::Upkeep) {
+        Next::Wait(wait) => Some((wait, "maintain")),
+        Next::Do(Action::DropTriggers(_) | Action::DropLog(_), _) if now.phase == Phase::Removing => {
+            Some((Wait::Writers, "maintain"))
+        }
+        _ => now.successor.as_ref().filter(|successor| !successor.is_ready).map(|_| (Wait::Writers, "maintain")),
+    }
 }
 
 /// The capture's state, and its problem. A gap is advised on with the job that it stops.
 fn state(
     status: &mut Status,
     facts: &Facts<'_>,
-    record: &CaptureRecord,
+    seen: &Observed,
+    now: &State,
     follows: &[&Follow<'_>],
 ) -> (&'static str, Option<String>) {
-    let (table, stuck) = (&record.table, follows.iter().find(|follow| follow.is_stuck()));
-    match (record.phase, breakage(record, &facts.health)) {
+    let (table, stuck) = (seen.name(), follows.iter().find(|follow| follow.is_stuck()));
+    let takes_over = |other: &Observed| other.name() == table && other.gap().is_none();
+    match (&now.phase, seen.gap()) {
         (Phase::Installing, _) => return ("installing", None),
         (Phase::Removing, _) => return ("removing", None),
-        (_, Some(cause)) if stuck.is_some() => return ("broken", Some(cause)),
+        (_, Some(cause)) if stuck.is_some() => return ("broken", Some(cause.to_string())),
+        (_, Some(_)) if seen.is_recorded_as_broken() && facts.captures.iter().any(takes_over) => {
+            return ("replaced", None);
+        }
         (_, Some(cause)) => {
-            let takes_over = |other: &CaptureRecord| {
-                other.table == *table && other.is_active() && breakage(other, &facts.health).is_none()
-            };
-            if record.phase == Phase::Broken && facts.records.iter().any(takes_over) {
-                return ("replaced", None);
-            }
             let message =
                 format!("Changes of {table} may have been missed: {cause}. No job needs that capture. To remove it:");
             let force = if follows.is_empty() { "" } else { " --force" };
             status
                 .problems
-                .push(Advice::new(message, format_args!("uninstall --capture {}{force}", record.capture.id)));
-            return ("broken", Some(cause));
+                .push(Advice::new(message, format_args!("uninstall --capture {}{force}", seen.capture().id)));
+            return ("broken", Some(cause.to_string()));
         }
         (_, None) => {}
     }
-    let (logging, cause) = logging(record, &facts.health);
-    let resume = format!("resume {table}");
-    let (state, until) = match logging {
-        Logging::Suspended if record.is_suspended() && record.mends.is_planned => {
-            ("suspended", Some(("it is suspended, so its jobs emit nothing for it until".to_owned(), resume)))
+    let cause = now
+        .mends
+        .cause
+        .as_ref()
+        .filter(|_| !now.mends.is_planned)
+        .map_or("it is suspended".to_owned(), ToString::to_string);
+    let resume = || format!("resume {table}");
+    let (state, until) = match now.triggers() {
+        Triggers::Suspended => ("suspended", Some(("so its jobs emit nothing for it until", resume()))),
+        Triggers::Off => {
+            ("comparing", Some(("so its jobs compare it with its mirror until the triggers are enabled, or", resume())))
         }
-        Logging::Suspended => ("suspended", Some((format!("{cause}, so its jobs emit nothing for it until"), resume))),
-        Logging::Off => (
-            "comparing",
-            Some((
-                format!("{cause}, so its jobs compare it with its mirror until the triggers are enabled, or"),
-                resume,
-            )),
-        ),
-        Logging::Dropped => (
-            "comparing",
-            Some((format!("{cause}, so it waits for new triggers from a job, or from"), "maintain".to_owned())),
-        ),
-        Logging::On if record.is_calm() => ("active", None),
-        Logging::On => ("mending", None),
+        Triggers::Dropped => {
+            ("comparing", Some(("so it waits for new triggers from a job, or from", "maintain".to_owned())))
+        }
+        Triggers::On => (if now.is_mending() { "mending" } else { "active" }, None),
     };
     let problem = until.map(|(until, arguments)| {
-        status.problems.push(Advice::new(format!("{table}: {until}:"), &arguments));
-        format!("{until} `hana-cdc {arguments}`")
+        status.problems.push(Advice::new(format!("{table}: {cause}, {until}:"), &arguments));
+        format!("{cause}, {until} `hana-cdc {arguments}`")
     });
-    match stuck {
-        Some(stuck) => ("gap", stuck.gap.clone()),
-        None => (state, problem),
-    }
+    stuck.map_or((state, problem), |stuck| ("gap", stuck.gap.clone()))
 }
 
 /// An overflow is a problem only if it would stop a job.
-fn check_room(status: &mut Status, record: &CaptureRecord, table: &TableStatus, follows: &[&Follow<'_>]) {
-    let name = &record.table;
+fn check_room(status: &mut Status, seen: &Observed, table: &TableStatus, follows: &[&Follow<'_>]) {
+    let (name, can_mend) = (seen.name(), seen.state().mirrored().is_some());
     let Some(percent) = table.log_percent() else {
         return status
             .problems
@@ -224,9 +200,9 @@ fn check_room(status: &mut Status, record: &CaptureRecord, table: &TableStatus, 
     };
     let message = format!(
         "{full}, where {}. Job {} holds it: let that catch up and take a checkpoint, or if it will not return:",
-        if record.can_mend() { "its mirror takes over" } else { "its jobs get a gap" },
+        if can_mend { "its mirror takes over" } else { "its jobs get a gap" },
         slowest.slot.job_label()
     );
     let advice = Advice::new(message, format_args!("drop-slot {}", slowest.slot.job_key()));
-    if record.can_mend() { status.notes.push(advice) } else { status.problems.push(advice) }
+    if can_mend { status.notes.push(advice) } else { status.problems.push(advice) }
 }

@@ -5,27 +5,30 @@ use crate::{
     api::admin::{Admin, Progress},
     db::{Session, sql},
     model::{Cut, Key, Name, Result},
-    modes::log::{
-        mirror::{Layout, mend, pass},
-        records::CaptureRecord,
-    },
+    modes::log::{life::observed::Observed, write::mirror::pass},
     plan::{Alias, MIRROR, TABLE},
 };
 
-pub fn verify(admin: &Admin, request: &Request, session: &mut Session, record: &CaptureRecord) -> Result<Verdict> {
-    let Some(mirror) = record.mirror.as_ref().filter(|_| !record.is_suspended()) else {
+pub fn verify(admin: &Admin, request: &Request, session: &mut Session, seen: &Observed) -> Result<Verdict> {
+    compare(admin, request, session, seen).map_err(|error| match error.is_missing_object() {
+        true => cannot_tell("its mirror, its log or one of its columns went meanwhile. Verify again"),
+        false => error,
+    })
+}
+
+fn compare(admin: &Admin, request: &Request, session: &mut Session, seen: &Observed) -> Result<Verdict> {
+    if seen.sealed().is_suspended {
         return Err(cannot_tell("it is suspended"));
-    };
-    let layout = session.retry(|session| Layout::of(session, record, mirror))?;
-    let step = (record.table_rows / i64::from(request.ranges))
+    }
+    let layout = session.retry(|session| seen.layout(session))?;
+    let step = (seen.table_rows() / i64::from(request.ranges))
         .min(admin.config.chunk_rows as i64)
-        .max(record.table_rows / MOST_RANGES as i64)
+        .max(seen.table_rows() / MOST_RANGES as i64)
         .max(2);
-    (admin.progress)(Progress::Reading(format!("Verifying {}", record.table), record.table_rows));
+    (admin.progress)(Progress::Reading(format!("Verifying {}", seen.name()), seen.table_rows()));
     let (mut after, mut rows, mut ranges) = (None::<Key>, 0, Vec::new());
     loop {
-        let through =
-            session.retry(|session| pass::range_end(session, &record.table, &layout, after.as_ref(), step))?;
+        let through = session.retry(|session| pass::range_end(session, seen.name(), &layout, after.as_ref(), step))?;
         let cuts = [Cut::Key { after: after.clone(), through: through.clone() }];
         let count = |name: &Name, alias: Alias| {
             sql!(
@@ -35,8 +38,8 @@ pub fn verify(admin: &Admin, request: &Request, session: &mut Session, record: &
                 alias = sql!(alias.0)
             )
         };
-        let in_table: i64 = session.retry(|session| session.value(&count(&record.table, TABLE)))?;
-        if session.retry(|session| mend::count_differing(session, record, &layout, &cuts))? > 0 {
+        let in_table: i64 = session.retry(|session| session.value(&count(seen.name(), TABLE)))?;
+        if session.retry(|session| seen.count_differing(session, &layout, &cuts))? > 0 {
             let expected_rows = session.retry(|session| session.value(&count(&layout.table.name, MIRROR)))?;
             let shown = |key: &Option<Key>| key.as_ref().map(|key| key.iter().map(ToString::to_string).collect());
             ranges.push(Difference { after: shown(&after), through: shown(&through), rows: in_table, expected_rows });
@@ -45,7 +48,11 @@ pub fn verify(admin: &Admin, request: &Request, session: &mut Session, record: &
         (admin.progress)(Progress::Advanced(in_table as usize));
         after = through;
         if after.is_none() {
+            // A mirror that was given up, or a log that has ended, stays behind the table.
             let key = layout.table.key_names();
+            if !ranges.is_empty() && !session.retry(|session| seen.is_unchanged(session))? {
+                return Err(cannot_tell("its capture changed meanwhile. Verify again"));
+            }
             return Ok(if ranges.is_empty() { Verdict::Equal { rows } } else { Verdict::Differs { key, ranges } });
         }
     }

@@ -14,20 +14,14 @@ use serde::Serialize;
 
 pub use self::checksums::{Checksums, digest};
 use self::{checksums::Range, sum::Sum};
-use super::{
-    Admin, Progress,
-    captures::{self, Captures},
-    tables,
-};
+use super::{Admin, Progress, captures, tables};
 use crate::{
-    db::{Flow, Session, Sql, sql},
-    model::{Class, Cut, Epoch, Error, Key, Mode, Name, Result, SealId, Table, refuse},
+    db::{Flow, Session, Sql},
+    model::{Class, Cut, Epoch, Error, Key, Mode, Name, Result, SealId, Table},
     modes::log::{
-        capture::op,
-        health::HealthCheck,
-        records::{CaptureRecord, CaptureRecords, Phase},
-        schema::CaptureSchema,
-        view::{self, later_than},
+        capture::{log_sql, op},
+        life::{observed::Observed, reconcile::Site},
+        read::view::{self, later_than},
     },
     plan::{LOG, TABLE, TablePlan, partition, select, value_at},
 };
@@ -75,15 +69,15 @@ pub fn run(admin: &Admin, request: &Request, checksums: &mut Vec<Checksums>) -> 
     admin.require_tables()?;
     let session = &mut admin.session();
     let tables = session.retry(|session| tables::selected(admin, session))?;
-    let schema = captures::schema(admin, session)?;
+    let site = captures::site(admin, session)?;
     let (mut verdicts, several) = (Vec::new(), tables.len() > 1);
     for table in tables {
         let name = table.name.clone();
         let old = checksums.iter().find(|old| old.table == name && !request.reset);
-        let Some(schema) = &schema else {
+        let Some(site) = &site else {
             return Err(no_capture(&name));
         };
-        let verdict = match verify(admin, request, session, schema, table, old) {
+        let verdict = match verify(admin, request, session, site, table, old) {
             Ok((verdict @ Verdict::Differs { .. }, _)) => verdict,
             Ok((verdict, new)) => {
                 checksums.retain(|old| old.table != name);
@@ -105,24 +99,24 @@ pub fn against_mirrors(admin: &Admin, request: &Request) -> Result<Vec<(Name, Ve
     admin.require_tables()?;
     let session = &mut admin.session();
     let tables = session.retry(|session| tables::selected(admin, session))?;
-    let schema = captures::schema(admin, session)?;
-    let records = schema
-        .map(|schema| session.retry(|session| captures::all(session, &schema)))
-        .transpose()?
-        .map(|all| all.records);
+    let site = captures::site(admin, session)?;
+    let known = site
+        .iter()
+        .map(|site| session.retry(|session| captures::chosen(admin, session, site)))
+        .collect::<Result<Vec<_>>>()?
+        .concat();
     let mirrored = |table: &Table| {
-        records
-            .iter()
-            .flatten()
-            .find(|record| record.table == table.name && record.capture.mode == Mode::Rows && record.can_mend())
+        known.iter().find(|seen| {
+            *seen.name() == table.name && seen.capture().mode == Mode::Rows && seen.sealed().mirror.is_some()
+        })
     };
     let problem = |table: &Table| {
         format!("{} has no mirror in 'capture.mode' = 'rows', so `verify` needs --checksums FILE.", table.name)
     };
     Error::all(tables.iter().filter(|table| mirrored(table).is_none()).map(problem))?;
-    let verdict = |record: &CaptureRecord| match mirror::verify(admin, request, session, record) {
-        Err(error) if error.is_gap() => Ok((record.table.clone(), Verdict::Unknown { reason: error.message })),
-        verdict => verdict.map(|verdict| (record.table.clone(), verdict)),
+    let verdict = |seen: &Observed| match mirror::verify(admin, request, session, seen) {
+        Err(error) if error.is_gap() => Ok((seen.name().clone(), Verdict::Unknown { reason: error.message })),
+        verdict => verdict.map(|verdict| (seen.name().clone(), verdict)),
     };
     tables.iter().filter_map(mirrored).map(verdict).collect()
 }
@@ -141,42 +135,45 @@ fn verify(
     admin: &Admin,
     request: &Request,
     session: &mut Session,
-    schema: &CaptureSchema,
+    site: &Site,
     table: Table,
     old: Option<&Checksums>,
 ) -> Result<(Verdict, Checksums)> {
-    let Captures { mut records, .. } = session.retry(|session| captures::all(session, schema))?;
-    records.retain(|record| record.table == table.name && record.capture.mode == Mode::Rows);
-    let health = session.retry(|session| HealthCheck::read(session, &records))?;
-    let record = match old {
-        Some(old) => records
+    let known = session.retry(|session| {
+        let mut listed = captures::all(session, site)?;
+        listed.retain(|listed| listed.table == table.name && listed.capture.mode == Mode::Rows);
+        site.observe(session, &listed)
+    })?;
+    let seen = match old {
+        Some(old) => known
             .iter()
-            .find(|record| record.capture.id == old.capture)
+            .find(|seen| seen.capture().id == old.capture)
             .ok_or_else(|| cannot_tell("its capture was removed, and the log with it"))?,
-        None => {
-            let sound = records.iter().filter(|record| captures::is_sound(record, &health));
-            sound
-                .max_by_key(|record| health.logged(&record.current.generation).count())
-                .ok_or_else(|| no_capture(&table.name))?
-        }
+        None => known
+            .iter()
+            .filter(|seen| seen.gap().is_none())
+            .max_by_key(|seen| seen.logged().len())
+            .ok_or_else(|| no_capture(&table.name))?,
     };
-    if let Some(cause) = health.flaw(record) {
+    if let Some(cause) = seen.gap() {
         return Err(cannot_tell(format!("its capture is broken: {cause}")));
     }
     // The sums go on with the columns that they began with, also if more are logged by now.
-    let since = old.map_or(record.last_seal, |old| old.seal);
-    let generations =
-        Vec::from_iter(record.generations().into_iter().filter(|generation| generation.counts_after(since.epoch)));
-    let names = old.and_then(|old| old.columns.clone()).unwrap_or_else(|| health.logged_names(&generations[0]));
+    let (until, mut generations) = (seen.sealed().seal, seen.sealed().generations);
+    let since = old.map_or(until, |old| old.seal);
+    generations.retain(|generation| generation.counts_after(since.epoch));
+    let logged_names =
+        |generation| Vec::from_iter(seen.of(generation).columns.iter().flatten().map(|column| column.name.clone()));
+    let names = old.and_then(|old| old.columns.clone()).unwrap_or_else(|| logged_names(&generations[0]));
     if let Some(name) =
-        names.iter().find(|name| generations.iter().any(|generation| !health.logged_names(generation).contains(name)))
+        names.iter().find(|name| generations.iter().any(|generation| !logged_names(generation).contains(name)))
     {
         return Err(cannot_tell(format!("column {name} of the last checksums is logged no more")));
     }
     let logged: Vec<_> = names.iter().filter_map(|name| table.column(name)).collect();
     let spec = admin.scan(Some(&logged));
     let plan = TablePlan::new(table.clone(), &spec, &spec.config()?)?;
-    let reading = Reading { admin, plan, record, since, until: record.last_seal, names };
+    let reading = Reading { admin, plan, seen, since, until, names };
     reading.compare(session, old, request.ranges).map_err(|error| match error.class {
         Class::Gap => error,
         _ => reading.plan.explain(error, &admin.config),
@@ -187,7 +184,7 @@ fn verify(
 struct Reading<'a> {
     admin: &'a Admin,
     plan: TablePlan,
-    record: &'a CaptureRecord,
+    seen: &'a Observed,
     since: SealId,
     until: SealId,
     /// Of the columns that are summed.
@@ -250,7 +247,7 @@ impl Reading<'_> {
             verdict,
             Checksums {
                 table: table.name.clone(),
-                capture: self.record.capture.id.clone(),
+                capture: self.seen.capture().id.clone(),
                 seal: self.until,
                 columns: Some(self.names.clone()),
                 ranges,
@@ -287,10 +284,10 @@ impl Reading<'_> {
 
     /// The fetched columns, then op and epoch, of the images that are unsealed or later than the earlier epoch.
     fn images(&self, cuts: &[Cut]) -> Sql {
-        let statement = sql!(
-            "SELECT {columns}, L.CDC$OP, L.CDC$EPOCH FROM {log} L WHERE {later} AND L.CDC$OP BETWEEN 1 AND 5 AND {rows}",
+        let statement = log_sql!(
+            "SELECT {columns}, L.CDC$OP, L.CDC$EPOCH FROM {log} L WHERE {later} AND L.CDC$OP BETWEEN {INSERT} AND {ARRIVAL} AND {rows}",
             columns = select::fetched(LOG, &self.plan),
-            log = view::after(&self.record.generations(), self.since.epoch, self.plan.columns()),
+            log = view::after(&self.seen.sealed().generations, self.since.epoch, self.plan.columns()),
             later = later_than(self.since.epoch),
             rows = LOG.rows(&self.plan, cuts)
         );
@@ -298,35 +295,6 @@ impl Reading<'_> {
     }
 
     fn check_log(&self, session: &mut Session) -> Result<()> {
-        let CaptureRecord { capture, table, .. } = self.record;
-        let seals = [self.since, self.until];
-        let records = CaptureRecords::with_seals(session, &[capture], &seals)?;
-        match records.records.get(&capture.id) {
-            Some(record) if record.current.generation != self.record.current.generation => {
-                Err(cannot_tell("its triggers were replaced meanwhile. Verify again"))
-            }
-            Some(record) if record.current.has_overflowed || record.is_suspended() => {
-                Err(cannot_tell("its triggers are not logging"))
-            }
-            Some(record) if record.phase == Phase::Broken => {
-                Err(cannot_tell(format!("its capture is broken: {}", record.gap_cause)))
-            }
-            Some(record) if record.phase == Phase::Active && record.horizon > self.since.epoch => {
-                Err(cannot_tell(format!(
-                    "the log since the last checksums is already purged (they are of epoch {}, and it begins after {}). Verify more often than 'capture.retention'",
-                    self.since.epoch, record.horizon
-                )))
-            }
-            // A gap that was noted is no obstacle: the sums tell where it lies.
-            Some(record) if record.phase == Phase::Active => {
-                match records.verify(table, capture, Epoch::END, self.since.epoch, &seals) {
-                    Ok(_) => Ok(()),
-                    Err(_) => Err(cannot_tell(
-                        "the database does not know the epoch of the last checksums, as after a restored backup",
-                    )),
-                }
-            }
-            _ => refuse!("The capture of {table} was removed meanwhile."),
-        }
+        self.seen.log_obstacle(session, [self.since, self.until])?.map_or(Ok(()), |reason| Err(cannot_tell(reason)))
     }
 }

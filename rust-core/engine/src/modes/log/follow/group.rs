@@ -4,7 +4,6 @@
 //! a long count no poll. A gap ends its own source alone. A failure of HANA's ends them all.
 
 use std::{
-    collections::BTreeSet,
     convert::Infallible,
     sync::{Arc, Weak},
     time::Duration,
@@ -12,82 +11,68 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Member, heartbeat::Heartbeat, housekeeper::Housekeeper, mender::Mender, sealer, tables_of};
+use super::{
+    board::Board,
+    heartbeat::Heartbeat,
+    housekeeper::Housekeeper,
+    member::{self, Member},
+    mender::Mender,
+    sealer,
+};
 use crate::{
-    config::{CaptureOptions, Config},
-    db::{Session, Signal, Stop, Threads, access},
-    model::{Class, Result, Table, catch_panic},
+    config::CaptureOptions,
+    db::{Session, Stop, Threads, access},
+    model::{Cause, Class, Error, Result, catch_panic},
     modes::{
         Source,
-        log::{
-            Capture, disarm,
-            inspect::{FollowedTable, Inspection},
-            records::{CaptureRecord, CaptureRecords},
-        },
+        log::life::{harm, reconcile::Site},
     },
 };
-
-const LEAVING_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// Refusals in a row that no gap explains.
-const MOST_FAILURES: usize = 3;
 
 static GROUPS: Mutex<Vec<Weak<Group>>> = Mutex::new(Vec::new());
 
 pub struct Group {
-    /// The source that founded it, for the options that all members have.
-    founder: Arc<Source>,
-    pub schema: String,
-    /// The captures whose backlog is being sealed by itself.
-    pub backlogs: Mutex<BTreeSet<Capture>>,
-    /// The capture whose record a step of a compare holds. That step seals it too.
-    pub comparing: Mutex<Option<Capture>>,
-    /// The members' records, as the sealer last read them.
-    pub records: Mutex<Vec<CaptureRecord>>,
-    /// Something has changed that may be a gap.
-    pub wants_check: Signal,
+    pub board: Board,
     members: Mutex<Vec<Arc<Member>>>,
     stop: Stop,
     threads: Threads,
     /// Members leave in turn, so that they need no connection each.
-    leaving: Mutex<()>,
+    pub leaving: Mutex<()>,
 }
 
 /// One round of a thread's work. It gives the pause before the next.
-type Round = Box<dyn FnMut(&Group, &mut Session, &[Arc<Member>]) -> Result<Duration> + Send>;
+type Round = Box<dyn FnMut(&Board, &mut Session, &[Arc<Member>]) -> Result<Duration> + Send>;
 
 impl Group {
-    pub fn join(member: &Arc<Member>) -> Result<Arc<Self>> {
-        let (source, mut groups) = (&member.follower.source, GROUPS.lock());
+    /// The member takes the place of `old`, which is the same source under its old plans.
+    pub fn join(member: &Arc<Member>, site: Site, old: Option<&Arc<Member>>) -> Result<Arc<Self>> {
+        let mut groups = GROUPS.lock();
         groups.retain(|group| group.strong_count() > 0);
-        if let Some(group) = groups.iter().filter_map(Weak::upgrade).find(|group| group.takes(source)) {
-            group.members.lock().push(member.clone());
-            group.wants_check.raise();
-            return Ok(group);
+        let is_old = |other: &Arc<Member>| old.is_some_and(|old| Arc::ptr_eq(old, other));
+        let fits = |group: &Arc<Self>| {
+            if old.is_some() { group.members.lock().iter().any(is_old) } else { group.takes(&member.source) }
+        };
+        if let Some(group) = groups.iter().filter_map(Weak::upgrade).find(fits) {
+            let mut members = group.members.lock();
+            members.retain(|other| !is_old(other));
+            members.push(member.clone());
+            group.board.wants_check.raise();
+            return Ok(group.clone());
         }
-        let group = Arc::new(Self {
-            founder: source.clone(),
-            schema: member.follower.slot.schema.clone(),
-            backlogs: Mutex::default(),
-            comparing: Mutex::default(),
-            records: Mutex::default(),
-            wants_check: Signal::default(),
-            members: Mutex::new(vec![member.clone()]),
-            stop: Stop::default(),
-            threads: Threads::default(),
-            leaving: Mutex::default(),
-        });
-        let (mut sealer, mut heartbeat, mut housekeeper) =
-            (sealer::Sealer::default(), Heartbeat::default(), Housekeeper::new(group.config()));
-        let mut mender = Mender::default();
+        let (board, members, (stop, threads, leaving)) =
+            (Board::new(member.source.clone(), site), Mutex::new(vec![member.clone()]), Default::default());
+        let group = Arc::new(Self { board, members, stop, threads, leaving });
+        let (mut sealer, mut heartbeat, mut mender) =
+            (sealer::Sealer::default(), Heartbeat::default(), Mender::default());
+        let mut housekeeper = Housekeeper::new(group.board.config());
         let rounds: [(&str, Round); 5] = [
-            ("hana-cdc-sealer", Box::new(move |group, session, members| sealer.round(group, session, members))),
-            ("hana-cdc-mender", Box::new(move |group, session, _| mender.round(group, session))),
-            ("hana-cdc-backlog", Box::new(|group, session, _| sealer::seal_a_backlog(group, session))),
-            ("hana-cdc-heartbeat", Box::new(move |group, session, members| heartbeat.round(group, session, members))),
+            ("hana-cdc-sealer", Box::new(move |board, session, members| sealer.round(board, session, members))),
+            ("hana-cdc-mender", Box::new(move |board, session, _| mender.round(board, session))),
+            ("hana-cdc-backlog", Box::new(|board, session, _| sealer::seal_a_backlog(board, session))),
+            ("hana-cdc-heartbeat", Box::new(move |board, session, members| heartbeat.round(board, session, members))),
             (
                 "hana-cdc-housekeeper",
-                Box::new(move |group, session, members| housekeeper.round(group, session, members)),
+                Box::new(move |board, session, members| housekeeper.round(board, session, members)),
             ),
         ];
         for (name, round) in rounds {
@@ -100,49 +85,24 @@ impl Group {
 
     /// A source that knows no job shares with nobody.
     fn takes(&self, Source { spec, config, .. }: &Source) -> bool {
-        let ours = self.config();
+        let ours = self.board.config();
         self.stop.check().is_ok()
             && !spec.job_id.is_empty()
-            && spec.job_id == self.founder.spec.job_id
+            && spec.job_id == self.board.founder.spec.job_id
             && (&config.connect, config.poll_interval, config.heartbeat_interval)
                 == (&ours.connect, ours.poll_interval, ours.heartbeat_interval)
             && CaptureOptions { slot_name: ours.capture.slot_name.clone(), ..config.capture.clone() } == ours.capture
     }
 
-    /// Returns whether it was the last.
-    fn remove(&self, member: &Arc<Member>) -> bool {
-        let (_no_joining, mut members) = (GROUPS.lock(), self.members.lock());
-        members.retain(|other| !Arc::ptr_eq(other, member));
-        members.is_empty().then(|| self.stop.stop()).is_some()
-    }
-
-    /// For a member whose source has another one by now.
-    pub fn hand_over(&self, member: &Arc<Member>) {
-        if self.remove(member) {
-            self.threads.join();
-        }
-    }
-
-    /// What must be done even though the job is being cancelled. The last to leave looks for failing writes.
-    pub fn leave(&self, member: &Arc<Member>) -> Result<()> {
-        let is_last = self.remove(member);
-        let _turn = self.leaving.try_lock_for(LEAVING_TIMEOUT);
-        let session = &mut member.follower.source.connector.session_after_stop(LEAVING_TIMEOUT);
-        let mut outcome =
-            member.follower.slot.release(session, &member.link_news(), member.listener.has_checkpointed());
-        if is_last {
-            outcome = outcome.and_then(|()| {
-                let records = CaptureRecords::all(session, &self.schema)?.into_list();
-                disarm::all(session, &records)
-                    .map(|failing| failing.iter().for_each(|failing| tracing::error!("{failing}")))
-            });
-            self.threads.join();
-        }
-        outcome
-    }
-
-    pub fn config(&self) -> &Config {
-        &self.founder.config
+    /// Takes a member out, and runs `then` with whether it was the last. The threads have ended by then if it was.
+    pub fn without(&self, member: &Arc<Member>, then: impl FnOnce(bool) -> Result<()>) -> Result<()> {
+        let is_last = {
+            let (_no_joining, mut members) = (GROUPS.lock(), self.members.lock());
+            members.retain(|other| !Arc::ptr_eq(other, member));
+            members.is_empty().then(|| self.stop.stop()).is_some()
+        };
+        is_last.then(|| self.threads.join());
+        then(is_last)
     }
 
     fn running_members(&self) -> Vec<Arc<Member>> {
@@ -150,68 +110,49 @@ impl Group {
     }
 
     fn run(&self, mut round: Round) {
-        let session = &mut self.founder.connector.with_stop(&self.stop).session().known_good();
-        let Err(error) = catch_panic::<Infallible>(|| self.repeat(session, &mut round));
+        let session = &mut self.board.founder.connector.with_stop(&self.stop).session().known_good();
+        let Err(mut error) = catch_panic::<Infallible>(|| {
+            loop {
+                let pause = session.retry(|session| self.round(session, &mut round))?;
+                self.stop.sleep(pause)?;
+            }
+        });
+        let is_empty = |site: Site| !site.schema.missing.is_empty() && site.schema.lost.is_empty();
+        let is_removed = error.is_missing_table()
+            && Site::find(session, &self.board.site.options).map_or_else(|other| other.class == Class::Stop, is_empty);
+        if error.code.is_some() && error.class == Class::Stop && !is_removed {
+            let members = self.running_members();
+            error = access::explain(
+                session,
+                member::tables_of(&members).into_iter().map(|table| &table.plan.table.name),
+                error,
+            );
+            error = harm::before_failing(session, &self.board.site.options, error);
+        }
         let members = {
             let _no_joining = GROUPS.lock();
             self.stop.stop();
             self.running_members()
         };
-        members.iter().for_each(|member| member.listener.fail(error.clone()));
+        for member in members {
+            let gap = member
+                .tables
+                .first()
+                .filter(|_| is_removed)
+                .map(|table| Error::gap(&table.plan.table.name, Cause::Removed));
+            member.listener.fail(gap.unwrap_or(error.clone()));
+        }
     }
 
-    fn repeat(&self, session: &mut Session, round: &mut Round) -> Result<Infallible> {
-        let mut failures = 0;
-        loop {
-            let outcome = session.retry(|session| match &self.running_members()[..] {
-                [] => Ok(self.config().poll_interval),
-                members => round(self, session, members),
-            });
-            match outcome {
-                Ok(pause) => {
-                    failures = 0;
-                    self.stop.sleep(pause)?;
-                }
-                // A gap may be behind a refusal. And a log or a table may have gone in a way that the check has just recorded.
-                Err(error)
-                    if error.is_gap()
-                        || error.code.is_some() && matches!(error.class, Class::Stop | Class::Restart) =>
-                {
-                    let members = self.running_members();
-                    if error.class != Class::Restart && !members.is_empty() {
-                        drop(session.retry(|session| check(session, &members, |_, _, _| {})));
-                    }
-                    let is_explained = members.is_empty() || members.iter().any(|member| member.has_ended());
-                    if !is_explained && (error.class == Class::Restart || failures == MOST_FAILURES) {
-                        let tables = tables_of(&members).into_iter().map(|table| &table.plan.table.name);
-                        return Err(access::explain(session, tables, error));
-                    }
-                    failures += 1;
-                    self.stop.sleep(self.config().poll_interval)?;
-                }
-                Err(error) => return Err(error),
+    /// A gap may be behind a refusal. If a check finds one, that ends its own source, and the others go on.
+    fn round(&self, session: &mut Session, round: &mut Round) -> Result<Duration> {
+        let (members, pause) = (self.running_members(), self.board.config().poll_interval);
+        match if members.is_empty() { Ok(pause) } else { round(&self.board, session, &members) } {
+            Err(error @ (Error { class: Class::Gap, .. } | Error { class: Class::Stop, code: Some(_), .. })) => {
+                member::check(session, &self.board.site, &self.running_members(), |_, _, _| {})?;
+                if members.iter().any(|member| member.has_ended()) { Ok(pause) } else { Err(error) }
             }
+            outcome => outcome,
         }
     }
-}
-
-/// Ends each member that has a gap, and shows `sound` every other table as it is now.
-pub fn check(
-    session: &mut Session,
-    members: &[Arc<Member>],
-    mut sound: impl FnMut(&Member, &FollowedTable, &Table),
-) -> Result<Option<Inspection>> {
-    let inspection = match Inspection::read(session, &tables_of(members)) {
-        Err(error) => {
-            return members.iter().try_for_each(|member| member.fail_alone(session, error.clone())).map(|()| None);
-        }
-        Ok(inspection) => inspection,
-    };
-    for member in members {
-        let mut tables = member.follower.tables.iter();
-        let checked =
-            tables.try_for_each(|table| inspection.check(session, table).map(|now| sound(member, table, &now)));
-        checked.or_else(|error| member.fail_alone(session, error))?;
-    }
-    Ok(Some(inspection))
 }

@@ -7,9 +7,8 @@ use std::{
 };
 
 use super::{
-    Member,
-    group::{self, Group},
-    heartbeat, tables_of,
+    board::Board,
+    member::{self, Member, tables_of},
 };
 use crate::{
     config::Config,
@@ -19,14 +18,11 @@ use crate::{
         Update,
         check_schedule::CheckSchedule,
         log::{
-            Capture,
-            ceiling::{self, Fill},
-            health::HealthCheck,
-            inspect::{FollowedTable, Inspection},
-            mirror::upkeep,
-            purge::Purge,
-            records::{CaptureRecord, CaptureRecords},
-            row_count,
+            capture::Capture,
+            life::goal::Goal,
+            start::verdict::{FollowedTable, Inspection},
+            stored::records::Record,
+            write::{ceiling::Fill, purge::Purge, row_count},
         },
         source::ColumnWatch,
     },
@@ -65,55 +61,53 @@ impl Housekeeper {
         }
     }
 
-    pub fn round(&mut self, group: &Group, session: &mut Session, members: &[Arc<Member>]) -> Result<Duration> {
+    pub fn round(&mut self, board: &Board, session: &mut Session, members: &[Arc<Member>]) -> Result<Duration> {
         let has_news = || {
             members
                 .iter()
-                .fold(group.wants_check.take(Duration::ZERO), |any, member| member.listener.take_chunk_read() | any)
+                .fold(board.wants_check.take(Duration::ZERO), |any, member| member.listener.take_chunk_read() | any)
         };
         let due = self.schedule.due(Instant::now(), has_news);
         let captures = BTreeSet::from_iter(tables_of(members).into_iter().map(|table| &table.tracking.capture));
         if due.count.is_some() && self.uncounted.is_empty() {
             // Where a mirror holds whole rows, its compare takes the place of the count.
-            let is_counted = |record: &&CaptureRecord| !(record.can_mend() && record.capture.logs_rows());
-            self.uncounted.extend(group.records.lock().iter().filter(is_counted).map(|record| record.capture.clone()));
+            let is_counted = |record: &&Record| !(record.state.mirrored().is_some() && record.capture.logs_rows());
+            self.uncounted.extend(board.records.lock().iter().filter(is_counted).map(|record| record.capture.clone()));
         }
         if due.check {
-            self.check(group, session, members).inspect_err(|_| group.wants_check.raise())?;
+            self.check(board, session, members).inspect_err(|_| board.wants_check.raise())?;
         }
-        self.count(session, group.config())?;
+        self.count(session, board.config())?;
         let began = Instant::now();
         let is_early = began >= self.next_early_purge && self.needs_early_purge(members);
         if self.purge.is_none() && (due.heartbeat || is_early) {
             // The purge should go as far as the slots are now.
-            members.iter().filter(|_| is_early).try_for_each(|member| heartbeat::beat(session, member))?;
+            members.iter().filter(|_| is_early).try_for_each(|member| member.beat(session))?;
             self.purge = Some(Purge::begin(
                 session,
-                &group.schema,
-                |record| captures.contains(&record.capture),
-                &group.config().capture,
+                &board.site.schema.name,
+                |capture| captures.contains(capture),
+                &board.config().capture,
             )?);
             self.next_early_purge = began + began.elapsed() * SHARE;
         }
-        self.go_on_purging(session, members)?;
+        self.go_on_purging(board, session, members)?;
         Ok(self.schedule.pause())
     }
 
-    fn check(&mut self, group: &Group, session: &mut Session, members: &[Arc<Member>]) -> Result<()> {
-        let Some(Inspection { records, health }) =
-            group::check(session, members, |member, table, now| self.columns.see(&table.plan, now, &*member.listener))?
-        else {
-            return Ok(());
-        };
-        check_grants(session, members, &records, &health)?;
-        let mut records = records.into_list();
-        upkeep::drop_unwanted(session, &group.schema, group.config(), &health, &records)?;
-        records.retain(|record| {
-            record.is_logging() && self.next_counts.get(&record.capture).is_none_or(|next| *next <= Instant::now())
-        });
-        for CaptureRecord { capture, .. } in row_count::suspects(session, &records)? {
-            self.uncounted.retain(|other| other != capture);
-            self.uncounted.push_front(capture.clone());
+    fn check(&mut self, board: &Board, session: &mut Session, members: &[Arc<Member>]) -> Result<()> {
+        let inspection = member::check(session, &board.site, members, |member, table, now| {
+            self.columns.see(&table.plan, now, &*member.listener)
+        })?;
+        check_grants(session, members, &inspection)?;
+        let unsettled = inspection.0.values().filter(|seen| board.site.has_step(seen, &Goal::Upkeep));
+        board.unsettled.lock().extend(unsettled.map(|seen| seen.record.capture.clone()));
+        let may_count =
+            |record: &&Record| self.next_counts.get(&record.capture).is_none_or(|next| *next <= Instant::now());
+        let records = Vec::from_iter(inspection.0.values().map(|seen| &seen.record).filter(may_count));
+        for capture in row_count::suspects(session, &records)? {
+            self.uncounted.retain(|other| *other != capture);
+            self.uncounted.push_front(capture);
         }
         Ok(())
     }
@@ -121,7 +115,7 @@ impl Housekeeper {
     /// A gap that it finds goes into the capture's record, where the next poll sees it.
     fn count(&mut self, session: &mut Session, config: &Config) -> Result<()> {
         let (Some(capture), began) = (self.uncounted.pop_front(), Instant::now()) else { return Ok(()) };
-        let counted = row_count::check_count_now(session, &capture, config.capture.seal_rows);
+        let counted = row_count::check(session, &[&capture], config.capture.seal_rows);
         match &counted {
             Ok(()) => drop(self.next_counts.insert(capture, began + began.elapsed() * SHARE)),
             Err(error) if error.is_transient() => self.uncounted.push_back(capture),
@@ -133,55 +127,46 @@ impl Housekeeper {
     /// Whether a log has not been looked at yet, or has grown crowded since.
     fn needs_early_purge(&self, members: &[Arc<Member>]) -> bool {
         members.iter().any(|member| {
-            let announced = member.follower.announced.lock();
-            member.follower.tables.iter().any(|table| {
-                match (self.fills.get(&table.tracking.capture.id), announced.get(&table.id)) {
-                    (Some((fill, sealed_then)), Some(sealed)) => {
-                        Fill { rows: fill.rows + sealed.rows - sealed_then, ..*fill }.is_crowded()
-                    }
-                    _ => true,
+            let told = member.told.lock();
+            member.tables.iter().any(|table| match (self.fills.get(&table.tracking.capture.id), told.get(&table.id)) {
+                (Some((fill, sealed_then)), Some(told)) => {
+                    Fill { rows: fill.rows + told.sealed.rows - sealed_then, ..*fill }.is_crowded()
                 }
+                _ => true,
             })
         })
     }
 
-    fn go_on_purging(&mut self, session: &mut Session, members: &[Arc<Member>]) -> Result<()> {
+    fn go_on_purging(&mut self, board: &Board, session: &mut Session, members: &[Arc<Member>]) -> Result<()> {
         let (Some(mut purge), began) = (self.purge.take(), Instant::now()) else { return Ok(()) };
         let mut has_steps = true;
         while has_steps && began.elapsed() < PURGE_STRETCH {
             has_steps = purge.step(session)?.is_some();
         }
-        let fills = ceiling::adjust(session, &purge.records)?;
-        self.fills.extend(
-            purge
-                .records
-                .iter()
-                .map(|record| (record.capture.id.clone(), (fills[&record.capture.id], record.sealed_rows))),
+        let fills = purge.make_room(session, &board.site.schema)?;
+        let fills = BTreeMap::from_iter(
+            fills.into_iter().map(|(record, fill)| (record.capture.id, (fill, record.sealed_rows))),
         );
         for member in members {
-            let own = member.follower.tables.iter().map(|table| fills.get(&table.tracking.capture.id));
+            let own = member.tables.iter().map(|table| fills.get(&table.tracking.capture.id).map(|(fill, _)| fill));
             let Some(own) = own.collect::<Option<Vec<_>>>() else { continue };
             let fullest = own.iter().map(|fill| 100 * fill.rows / fill.most_rows.max(1)).max().unwrap_or(0);
             member
                 .listener
                 .update(vec![Update::LogRows(own.iter().map(|fill| fill.rows).sum()), Update::LogFill(fullest)]);
         }
+        self.fills.extend(fills);
         self.purge = has_steps.then_some(purge);
         Ok(())
     }
 }
 
 /// Ends each member that may no longer read one of its tables, whose rows the log would go on showing it.
-fn check_grants(
-    session: &mut Session,
-    members: &[Arc<Member>],
-    records: &CaptureRecords,
-    health: &HealthCheck,
-) -> Result<()> {
+fn check_grants(session: &mut Session, members: &[Arc<Member>], inspection: &Inspection) -> Result<()> {
     // A transport may take a table's grants away for a while.
     let is_in_use = |FollowedTable { plan, tracking, .. }: &&FollowedTable| {
-        records.records.get(&tracking.capture.id).is_some_and(CaptureRecord::is_logging)
-            && health.tables.get(&plan.table.name).is_some_and(|now| now.oid == plan.table.oid)
+        let seen = inspection.0.get(&tracking.capture.id).filter(|seen| seen.is_comparable());
+        seen.is_some_and(|seen| seen.record.state.table_oid == plan.table.oid)
     };
     let check = |session: &mut Session, members: &[Arc<Member>]| {
         access::require_select(

@@ -9,7 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Member, group::Group, read_records, tables_of};
+use super::{
+    board::Board,
+    member::{Member, tables_of},
+};
 use crate::{
     db::{
         Session, sql,
@@ -19,9 +22,9 @@ use crate::{
     modes::{
         Update,
         log::{
-            Capture, backlog,
-            records::{self, CaptureRecord},
-            seal::{self, LOGS_AT_ONCE},
+            capture::{Capture, LOGS_AT_ONCE, ids},
+            stored::records::{Record, Records},
+            write::{backlog, seal},
         },
     },
 };
@@ -34,34 +37,34 @@ const BACKLOG_PAUSE: Duration = Duration::from_millis(20);
 pub struct Sealer {
     /// The members that were last told their limits, and their captures' records as of then.
     told: Vec<Arc<Member>>,
-    records: Vec<CaptureRecord>,
+    records: Vec<Record>,
 }
 
 impl Sealer {
-    pub fn round(&mut self, group: &Group, session: &mut Session, members: &[Arc<Member>]) -> Result<Duration> {
-        let (began, interval) = (Instant::now(), group.config().poll_interval);
+    pub fn round(&mut self, board: &Board, session: &mut Session, members: &[Arc<Member>]) -> Result<Duration> {
+        let (began, interval) = (Instant::now(), board.config().poll_interval);
         if !self.told.iter().map(Arc::as_ptr).eq(members.iter().map(Arc::as_ptr)) {
-            self.announce(group, session, members)?;
+            self.announce(board, session, members)?;
         }
-        let most = backlog::short(group.config().capture.seal_rows);
-        let (has_news, unsealed) = self.poll(group, session, most).inspect_err(|_| self.told.clear())?;
+        let most = backlog::short(board.config().capture.seal_rows);
+        let (has_news, unsealed) = self.poll(board, session, most).inspect_err(|_| self.told.clear())?;
         let poll_took = began.elapsed();
         // A rival's epochs are passed on first, since our own seal may have to wait for its turn.
         if has_news {
-            self.announce(group, session, members)?;
+            self.announce(board, session, members)?;
         }
         let mut short = Vec::new();
         for (capture, rows) in &unsealed {
-            let mut backlogs = group.backlogs.lock();
+            let mut backlogs = board.backlogs.lock();
             if *rows > most {
                 backlogs.insert(capture.clone());
-            } else if !backlogs.contains(capture) && group.comparing.lock().as_ref() != Some(capture) {
+            } else if !backlogs.contains(capture) && board.comparing.lock().as_ref() != Some(capture) {
                 short.push(capture);
             }
         }
         if !short.is_empty() {
-            seal_together(group, session, &short, most)?;
-            self.announce(group, session, members)?;
+            seal_together(board, session, &short, most)?;
+            self.announce(board, session, members)?;
         }
         members.iter().for_each(|member| member.listener.update(vec![Update::Polled]));
         // Half the time is always left free, so that neither a slow seal nor a slow poll runs back to back.
@@ -69,22 +72,22 @@ impl Sealer {
     }
 
     /// Whether a record has changed, and the logs that have unsealed rows, counted up to just above `most`.
-    fn poll(&self, group: &Group, session: &mut Session, most: i64) -> Result<(bool, Vec<(Capture, i64)>)> {
+    fn poll(&self, board: &Board, session: &mut Session, most: i64) -> Result<(bool, Vec<(Capture, i64)>)> {
         let (mut has_news, mut unsealed) = (false, Vec::new());
         // Counting a log whose backlog is being sealed would tell nothing new.
-        let backlogs = group.backlogs.lock().clone();
+        let backlogs = board.backlogs.lock().clone();
         for records in self.records.chunks(LOGS_AT_ONCE) {
             let revisions = sql!(
                 "SELECT {index}, COALESCE(SUM(REVISION), 0) FROM {schema}.CAPTURES WHERE ID IN ({ids})",
                 index = sql::number(REVISIONS),
-                schema = quote(&group.schema),
-                ids = records::ids(&Vec::from_iter(records.iter().map(|record| &record.capture)))
+                schema = quote(&board.site.schema.name),
+                ids = ids(records.iter().map(|record| &record.capture))
             );
             let counts = records
                 .iter()
                 .enumerate()
                 .filter(|(_, record)| record.is_fed_by_triggers() && !backlogs.contains(&record.capture))
-                .map(|(index, record)| backlog::count_statement(index, &record.current.generation, most));
+                .map(|(index, record)| backlog::count_statement(index, &record.current(), most));
             for (index, number) in
                 session.rows::<(i64, i64)>(&join(" UNION ALL ", [revisions].into_iter().chain(counts)))?
             {
@@ -97,10 +100,14 @@ impl Sealer {
         Ok((has_news, unsealed))
     }
 
-    fn announce(&mut self, group: &Group, session: &mut Session, members: &[Arc<Member>]) -> Result<()> {
-        let records = read_records(session, &Vec::from_iter(members.iter().map(|member| &member.follower)))?;
+    fn announce(&mut self, board: &Board, session: &mut Session, members: &[Arc<Member>]) -> Result<()> {
+        let known = members
+            .iter()
+            .flat_map(|member| member.tables.iter().map(|table| (&table.tracking.capture, member.known_seal(table))));
+        let (captures, seals): (Vec<_>, Vec<_>) = known.unzip();
+        let records = Records::with_seals(session, &captures, &seals)?;
         for member in members.iter().filter(|member| !member.has_ended()) {
-            match member.follower.news(session, &records) {
+            match member.news(session, &member.tables, &records) {
                 Ok(updates) => member.listener.update(updates),
                 Err(gap) => member.fail_alone(session, gap)?,
             }
@@ -108,35 +115,35 @@ impl Sealer {
         let running = Vec::from_iter(members.iter().filter(|member| !member.has_ended()).cloned());
         let followed = BTreeSet::from_iter(tables_of(&running).into_iter().map(|table| &table.tracking.capture));
         self.records = records.into_list().into_iter().filter(|record| followed.contains(&record.capture)).collect();
-        group.records.lock().clone_from(&self.records);
+        board.records.lock().clone_from(&self.records);
         self.told = running;
         Ok(())
     }
 }
 
 /// A rival that holds one of the records must not hold up the others, so that log is left to the backlog's thread.
-fn seal_together(group: &Group, session: &mut Session, captures: &[&Capture], most: i64) -> Result<()> {
+fn seal_together(board: &Board, session: &mut Session, captures: &[&Capture], most: i64) -> Result<()> {
     match seal::logs_up_to(session, captures, most, |_, _| Ok(())) {
         Err(error) if error.class == Class::Retry => match captures {
             [only] => {
-                group.backlogs.lock().insert((*only).clone());
+                board.backlogs.lock().insert((*only).clone());
                 Ok(())
             }
             _ => captures
                 .chunks(captures.len().div_ceil(2))
-                .try_for_each(|half| seal_together(group, session, half, most)),
+                .try_for_each(|half| seal_together(board, session, half, most)),
         },
         outcome => outcome,
     }
 }
 
 /// One round of the thread that seals long backlogs.
-pub fn seal_a_backlog(group: &Group, session: &mut Session) -> Result<Duration> {
-    let waiting = group.backlogs.lock().clone();
+pub fn seal_a_backlog(board: &Board, session: &mut Session) -> Result<Duration> {
+    let waiting = board.backlogs.lock().clone();
     for capture in &waiting {
-        let outcome = backlog::seal_in_steps(session, capture, group.config().capture.seal_rows);
+        let outcome = backlog::seal_in_steps(session, capture, board.config().capture.seal_rows);
         // The next poll brings it back if rows are left.
-        group.backlogs.lock().remove(capture);
+        board.backlogs.lock().remove(capture);
         outcome?;
     }
     Ok(BACKLOG_PAUSE)

@@ -1,0 +1,4 @@
+mod decisions;
+mod model;
+mod stored_form;
+mod world;

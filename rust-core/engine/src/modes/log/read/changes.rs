@@ -1,0 +1,231 @@
+//! A lane's share of the log.
+//!
+//! It reads sealed epochs only, which never change, and checks on the same snapshot that they are
+//! neither purged nor from another history. So any row's sort key is a position to resume from.
+
+use hana_wire::{Value, take_rows};
+
+use super::{
+    keys::TouchedKeys,
+    lanes::{LaneCuts, LaneRouter},
+    snapshot, view,
+};
+use crate::{
+    db::{Batch, Flow, Session, Sql, sql, sql::list},
+    model::{Epoch, Error, Lane, Position, Result},
+    modes::{
+        ActiveLane, Outcome, RowSink, Turn,
+        log::{
+            capture::{Generation, log_sql, op},
+            stored::records::{self, Records},
+            tracking::{Sealed, Tracking},
+        },
+    },
+    output::{Change, LogColumn, Op, RowOrder, concat, numbers},
+    plan::{LOG, TablePlan, above, select},
+};
+
+/// Reads for the turn's companions as well.
+pub fn read_changes(
+    turn: &mut Turn<'_>,
+    tracking: &Tracking,
+    active: &mut ActiveLane,
+    sealed: &Sealed,
+) -> Result<Outcome> {
+    let (plan, capture, most_rows) = (&turn.table.plan, &tracking.capture, turn.most_changes());
+    let (from, start, newest) = (active.lane.position.clone(), tracking.start_epoch(), sealed.seal);
+    let position = from.epoch().ok_or_else(Error::corrupt_state)?;
+    let seals = Vec::from_iter(active.lane.last_seal.into_iter().chain([newest]));
+    let verify = |session: &mut Session| {
+        Records::with_seals(session, &[capture], &seals)?
+            .verify(&plan.table.name, capture, start, position, &seals)
+            .map(|record| record.sealed().mirror)
+    };
+    // The lane was restored from a later checkpoint than the coordinator's limit. The next limit is on its way.
+    if seals[0].epoch > newest.epoch {
+        return verify(turn.session).map(|_| Outcome::CaughtUp);
+    } else if sealed.is_suspended && !capture.logs_rows() {
+        return Ok(Outcome::Paused);
+    }
+    let through = if let Position::Keys { through, .. } = from {
+        through
+    } else {
+        let end =
+            if capture.logs_rows() { active.stretches.next_end(turn.session, sealed, position)? } else { newest.epoch };
+        end.min(plan.unfilled.through.unwrap_or(Epoch::END))
+    };
+    for companion in &mut turn.companions {
+        companion.stretches.clone_from(&active.stretches);
+    }
+    let is_verified = active.is_verified && turn.companions.iter().all(|companion| companion.is_verified);
+    let mut actives =
+        Vec::from_iter([&mut *active].into_iter().chain(turn.companions.iter_mut().map(|companion| &mut **companion)));
+    actives.sort_by_key(|active| active.lane.id);
+    let mut needs_lead_ins = false;
+    for active in actives.iter_mut().filter(|active| active.is_resumed && turn.is_normalized) {
+        needs_lead_ins |= position < *active.lost_through_epoch.get_or_insert(newest.epoch);
+    }
+    let cuts = Vec::from_iter(actives.iter().map(|active| active.lane.cuts.clone()));
+    let mut router = LaneRouter::new(actives.into_iter().map(|active| &mut active.lane).collect(), newest);
+    let mut reached_end = true;
+    if sealed.last_change > position {
+        let (generations, lanes) = (&sealed.generations[..], LaneCuts(&cuts));
+        let mirror = sealed.mirror.filter(|_| !capture.logs_rows());
+        let guard = records::holds(capture, start, position, &seals, mirror);
+        let mut read = |session: &mut Session| match capture.logs_rows() {
+            true => {
+                let images = Images { generations, lanes, from: &from, through, most_rows };
+                read_images(session, &images.statement(plan, guard.clone()), plan, turn.sink, &mut router, most_rows)
+            }
+            false => {
+                let past = if let Position::Keys { key, .. } = &from { Some(key) } else { None };
+                let keys = TouchedKeys {
+                    generations,
+                    lanes,
+                    mirror: mirror.map(|_| capture.mirror()),
+                    after: position,
+                    through,
+                    past,
+                    needs_lead_ins,
+                    most_rows,
+                };
+                keys.read(session, plan, guard.clone(), turn.sink, &mut router)
+            }
+        };
+        // A LOB's later pieces can only be read within a transaction.
+        let needs_transaction = !turn.config.auto_commit || plan.columns().any(|column| !column.hana_type.is_plain());
+        let (rows, flow) = match if needs_transaction { turn.session.transaction(read) } else { read(turn.session) } {
+            // A predecessor's log goes when it is purged.
+            Err(error) if error.is_missing_table() => {
+                return match verify(turn.session) {
+                    Err(gap) if gap.is_gap() => Err(gap),
+                    _ => snapshot::pause_or(turn.session, tracking, Some(sealed), error),
+                };
+            }
+            outcome => outcome?,
+        };
+        // No rows may mean that the guard has failed. What fails it never passes, so a later look tells.
+        if rows == 0 && verify(turn.session)? != mirror && mirror.is_some() {
+            return Ok(Outcome::Paused);
+        }
+        reached_end = flow == Flow::Continue && rows < most_rows;
+    } else if !is_verified {
+        verify(turn.session)?;
+    }
+    if reached_end {
+        for lane in router.into_lanes() {
+            (lane.last_seal, lane.position) = (Some(newest), Position::Epoch(through));
+        }
+    }
+    for active in [&mut *active].into_iter().chain(turn.companions.iter_mut().map(|companion| &mut **companion)) {
+        active.is_verified = true;
+    }
+    Ok(if active.lane.position == Position::Epoch(newest.epoch) { Outcome::CaughtUp } else { Outcome::More })
+}
+
+/// The images that some lanes have past a position.
+pub struct Images<'a> {
+    pub generations: &'a [Generation],
+    pub lanes: LaneCuts<'a>,
+    pub from: &'a Position,
+    pub through: Epoch,
+    pub most_rows: usize,
+}
+
+impl Images<'_> {
+    /// The fetched columns, then epoch, ord, op, seq, the lane and the time. Unless `guard` holds, it has no rows.
+    pub fn statement(&self, plan: &TablePlan, guard: Sql) -> Sql {
+        let order = ["L.CDC$EPOCH", "L.CDC$ORD", "L.CDC$OP", "L.CDC$SEQ"].map(|column| sql!(column));
+        let after = self.from.epoch().unwrap_or_default();
+        let past = match self.from {
+            Position::Change { epoch, ord, op, seq } => above(&order, &[epoch.0, *ord, *op, *seq].map(Value::from)),
+            _ => sql!("L.CDC$EPOCH > {after}", after),
+        };
+        let statement = log_sql!(
+            "SELECT {columns}, {order}, {lane}L.CDC$TIME FROM {log} L WHERE {past} AND L.CDC$EPOCH <= {through} AND L.CDC$OP > {MARKER} AND {rows} AND {guard}",
+            columns = select::fetched(LOG, plan),
+            order = list(&order),
+            lane = self.lanes.column(LOG, plan),
+            log = view::after(self.generations, after, plan.read_columns()),
+            past,
+            through = self.through,
+            rows = self.lanes.rows(LOG, plan),
+            guard
+        );
+        select::finish(statement, &order, Some(self.most_rows as u64), plan)
+    }
+}
+
+/// Gives how many rows it read, and whether the sink took them all.
+fn read_images(
+    session: &mut Session,
+    statement: &Sql,
+    plan: &TablePlan,
+    sink: &mut dyn RowSink,
+    router: &mut LaneRouter<'_>,
+    most_rows: usize,
+) -> Result<(usize, Flow)> {
+    let in_pairs = |sink: &mut dyn RowSink, lane: &mut Lane, batch: &Batch| {
+        let doubled = double_unchanged(batch, plan);
+        let batch = doubled.as_ref().unwrap_or(batch);
+        sink.emit(lane, batch, &pair(batch, plan), RowOrder::Log)
+    };
+    let mut emit = |batch: Batch| router.route(batch, sink, in_pairs);
+    let mut read = 0;
+    // An old image that ends a batch waits for its new one, so that no checkpoint can part them.
+    let mut waiting: Option<Batch> = None;
+    let mut flow = session.stream(statement, plan.fetch, |mut batch| {
+        read += batch.rows.num_rows();
+        let ops = numbers(&batch.rows, LogColumn::Op.at(plan));
+        let (mut start, end) = (0, ops.len() - usize::from(ops.last() == Some(&op::BEFORE)));
+        if let Some(mut old) = waiting.take() {
+            if ops[0] == op::AFTER {
+                old.rows = concat(&old.rows, &[batch.rows.slice(0, 1)])?;
+                start = 1;
+            }
+            plan.check_keys(&batch)?;
+            if emit(old)? == Flow::Break {
+                return Ok(Flow::Break);
+            }
+        }
+        if end < ops.len() {
+            plan.check_keys(&batch)?;
+            waiting = Some(Batch { rows: batch.rows.slice(end, 1), replaced: Vec::new() });
+        }
+        batch.rows = batch.rows.slice(start, end - start);
+        if start < end { emit(batch) } else { Ok(Flow::Continue) }
+    })?;
+    if let Some(alone) = waiting.filter(|_| flow == Flow::Continue && read < most_rows) {
+        flow = emit(alone)?;
+    }
+    Ok((read, flow))
+}
+
+/// An update that changed no logged column has one log row, which is both of its images.
+fn double_unchanged(batch: &Batch, plan: &TablePlan) -> Option<Batch> {
+    let ops = numbers(&batch.rows, LogColumn::Op.at(plan));
+    let rows = (0..).zip(ops).flat_map(|(row, op)| std::iter::repeat_n(row, 1 + usize::from(*op == op::UNCHANGED)));
+    ops.contains(&op::UNCHANGED)
+        .then(|| Batch { rows: take_rows(&batch.rows, rows.collect()), replaced: batch.replaced.clone() })
+}
+
+/// A pushed filter may pass only one image of an update: the row then leaves or enters the result.
+fn pair(batch: &Batch, plan: &TablePlan) -> Vec<Change> {
+    let (ops, seqs) = (numbers(&batch.rows, LogColumn::Op.at(plan)), numbers(&batch.rows, LogColumn::Seq.at(plan)));
+    let is_pair =
+        |old: usize| ops[old] == op::BEFORE && ops.get(old + 1) == Some(&op::AFTER) && seqs[old] == seqs[old + 1];
+    let mut is_old = false;
+    let change = |row: usize| {
+        is_old ^= ops[row] == op::UNCHANGED;
+        let op = match ops[row] {
+            op::UNCHANGED if is_old => return None,
+            op::UNCHANGED => Op::Update,
+            op::BEFORE if is_pair(row) => return None,
+            op::AFTER if row > 0 && is_pair(row - 1) => Op::Update,
+            op::BEFORE | op::DELETE => Op::Delete,
+            _ => Op::Insert,
+        };
+        Some(Change::new(op, row))
+    };
+    (0..ops.len()).filter_map(change).collect()
+}

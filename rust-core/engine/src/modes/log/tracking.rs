@@ -1,0 +1,44 @@
+//! What a source keeps about a table's log, and what its readers are told of it.
+
+use serde::{Deserialize, Serialize};
+
+use super::capture::{Capture, Generation};
+use crate::model::{Epoch, Position, SealId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tracking {
+    pub capture: Capture,
+    /// Where the lanes begin in the log.
+    pub start: Position,
+    /// The newest seal that the readers were told of.
+    pub last_seal: SealId,
+    /// No restart needs the log up to this epoch.
+    pub slot_epoch: Epoch,
+    /// The request for a new snapshot that this start answers, or 0.
+    pub new_snapshot: i64,
+}
+
+impl Tracking {
+    /// The epoch that the source began after.
+    pub fn start_epoch(&self) -> Epoch {
+        self.start.epoch().unwrap_or(Epoch::END)
+    }
+}
+
+/// How far a table's log is sealed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sealed {
+    pub seal: SealId,
+    /// The last epoch that holds a change of the table.
+    pub last_change: Epoch,
+    /// The log rows sealed since capture began.
+    pub rows: i64,
+    /// The logs that hold those epochs, oldest first.
+    pub generations: Vec<Generation>,
+    /// The id of the complete mirror, if there is one.
+    pub mirror: Option<i64>,
+    /// The table must not be read.
+    pub is_suspended: bool,
+    /// The number of the last reload that was asked for this source.
+    pub reload: i64,
+}
