@@ -2,7 +2,7 @@
 
 use std::{fmt::Debug, io::Write, sync::LazyLock, time::Duration};
 
-use hana_engine::api::{Dialect, admin::Progress, connection::STATEMENT_LOG};
+use hana_engine::api::{Dialect, admin::Activity, connection::STATEMENT_LOG};
 use indicatif::{ProgressBar, ProgressStyle};
 use tracing::{Event, Level, Subscriber, field::Field, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
@@ -32,11 +32,11 @@ pub fn start(verbose: bool) {
         .init();
 }
 
-pub fn tell(progress: Progress) {
-    match progress {
-        Progress::Doing(what) => show(what, "{spinner} {wide_msg} {elapsed}"),
-        Progress::Reading(what, rows) => reading(what, rows),
-        Progress::Advanced(rows) => advance(rows),
+pub fn tell(activity: Activity) {
+    match activity {
+        Activity::Doing(what) => show(what, "{spinner} {wide_msg} {elapsed}"),
+        Activity::Reading(what, rows) => reading(what, rows),
+        Activity::Advanced(rows) => advance(rows),
     }
 }
 

@@ -95,7 +95,7 @@ fn installing_and_removing_under_writers_is_safe_to_repeat() {
     cli(&options, &["uninstall"]).exits(0).says(&["nothing was removed"]);
     let written = writers.transactions();
     wait_until("they write on", || writers.transactions() > written + 10);
-    assert_eq!((sandbox.trigger_count(), objects(&mut sandbox)), (0, 9));
+    assert_eq!((sandbox.trigger_count(), objects(&mut sandbox)), (0, 10));
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn an_interrupted_or_killed_installation_is_cleared_up() {
         sandbox.release(&fault);
         sandbox.db.run("UPDATE T SET V = 'still writable'");
         cli(&sandbox.options, &["maintain"]).exits(0);
-        assert_eq!((sandbox.trigger_count(), objects(&mut sandbox)), (0, 9));
+        assert_eq!((sandbox.trigger_count(), objects(&mut sandbox)), (0, 10));
     }
     cli(&options, &["install"]).exits(0);
     follows_changes(&mut sandbox, &options);
@@ -149,7 +149,7 @@ fn uninstall_takes_one_capture_or_a_table_that_is_gone() {
     assert_eq!(sandbox.trigger_count(), 4);
     sandbox.db.run("DROP TABLE T");
     cli(&sandbox.options, &["uninstall", "t"]).exits(0).says(&["Removed capture"]);
-    assert_eq!(objects(&mut sandbox), 9);
+    assert_eq!(objects(&mut sandbox), 10);
 }
 
 #[test]

@@ -53,7 +53,7 @@ pub enum ReadLimit {
 pub enum Follower {
     Scan,
     Log(Box<log::Follower>),
-    Timestamp(timestamp::Follower),
+    Timestamp(Box<timestamp::Follower>),
 }
 
 /// Checks the tables that a state knows, and gives each new table its start, in their order. `before` is what the last
@@ -71,7 +71,7 @@ pub fn start(
             .map(|(follower, starts)| (Follower::Log(Box::new(follower)), starts)),
         Mode::Timestamp => {
             let (follower, starts) = timestamp::Follower::start(source, session, request)?;
-            Some((Follower::Timestamp(follower), starts))
+            Some((Follower::Timestamp(Box::new(follower)), starts))
         }
     })
 }

@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// What a command is doing now.
-pub enum Progress {
+pub enum Activity {
     /// Work of unknown length begins.
     Doing(String),
     /// Work on about so many rows begins.
@@ -44,7 +44,7 @@ pub struct Admin {
     pub options: BTreeMap<String, String>,
     pub config: Config,
     connector: Connector,
-    progress: Box<dyn Fn(Progress) + Send + Sync>,
+    progress: Box<dyn Fn(Activity) + Send + Sync>,
 }
 
 impl Admin {
@@ -52,7 +52,7 @@ impl Admin {
     pub fn new(
         options: BTreeMap<String, String>,
         bounded: bool,
-        progress: impl Fn(Progress) + Send + Sync + 'static,
+        progress: impl Fn(Activity) + Send + Sync + 'static,
     ) -> Result<Self> {
         let config = Config::new(&options, bounded, Dialect::Flags)?;
         let connector = Connector::new(&config.connect, "", &Stop::default());
@@ -105,6 +105,6 @@ impl Admin {
     }
 
     fn doing(&self, what: impl Into<String>) {
-        (self.progress)(Progress::Doing(what.into()));
+        (self.progress)(Activity::Doing(what.into()));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Difference, MOST_RANGES, Request, Verdict, cannot_tell};
 use crate::{
-    api::admin::{Admin, Progress},
+    api::admin::{Admin, Activity},
     db::{Session, sql},
     model::{Cut, Key, Name, Result},
     modes::log::{life::observed::Observed, write::mirror::pass},
@@ -25,7 +25,7 @@ fn compare(admin: &Admin, request: &Request, session: &mut Session, seen: &Obser
         .min(admin.config.chunk_rows as i64)
         .max(seen.table_rows() / MOST_RANGES as i64)
         .max(2);
-    (admin.progress)(Progress::Reading(format!("Verifying {}", seen.name()), seen.table_rows()));
+    (admin.progress)(Activity::Reading(format!("Verifying {}", seen.name()), seen.table_rows()));
     let (mut after, mut rows, mut ranges) = (None::<Key>, 0, Vec::new());
     loop {
         let through = session.retry(|session| pass::range_end(session, seen.name(), &layout, after.as_ref(), step))?;
@@ -45,7 +45,7 @@ fn compare(admin: &Admin, request: &Request, session: &mut Session, seen: &Obser
             ranges.push(Difference { after: shown(&after), through: shown(&through), rows: in_table, expected_rows });
         }
         rows += in_table;
-        (admin.progress)(Progress::Advanced(in_table as usize));
+        (admin.progress)(Activity::Advanced(in_table as usize));
         after = through;
         if after.is_none() {
             // A mirror that was given up, or a log that has ended, stays behind the table.

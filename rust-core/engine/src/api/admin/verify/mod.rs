@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub use self::checksums::{Checksums, digest};
 use self::{checksums::Range, sum::Sum};
-use super::{Admin, Progress, captures, tables};
+use super::{Admin, Activity, captures, tables};
 use crate::{
     db::{Flow, Session, Sql},
     model::{Class, Cut, Epoch, Error, Key, Mode, Name, Result, SealId, Table},
@@ -200,7 +200,7 @@ impl Reading<'_> {
     ) -> Result<(Verdict, Checksums)> {
         let table = &self.plan.table;
         let total = session.retry(|session| select::count(session, table, &[]))?;
-        (self.admin.progress)(Progress::Reading(format!("Verifying {}", table.name), total));
+        (self.admin.progress)(Activity::Reading(format!("Verifying {}", table.name), total));
         let step = (total as u64).div_ceil(wanted_ranges.into()).min(self.admin.config.chunk_rows as u64);
         let step = step.max(total as u64 / MOST_RANGES as u64 + 1) as i64;
         let whole = [Range::default()];
@@ -264,7 +264,7 @@ impl Reading<'_> {
         let rows = select::finish(select::from_table(plan, TABLE.rows(plan, cuts)), &[], None, plan);
         session.stream(&rows, plan.fetch, |batch| {
             sum = sum::of_rows(&batch.rows, columns).fold(sum, |sum, row| sum + row);
-            (self.admin.progress)(Progress::Advanced(batch.rows.num_rows()));
+            (self.admin.progress)(Activity::Advanced(batch.rows.num_rows()));
             Ok(Flow::Continue)
         })?;
         let (op_at, epoch_at) = (columns, columns + 1);

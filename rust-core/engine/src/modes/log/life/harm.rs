@@ -94,8 +94,9 @@ impl Site {
                 continue;
             }
             let (_, reconciler) = self.reconcile(session, &seen.record.capture, &Goal::Harmless, IMPATIENT)?;
-            let is_refused =
-                reconciler.memory.skipped.iter().any(|skipped| matches!(skipped, (Action::DropTriggers(_), Some(_))));
+            let is_refused = reconciler.memory.skipped.iter().any(|skipped| {
+                matches!(skipped, (Action::DropTriggers(_), Some(Error { code: Some(code::NO_PRIVILEGE), .. })))
+            });
             let obstacle = if is_refused { Obstacle::NoPrivilege } else { Obstacle::OpenTransaction };
             failing
                 .extend(reconciler.seen.iter().filter_map(|seen| Some(self.failing(seen.failing_table()?, obstacle))));

@@ -179,12 +179,7 @@ impl Reconciler {
                 (Wait::Writers, true)
             }
             Err(error) if error.class == Class::Retry && *need == Need::May => (Wait::Lock, false),
-            Err(error)
-                if error.class == Class::Stop
-                    && error.code.is_some()
-                    && !error.is_missing_object()
-                    && *need != Need::Must =>
-            {
+            Err(error) if is_refusal(&error) && *need != Need::Must => {
                 self.skip(action, Some(error), REFUSAL_PAUSE);
                 return Ok(None);
             }
@@ -223,4 +218,9 @@ impl Reconciler {
         self.memory.skipped.push((action.clone(), refusal));
         self.next_try = self.next_try.into_iter().chain([Instant::now() + pause]).min();
     }
+}
+
+/// HANA has refused the statement, or has ended it at a limit of its own. What is missing calls for another look instead.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.class, Class::Stop | Class::Restart) && error.code.is_some() && !error.is_missing_object()
 }

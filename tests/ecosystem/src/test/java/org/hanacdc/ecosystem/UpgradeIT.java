@@ -47,7 +47,7 @@ class UpgradeIT extends Sandboxed {
             awaitCommits(writers);
             // The rows of a second snapshot would not fit those that the sink holds.
             writers.whilePaused(() -> awaitCopies(cluster, restored));
-            assertThat(format()).isEqualTo(2);
+            assertThat(format()).isEqualTo(3);
 
             // Each table has got a successor, which has a ceiling, and a mirror that can mend.
             String renewed =
