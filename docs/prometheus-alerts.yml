@@ -10,6 +10,16 @@ groups:
         annotations:
           summary: "{{ $labels.job_name }} sees no new changes"
           description: A seal is blocked or HANA is away. Look at the JobManager's log and at SYS.M_BLOCKED_TRANSACTIONS.
+      - alert: HanaCdcJobGone
+        expr: >-
+          group by (job_name) (last_over_time(flink_jobmanager_job_operator_coordinator_enumerator_sealedEpoch[1d]) >= 0)
+          unless group by (job_name) (flink_jobmanager_job_operator_coordinator_enumerator_sealedEpoch >= -1)
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job_name }} has stopped, or its metrics have"
+          description: Run hana-cdc status for the cause. If the job was retired, this ends after a day.
       - alert: HanaCdcFallingBehind
         expr: >-
           flink_taskmanager_job_task_operator_change_event_latency > 300000

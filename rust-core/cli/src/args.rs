@@ -1,9 +1,11 @@
 //! The command line. Every option of the connector's is a flag under its own name.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Arg, ArgAction, Command, value_parser};
-use hana_engine::api::OPTION_NAMES;
+use hana_engine::api::{OPTION_NAMES, parse_duration};
+
+pub const SESSION_VARIABLE: &str = "session.variable";
 
 /// The options that `--help` shows: name, value and meaning.
 #[rustfmt::skip]
@@ -47,6 +49,12 @@ pub fn command() -> Command {
             flag("verbose", "Tell of each step on stderr").global(true),
         ])
         .args(OPTION_NAMES.iter().map(|names| option(names)))
+        .arg(
+            value(SESSION_VARIABLE, "NAME=VALUE", "A session variable for views; may be repeated")
+                .action(ArgAction::Append)
+                .global(true)
+                .help_heading("Connector options"),
+        )
 }
 
 fn commands() -> impl Iterator<Item = Command> {
@@ -110,6 +118,11 @@ fn commands() -> impl Iterator<Item = Command> {
         on_tables("status", "Show whether each job is caught up, and whether somebody must act").args([
             flag("watch", "Show it again and again, until Ctrl-C"),
             number("interval", "The seconds between two looks of --watch", 1..=3600, "5").requires("watch"),
+            value("max-lag", "DURATION", "Exit with 1 if a job is further behind, such as 5min")
+                .value_parser(|text: &str| {
+                    parse_duration(text.trim(), Duration::from_secs(1)).ok_or("expected a duration such as 90s or 5min")
+                })
+                .conflicts_with("watch"),
         ]),
         Command::new("maintain").about("Seal, look for gaps, expire slots, purge, and remove abandoned capture"),
         Command::new("drop-slot").about("Stop keeping the log for a job that will not return").args([

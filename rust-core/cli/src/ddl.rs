@@ -1,7 +1,7 @@
 //! `ddl`: Flink's `CREATE TABLE` for HANA's tables, with the options that reached them.
 
 use hana_engine::api::{
-    OPTION_NAMES, Result, Table,
+    OPTION_NAMES, Result, Table, VARIABLE_PREFIX,
     admin::tables::{self, Declaration},
 };
 use serde_json::json;
@@ -97,5 +97,7 @@ fn options<'a>(context: &'a Context<'_>, table: &'a Table, follows: bool) -> Vec
         };
         options.extend(option.map(|(name, value)| (name, value.to_owned())));
     }
+    let variables = context.admin.options.iter().filter(|(name, _)| name.starts_with(VARIABLE_PREFIX));
+    options.extend(variables.map(|(name, value)| (name.as_str(), value.clone())));
     options
 }

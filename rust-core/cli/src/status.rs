@@ -26,7 +26,10 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
     if context.args.get_flag("watch") {
         return watch(context);
     }
-    let status = status::run(&context.admin)?;
+    let mut status = status::run(&context.admin)?;
+    if let Some(most) = context.args.get_one("max-lag") {
+        status.require_lag_within(*most);
+    }
     let text = text(&status, context.admin.names_tables());
     Ok(Report::new(text, json!(status)).exit(Exit::found_if(!status.problems.is_empty())))
 }

@@ -5,7 +5,7 @@ use std::{any::Any, time::Duration};
 use hana_engine::api::{
     Coordinator, Lookup, Reader, Result, Spec,
     describe::{self, Description},
-    state,
+    failure_report, state,
 };
 use jni::{
     JNIEnv,
@@ -145,12 +145,29 @@ export! {
         handles::get::<Feed>(handle).map(|feed| feed.reader.no_more_lanes())
     }
 
+    fn noteWatermark(_jvm, handle: jlong, watermark: jlong) -> () {
+        handles::get::<Feed>(handle).map(|feed| feed.reader.note_watermark(watermark))
+    }
+
+    fn pauseLane(_jvm, handle: jlong, lane: jint) -> () {
+        handles::get::<Feed>(handle).map(|feed| feed.reader.pause_lane(lane as u32, true))
+    }
+
+    fn resumeLane(_jvm, handle: jlong, lane: jint) -> () {
+        handles::get::<Feed>(handle).map(|feed| feed.reader.pause_lane(lane as u32, false))
+    }
+
     fn checkpoint(jvm, handle: jlong, id: jlong, emitted: jint) -> JObjectArray<'local> where handle {
         jvm.arrays(&handles::get::<Feed>(handle)?.checkpoint(id, emitted as usize)?)
     }
 
     fn checkpointComplete(_jvm, handle: jlong, id: jlong) -> () {
         handles::get::<Feed>(handle).map(|feed| feed.reader.checkpoint_complete(id))
+    }
+
+    fn failureReport(jvm, message: JString) -> JByteArray<'local> {
+        let report = failure_report(&jvm.text(&message)?);
+        jvm.array(&report)
     }
 
     fn laneId(jvm, lane: JByteArray) -> jint {

@@ -45,6 +45,10 @@ impl Feed {
             }
             Some(Event::Table { table, lanes }) => deliver(&Frame::new(Kind::Table, [table.id, lanes[0]], &[]))?,
             Some(Event::Idle { table, lane }) => deliver(&Frame::new(Kind::LaneIdle, [table, lane], &[]))?,
+            Some(Event::Pace(pace)) => deliver(&Frame::new(Kind::Pace, [pace as u32, 0], &[]))?,
+            Some(Event::Watermark { lane, watermark }) => {
+                deliver(&Frame::new(Kind::Watermark, [0, lane], &watermark.to_le_bytes()))?
+            }
             Some(Event::Ended { table, lane }) => {
                 deliver(&Frame::new(Kind::LaneEnded, [table.unwrap_or(u32::MAX), lane], &[]))?
             }

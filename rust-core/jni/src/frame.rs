@@ -20,6 +20,8 @@ pub enum Kind {
     Send,
     NoMoreLanes,
     Table,
+    Pace,
+    Watermark,
 }
 
 pub struct Frame<'a> {

@@ -26,6 +26,8 @@ pub enum Error {
     /// The peer took the connection, but did not greet as HANA does in plain text.
     #[error("{0} does not answer as a HANA SQL port")]
     Greeting(String),
+    #[error("{0} is a secondary site of system replication")]
+    Secondary(String),
     #[error("{0}")]
     Login(&'static str),
     #[error("TLS with {address} failed: {problem}")]

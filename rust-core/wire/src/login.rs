@@ -1,8 +1,8 @@
-//! Finds the server and logs in. The proof is sent once at most, so one call costs the user one failed
+//! Finds the server and logs in. A refused proof is never sent again, so one call costs the user one failed
 //! attempt at most, however many hosts are listed.
 
 use std::{
-    fmt,
+    fmt, slice,
     sync::{Mutex, PoisonError},
 };
 
@@ -18,6 +18,9 @@ const DISTRIBUTION_MODE: u8 = 15;
 const DATA_FORMAT: u8 = 23;
 const ARRAY_TYPES: u8 = 36;
 const COMPRESSION: u8 = 49;
+const IS_CURRENT_SESSION: u8 = 7;
+const SITE_TYPE: u8 = 13;
+const PRIMARY_SITE: i64 = 1;
 const LZ4_SUPPORTED_AND_ENABLED: i64 = 0x300;
 
 /// The targets of redirects that we last got round. Trying one first would cost each login a timeout.
@@ -31,6 +34,7 @@ pub struct Agreement {
     pub data_format: i64,
     pub is_compressed: bool,
     pub route: Route,
+    pub is_secondary: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,7 +47,8 @@ pub enum Route {
 
 impl fmt::Display for Agreement {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { product_version, method, data_format, is_compressed, route } = self;
+        let Self { product_version, method, data_format, is_compressed, route, is_secondary } = self;
+        let site = if *is_secondary { ", a secondary site" } else { "" };
         let route = match route {
             Route::Direct => "no redirect",
             Route::Redirected => "redirected",
@@ -52,17 +57,41 @@ impl fmt::Display for Agreement {
         let (method, compression) = (method.name(), if *is_compressed { "LZ4" } else { "none" });
         write!(
             out,
-            "protocol {product_version}, login {method}, data format {data_format}, compression {compression}, {route}"
+            "protocol {product_version}, login {method}, data format {data_format}, compression {compression}, {route}{site}"
         )
     }
 }
 
 /// A socket that is logged in, and its connection id.
 pub fn login(settings: &Settings, interrupter: &Interrupter) -> Result<(Socket, i64, Agreement)> {
+    let (mut addresses, mut secondary) = (settings.addresses.iter(), None);
+    loop {
+        match (log_in_at_first(&mut addresses, settings, interrupter), secondary) {
+            (Ok((_, _, agreement, listed)), _) if agreement.is_secondary && settings.needs_primary => {
+                secondary = Some(listed);
+                if addresses.len() == 0 {
+                    return Err(Error::Secondary(listed.to_string()));
+                }
+            }
+            (Err(Error::Connect { .. } | Error::TimedOut), Some(listed)) => {
+                return Err(Error::Secondary(listed.to_string()));
+            }
+            (outcome, _) => return outcome.map(|(socket, id, agreement, _)| (socket, id, agreement)),
+        }
+    }
+}
+
+/// Also gives the address that has answered, and leaves those after it.
+fn log_in_at_first<'a>(
+    addresses: &mut slice::Iter<'a, Address>,
+    settings: &Settings,
+    interrupter: &Interrupter,
+) -> Result<(Socket, i64, Agreement, &'a Address)> {
     let prover = Prover::new(settings)?;
     let mut challenged = Err(Error::Login("no host is given"));
-    for listed in &settings.addresses {
-        match (Approach { listed, settings, interrupter, offer: prover.offer() }).reach() {
+    for listed in addresses {
+        let reached = Approach { listed, settings, interrupter, offer: prover.offer() }.reach();
+        match reached.map(|(challenged, route)| (challenged, route, listed)) {
             last @ (Ok(_) | Err(Error::Interrupted | Error::Server { code: 10, .. })) => {
                 challenged = last;
                 break;
@@ -73,7 +102,7 @@ pub fn login(settings: &Settings, interrupter: &Interrupter) -> Result<(Socket, 
             failure => challenged = failure,
         }
     }
-    let (Challenged { mut socket, challenge }, route) = challenged?;
+    let (Challenged { mut socket, challenge }, route, listed) = challenged?;
     let proof = prover.prove(&challenge)?;
     let mut options = vec![
         (DISTRIBUTION_MODE, Setting::Number(0)),
@@ -100,10 +129,19 @@ pub fn login(settings: &Settings, interrupter: &Interrupter) -> Result<(Socket, 
         data_format: number(DATA_FORMAT).unwrap_or(0),
         is_compressed: number(COMPRESSION).is_some_and(|flags| flags & LZ4_SUPPORTED_AND_ENABLED != 0),
         route,
+        is_secondary: reply.find(PartKind::Topology)?.is_some_and(is_secondary),
     };
     socket.session = buffer.session;
     socket.set_timeout(settings.timeout)?;
-    Ok((socket, id, agreement))
+    Ok((socket, id, agreement, listed))
+}
+
+/// A server without system replication gives 0 or nothing. A topology that we cannot read does not fail the login.
+fn is_secondary(topology: Part<'_>) -> bool {
+    let is_own = |option: &(u8, Setting)| matches!(option, (IS_CURRENT_SESSION, Setting::Flag(true)));
+    let is_later_site =
+        |option: &(u8, Setting)| matches!(option, (SITE_TYPE, Setting::Number(site)) if *site > PRIMARY_SITE);
+    topology.option_rows().iter().flatten().any(|host| host.iter().any(is_own) && host.iter().any(is_later_site))
 }
 
 /// The way from one listed host to the server that challenges us.

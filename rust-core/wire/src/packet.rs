@@ -37,6 +37,7 @@ pub enum PartKind {
     StatementId = 10,
     RowsAffected = 12,
     ResultSetId = 13,
+    Topology = 15,
     ReadLobRequest = 17,
     ReadLobReply = 18,
     ClientContext = 29,
@@ -145,29 +146,41 @@ pub struct Part<'a> {
 }
 
 impl Part<'_> {
-    /// The setting under `key`; those of other types are skipped.
+    /// The setting under `key`.
     pub fn option(self, key: u8) -> Result<Option<Setting>> {
         let mut input = Input(self.data);
         for _ in 0..self.count {
-            let [found, code] = input.array()?;
-            let setting = match code {
-                1 => Setting::Number(input.u8()?.into()),
-                2 => Setting::Number(input.i16()?.into()),
-                3 => Setting::Number(input.i32()?.into()),
-                4 | 7 => Setting::Number(input.i64()?),
-                28 => Setting::Flag(input.u8()? != 0),
-                29 | 30 | 33 => {
-                    let length = input.size16()?;
-                    Setting::Text(text::to_string(input.take(length)?))
-                }
-                _ => return Err(Error::Protocol("an option has an unknown type")),
-            };
-            if found == key {
+            if let (found, setting) = read_option(&mut input)?
+                && found == key
+            {
                 return Ok(Some(setting));
             }
         }
         Ok(None)
     }
+
+    /// The options of a part that has a row of them for each host.
+    pub fn option_rows(self) -> Result<Vec<Vec<(u8, Setting)>>> {
+        let mut input = Input(self.data);
+        (0..self.count).map(|_| (0..input.size16()?).map(|_| read_option(&mut input)).collect()).collect()
+    }
+}
+
+fn read_option(input: &mut Input<'_>) -> Result<(u8, Setting)> {
+    let [key, code] = input.array()?;
+    let setting = match code {
+        1 => Setting::Number(input.u8()?.into()),
+        2 => Setting::Number(input.i16()?.into()),
+        3 => Setting::Number(input.i32()?.into()),
+        4 | 7 => Setting::Number(input.i64()?),
+        28 => Setting::Flag(input.u8()? != 0),
+        29 | 30 | 33 => {
+            let length = input.size16()?;
+            Setting::Text(text::to_string(input.take(length)?))
+        }
+        _ => return Err(Error::Protocol("an option has an unknown type")),
+    };
+    Ok((key, setting))
 }
 
 /// A reply's segment.

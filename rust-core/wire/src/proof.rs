@@ -156,7 +156,7 @@ fn join(fields: &[impl AsRef<[u8]>]) -> Vec<u8> {
     for field in fields.iter().map(AsRef::as_ref) {
         match u8::try_from(field.len()) {
             Ok(short @ ..=LONGEST_SHORT_LENGTH) => out.push(short),
-            _ => out.extend([255].into_iter().chain((field.len() as u16).to_be_bytes())),
+            _ => out.extend([246].into_iter().chain((field.len() as u16).to_le_bytes())),
         }
         out.extend(field);
     }
@@ -181,7 +181,34 @@ fn split(data: &[u8]) -> Result<Vec<&[u8]>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Address, Tls, Trust};
+    use crate::{
+        Address, Tls, Trust,
+        vectors::{unhex, vectors},
+    };
+
+    #[test]
+    #[cfg_attr(not(has_vectors), ignore = "needs recorded bytes that are not part of the project")]
+    fn proofs_equal_the_vectors_of_other_clients() {
+        for case in vectors("/scram").as_array().unwrap() {
+            let settings =
+                Settings::new(Address { host: "db".into(), port: 1 }, "U", case["password"].as_str().unwrap());
+            let nonce = unhex(&case["clientChallenge"]).try_into().unwrap();
+            let mut challenge = vec![unhex(&case["salt"]), unhex(&case["serverChallenge"])];
+            challenge.extend(case["rounds"].as_u64().map(|rounds| (rounds as u32).to_be_bytes().to_vec()));
+            let reply = join(&[case["method"].as_str().unwrap().as_bytes(), &join(&challenge)]);
+            let proof = Prover { nonce, ..Prover::new(&settings).unwrap() }.prove(&reply).unwrap();
+            assert_eq!(split(&proof.answer).unwrap()[2], join(&[unhex(&case["clientProof"])]));
+            assert_eq!(proof.server_proof.map(Vec::from), case.get("serverProof").map(unhex));
+        }
+        let settings = Settings::new(Address { host: "db".into(), port: 1 }, "U", "P");
+        let proof = Prover::new(&settings).unwrap().prove(&unhex(&vectors("/authenticateReplyPart/hex")));
+        assert_eq!(proof.unwrap().method, Method::Scram);
+    }
+
+    #[test]
+    fn a_long_field_is_marked_as_in_a_result() {
+        assert_eq!(join(&[[7; 300]])[..6], [1, 0, 246, 44, 1, 7]);
+    }
 
     #[test]
     fn only_a_verified_server_is_offered_ldap_or_answered_by_it() {

@@ -77,6 +77,8 @@ pub struct Settings {
     pub database: Option<String>,
     /// Whether HANA Cloud is asked for a nearer address.
     pub asks_for_redirect: bool,
+    /// A secondary site of system replication is passed over.
+    pub needs_primary: bool,
     pub proxy: Option<Proxy>,
     /// Empty if the credential names the user.
     pub user: String,
@@ -99,6 +101,7 @@ impl Settings {
             addresses: vec![address],
             database: None,
             asks_for_redirect: true,
+            needs_primary: false,
             proxy: None,
             user: user.to_owned(),
             credential: Credential::Password(Secret(password.to_owned())),

@@ -64,12 +64,12 @@ impl Tls {
         let listed = match &trust {
             Trust::System => rustls_native_certs::load_native_certs().certs,
             Trust::File(path) => {
-                let pem = tidy_pem(&std::fs::read_to_string(path).map_err(|error| error.to_string())?);
+                let pem = tidy_pem(&String::from_utf8_lossy(&std::fs::read(path).map_err(|error| error.to_string())?));
                 CertificateDer::pem_slice_iter(pem.as_bytes())
                     .collect::<std::result::Result<Vec<_>, _>>()
                     .ok()
                     .filter(|listed| !listed.is_empty())
-                    .ok_or("it holds no PEM certificate")?
+                    .ok_or("it holds no PEM certificate; one in DER is converted by openssl x509 -inform der")?
             }
             Trust::Fingerprint(_) | Trust::Anyone => Vec::new(),
         };

@@ -1,7 +1,5 @@
-//! Our codec against bytes from the tests of SAP's node-hdb. They are not part of this project: the
-//! tests read `HANA_WIRE_VECTORS`, or `../shared/data/wire-vectors.json` beside the checkout.
-
-use std::io::Write;
+//! Our codec against bytes from the tests of SAP's own clients, and of others that ran against real servers. They are not
+//! part of this project. Without the folder that `build.rs` looks for, these tests count as ignored.
 
 use serde_json::Value as Json;
 
@@ -12,28 +10,26 @@ use crate::{
     decode::Plan,
     metadata::{self, Column, Parameter, code::*},
     packed::NoLobs,
-    packet::{Part, Setting},
+    packet::{MESSAGE_HEADER, Part, PartKind, Reply, Setting},
     parameter,
 };
 
-const BESIDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/wire-vectors.json");
-
-fn vectors(member: &str) -> Option<Json> {
-    let path = match std::env::var("HANA_WIRE_VECTORS") {
-        Ok(path) => path,
-        Err(_) if std::fs::exists(BESIDE).unwrap() => BESIDE.to_owned(),
-        Err(_) => {
-            // The harness would swallow `eprintln!`.
-            writeln!(std::io::stderr(), "SKIPPED: the {member} vectors; HANA_WIRE_VECTORS names no file").unwrap();
-            return None;
-        }
+/// A member of either file.
+pub fn vectors(member: &str) -> Json {
+    let find = |file: &str| {
+        let all: Json =
+            serde_json::from_slice(&std::fs::read(format!("{}/{file}", env!("WIRE_VECTORS"))).unwrap()).unwrap();
+        all.pointer(member).cloned()
     };
-    let all: Json = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
-    Some(all.pointer(member).unwrap().clone())
+    find("wire-vectors.json").or_else(|| find("wire-vectors-2.json")).unwrap()
+}
+
+pub fn unhex(text: &Json) -> Vec<u8> {
+    hex::decode(text.as_str().unwrap()).unwrap()
 }
 
 fn bytes(holder: &Json) -> Vec<u8> {
-    hex::decode(holder["part"]["buffer"]["hex"].as_str().unwrap()).unwrap()
+    unhex(&holder["part"]["buffer"]["hex"])
 }
 
 fn part(count: usize, data: &[u8]) -> Part<'_> {
@@ -69,10 +65,9 @@ fn text(value: &Json) -> String {
 }
 
 #[test]
+#[cfg_attr(not(has_vectors), ignore = "needs recorded bytes that are not part of the project")]
 fn a_result_set() {
-    let Some(set) = vectors("/resultSet") else {
-        return;
-    };
+    let set = vectors("/resultSet");
     let columns = columns(&set["metadata"]);
     let rows = decode(columns.clone(), 32, &bytes(&set["rows"]));
     for row in [0, 31] {
@@ -83,18 +78,16 @@ fn a_result_set() {
 }
 
 #[test]
+#[cfg_attr(not(has_vectors), ignore = "needs recorded bytes that are not part of the project")]
 fn column_metadata() {
-    let Some(metadata) = vectors("/metadata") else {
-        return;
-    };
+    let metadata = vectors("/metadata");
     assert_eq!(metadata::columns(part(2, &bytes(&metadata))).unwrap(), columns(&metadata));
 }
 
 #[test]
+#[cfg_attr(not(has_vectors), ignore = "needs recorded bytes that are not part of the project")]
 fn options_of_each_type() {
-    let Some(topology) = vectors("/topology") else {
-        return;
-    };
+    let topology = vectors("/topology");
     let (data, first_host) = (bytes(&topology), topology["options"][0].as_array().unwrap());
     for option in first_host {
         let found = part(first_host.len(), &data[2..]).option(option["name"].as_u64().unwrap() as u8);
@@ -106,11 +99,14 @@ fn options_of_each_type() {
         };
         assert_eq!(found, text(&option["value"]));
     }
+    let hosts = topology["options"].as_array().unwrap();
+    let lengths = part(hosts.len(), &data).option_rows().unwrap().into_iter().map(|row| row.len());
+    assert!(lengths.eq(hosts.iter().map(|host| host.as_array().unwrap().len())));
 }
 
 /// A parameter's declaration, its value as written, and node-hdb's bytes for it.
-fn parameters(group: &str) -> Option<Vec<(Parameter, Json, Vec<u8>)>> {
-    let group = vectors(&format!("/parameters/{group}"))?;
+fn parameters(group: &str) -> Vec<(Parameter, Json, Vec<u8>)> {
+    let group = vectors(&format!("/parameters/{group}"));
     let data = bytes(&group);
     let mut input = Input(&data);
     let mut all = Vec::new();
@@ -133,7 +129,7 @@ fn parameters(group: &str) -> Option<Vec<(Parameter, Json, Vec<u8>)>> {
         };
         all.push((declared, group["values"][at].clone(), input.take(1 + width).unwrap().to_vec()));
     }
-    Some(all)
+    all
 }
 
 fn encode(declared: Parameter, value: Value) -> Option<Vec<u8>> {
@@ -148,9 +144,10 @@ fn read_back(Parameter { code, scale }: Parameter, sent: &[u8]) -> Value {
 }
 
 #[test]
+#[cfg_attr(not(has_vectors), ignore = "needs recorded bytes that are not part of the project")]
 fn plain_parameters() {
     for (group, count) in [("DEFAULT", 10), ("EMOJI", 1), ("BOOLEAN", 3)] {
-        let Some(all) = parameters(group) else { return };
+        let all = parameters(group);
         assert_eq!(all.len(), count);
         for (declared, written, theirs) in all {
             let value = match &written {
@@ -165,9 +162,10 @@ fn plain_parameters() {
 
 /// Where node-hdb cuts digits off, we refuse the value or keep them all.
 #[test]
+#[cfg_attr(not(has_vectors), ignore = "needs recorded bytes that are not part of the project")]
 fn decimal_parameters() {
     for (group, at_least) in [("DECIMAL", 40), ("FIXED", 18)] {
-        let Some(all) = parameters(group) else { return };
+        let all = parameters(group);
         let mut same = 0;
         for (mut declared, written, theirs) in all {
             let Ok(number) = text(&written).parse::<Decimal>() else {
@@ -189,10 +187,9 @@ fn decimal_parameters() {
 }
 
 #[test]
+#[cfg_attr(not(has_vectors), ignore = "needs recorded bytes that are not part of the project")]
 fn date_and_time_parameters() {
-    let Some(all) = parameters("DATETIME") else {
-        return;
-    };
+    let all = parameters("DATETIME");
     assert_eq!(all.len(), 32);
     for (declared, written, theirs) in all {
         let Some(written) = written.as_str() else {
@@ -221,5 +218,56 @@ fn date_and_time_parameters() {
         if !matches!(declared.code, TIME | TIMESTAMP) {
             assert_eq!(encode(declared, value), Some(theirs), "{written}");
         }
+    }
+}
+
+fn plain_column(code: u8) -> Column {
+    Column { name: String::new(), code, scale: 0, length: 0, array: false }
+}
+
+#[test]
+#[cfg_attr(not(has_vectors), ignore = "needs recorded bytes that are not part of the project")]
+fn a_whole_reply() {
+    let recorded = vectors("/wholeReply");
+    let packet = unhex(&recorded["hex"]);
+    let reply = Reply(&packet[MESSAGE_HEADER..]);
+    assert!(reply.check().unwrap().is_empty());
+    assert_eq!(reply.get(PartKind::ResultSetId).unwrap().data.len(), 8);
+    let rows = reply.get(PartKind::ResultSet).unwrap();
+    assert_eq!(rows.attributes, recorded["resultSetAttributes"]);
+    let texts = decode(vec![plain_column(NSTRING)], rows.count, rows.data).into_iter().map(|row| [row[0].to_string()]);
+    assert_eq!(serde_json::json!(Vec::from_iter(texts)), recorded["rows"]);
+}
+
+/// Each result is decoded to its last byte by the metadata of its own reply.
+#[test]
+#[cfg_attr(not(has_vectors), ignore = "needs recorded bytes that are not part of the project")]
+fn recorded_parts() {
+    let (recorded, mut described, mut rows) = (vectors("/replyParts/parts"), None, 0);
+    for one in recorded.as_array().unwrap() {
+        let (data, count) = (unhex(&one["hex"]), one["count"].as_u64().unwrap() as usize);
+        match one["kind"].as_str().unwrap() {
+            "RESULT_SET_METADATA" => described = Some((&one["reply"], metadata::columns(part(count, &data)).unwrap())),
+            "PARAMETER_METADATA" => assert!(metadata::parameters(part(count, &data)).unwrap().len() <= count),
+            "DB_CONNECT_INFO" => {
+                let is_connected = part(count, &data).option(4).unwrap();
+                assert!(matches!(is_connected, Some(Setting::Flag(flag)) if flag == (one["reply"] == "CONNECTED")));
+            }
+            "RESULT_SET" => {
+                let columns = described.take().filter(|(reply, _)| **reply == one["reply"]);
+                rows += columns.map_or(0, |(_, columns)| decode(columns, count, &data).len());
+            }
+            _ => {}
+        }
+    }
+    assert_eq!(rows, 3 + 1 + 1 + 32);
+}
+
+#[test]
+#[cfg_attr(not(has_vectors), ignore = "needs recorded bytes that are not part of the project")]
+fn calendar_types_of_old_servers() {
+    for value in vectors("/oldDateTypes/values").as_array().unwrap() {
+        let rows = decode(vec![plain_column(value["code"].as_u64().unwrap() as u8)], 1, &unhex(&value["hex"]));
+        assert_eq!(rows[0][0].to_string().trim_end_matches('0'), value["text"]);
     }
 }

@@ -69,15 +69,22 @@ impl Output {
         } else if !self.path.exists() {
             return Ok(false);
         }
-        let names = fs::read_dir(&self.path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        let names: Vec<_> = names.map_err(|error| cannot_write(&self.path, error))?;
+        let list = |inner: &Path| {
+            let entries = fs::read_dir(self.path.join(inner));
+            let names = entries.and_then(|entries| entries.map(|entry| Ok(inner.join(entry?.file_name()))).collect());
+            names.map_err(|error| cannot_write(&self.path, error))
+        };
+        let mut names: Vec<_> = list(Path::new(""))?;
         if !names.is_empty() && !self.overwrite {
             refuse!(
                 "{shown} exists and is not empty. Give --overwrite to replace an earlier export, or another --output."
             );
         }
-        let written = Manifest::directories_in(&self.path).map(|names| [names, vec![manifest::NAME.into()]].concat());
-        match names.iter().find(|name| !written.iter().flatten().any(|written| **name == **written)) {
+        let written = Manifest::paths_in(&self.path).unwrap_or_default();
+        for directory in written.iter().filter(|path| self.path.join(path).is_dir()) {
+            names.extend(list(directory)?);
+        }
+        match names.iter().find(|name| !written.contains(*name)) {
             Some(other) => refuse!(
                 "--overwrite replaces only an earlier export, and no {} in {shown} lists {}. Move that away, or give another --output.",
                 manifest::NAME,

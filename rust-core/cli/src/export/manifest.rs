@@ -1,6 +1,11 @@
 //! The file that tells a loader what an export holds.
 
-use std::{fs, io::Write, path::Path};
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use hana_engine::api::Result;
 use jiff::Timestamp;
@@ -51,10 +56,15 @@ impl Manifest {
         fs::File::create_new(&path).and_then(write).map_err(|error| cannot_write(&path, error))
     }
 
-    /// The tables' directories of the export in this directory, if it has a manifest.
-    pub fn directories_in(directory: &Path) -> Option<Vec<String>> {
+    /// All files and directories of the export in this directory, from there. None if it has no manifest.
+    pub fn paths_in(directory: &Path) -> Option<BTreeSet<PathBuf>> {
         let manifest: Value = serde_json::from_slice(&fs::read(directory.join(NAME)).ok()?).ok()?;
-        manifest["tables"].as_array()?.iter().map(|table| Some(table["directory"].as_str()?.to_owned())).collect()
+        let mut paths = BTreeSet::from([NAME.into()]);
+        for table in manifest["tables"].as_array()? {
+            let files = table["files"].as_array()?.iter().map(|file| &file["path"]);
+            paths.extend(files.chain([&table["directory"]]).filter_map(Value::as_str).map(PathBuf::from));
+        }
+        Some(paths)
     }
 }
 

@@ -15,7 +15,7 @@ use std::{
 use hana_engine::api::{
     ArrowTypes, Condition, Name, OutputTable, Result, Spec, Stop, Table, TimestampUnit,
     admin::tables,
-    catch_panic,
+    catch_panic, digest,
     host::{Host, HostState, Poll},
     refuse,
 };
@@ -163,8 +163,9 @@ impl Target<'_> {
     }
 }
 
-/// `SCHEMA.TABLE`, with whatever a file system or a shell could misread as `%2F`.
+/// `SCHEMA.TABLE`, with whatever a file system or a shell could misread as `%2F`. One that is too long ends in a digest.
 fn directory_name(name: &Name) -> String {
+    const MAX_NAME_BYTES: usize = 255;
     let escape = |text: &str| -> String {
         let spell = |character: char| match character {
             _ if character.is_alphanumeric() || matches!(character, '_' | '-') => character.to_string(),
@@ -172,5 +173,11 @@ fn directory_name(name: &Name) -> String {
         };
         text.chars().map(spell).collect()
     };
-    format!("{}.{}", escape(&name.schema), escape(&name.table))
+    let mut whole = format!("{}.{}", escape(&name.schema), escape(&name.table));
+    if whole.len() > MAX_NAME_BYTES {
+        let end = format!("~{}", digest([&whole]));
+        whole.truncate((0..=MAX_NAME_BYTES - end.len()).rfind(|at| whole.is_char_boundary(*at)).unwrap_or(0));
+        whole += &end;
+    }
+    whole
 }

@@ -110,6 +110,8 @@ const PROBES: &[(&str, &str, &str, &str)] = &[
     ("closed-socket", "runs-on", "cancel", "outlives its socket"),
     ("cancel", "own", "cancel", "the user may cancel it"),
     ("hosts", "2", "hosts", "note There are 2"),
+    ("hosts", "replica", "hosts", "ok"),
+    ("site", "primary", "connection", "ok"),
     ("time-zone", "Asia/Tokyo", "open-writers", "START_TIME is in UTC"),
     ("start-time", "utc", "open-writers", "START_TIME is in UTC"),
     ("clock-shift-ms", "7200000", "clock", "s apart"),
@@ -123,6 +125,7 @@ const PROBES: &[(&str, &str, &str, &str)] = &[
     ("table-size", "unloaded", "statistics", "ok"),
     ("truncation-time", "untouched", "truncate", "note Only the row count"),
     ("truncation-time", "reset-on-restart", "truncate", "ok"),
+    ("truncation-time", "set-at-creation", "truncate", "ok"),
     ("trigger-validity", "stale", "trigger-validity", "ok IS_VALID turns FALSE"),
     ("index-constraint", "underscores", "unique-key", "ok"),
     ("column-id", "renewed", "column-id", "note"),
@@ -140,7 +143,8 @@ fn each_switch_of_the_stand_in_has_a_probe() {
         let name = values[0][0].as_str();
         let is_probed = |value: &str| PROBES.iter().any(|probe| (probe.0, probe.1) == (name, value));
         // The check prints whichever data format it gets.
-        let has_all = name == "data-format" || values[1..].iter().all(|row| is_probed(&row[1]));
+        // A secondary site ends the run, and has a test of its own.
+        let has_all = ["data-format", "site"].contains(&name) || values[1..].iter().all(|row| is_probed(&row[1]));
         assert!(has_all && PROBES.iter().any(|probe| probe.0 == name) || PROBED_AS_RUN_ONLY.contains(&name), "{name}");
     }
     for run in 0..3 {
@@ -265,4 +269,13 @@ fn scratch_tables_outlive_neither_an_interruption_nor_the_next_maintain() {
         sandbox.release(&fault);
         assert_eq!(scratch_tables(&mut sandbox), 0);
     }
+}
+
+#[test]
+fn a_secondary_site_ends_the_run() {
+    let hana = Hana::start(&[]);
+    let mut sandbox = Sandbox::on(&hana);
+    sandbox.db.run("CALL SIM.SET('site', 'secondary')");
+    let report = cli(&sandbox.options.with(&[("connect.max-retries", "0")]), &QUICK).says(&["secondary site"]);
+    assert_eq!(names(&report, "fail"), ["finished"]);
 }

@@ -279,6 +279,10 @@ fn overwrite_keeps_the_earlier_export_until_the_new_one_is_whole() {
     assert_eq!((rows(&sandbox), manifest(&output)["tables"][0]["rows"].as_i64()), (1001, Some(1001)));
     assert_eq!(entries(parent.path()), ["out"]);
 
+    let inner = output.join(format!("{}.T/checked.txt", sandbox.schema));
+    fs::write(&inner, "mine").unwrap();
+    cli(&options, &arguments).exits(2).says(&["T/checked.txt"]);
+    fs::remove_file(inner).unwrap();
     fs::write(output.join("notes.txt"), "mine").unwrap();
     cli(&options, &arguments).exits(2).says(&["notes.txt"]);
     cli(&options, &["export", "--overwrite", "-o", parent.path().to_str().unwrap()]).exits(2).says(&["earlier export"]);
@@ -300,4 +304,16 @@ fn timestamps_are_cut_on_request_but_never_in_the_key() {
     assert_eq!(rows["AT"].as_primitive::<TimestampMicrosecondType>().values()[..], [253_402_300_799_999_999, -1]);
     export(&sandbox.table("K"), &["--cut-timestamps"]).0.exits(2).says(&["a key is never cut", "--as-text AT"]);
     export(&sandbox.table("T"), &["--cut-timestamps", "--timestamp-unit", "ns"]).0.exits(2).says(&["microseconds"]);
+}
+
+#[test]
+fn a_name_too_long_for_a_directory_is_cut_and_a_view_gets_its_variable() {
+    let mut sandbox = Sandbox::simulated();
+    let name = "/".repeat(100);
+    sandbox.db.run(&format!("CREATE VIEW \"{name}\" AS SELECT * FROM DUMMY WHERE SESSION_CONTEXT('CLIENT') = '100'"));
+    export(&sandbox.table(&name), &[]).0.exits(2).says(&["--sap.client 100"]);
+    let (run, parent) = export(&sandbox.table(&name), &["--session.variable", "CLIENT=100"]);
+    run.exits(0);
+    let table = &manifest(&parent.path().join("out"))["tables"][0];
+    assert_eq!((table["rows"].as_i64(), table["directory"].as_str().unwrap().len()), (Some(1), 255));
 }

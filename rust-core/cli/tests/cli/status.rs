@@ -1,11 +1,14 @@
 //! `status` says whether each job is caught up and whether somebody must act, and `drop-slot` retires jobs.
 
-use std::io::{BufRead, BufReader};
+use std::{
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+};
 
-use hana_rig::{Job, Options, Sandbox};
+use hana_rig::{Job, Options, Sandbox, wait_until};
 use serde_json::{Value, json};
 
-use crate::support::{cli, command, interrupt};
+use crate::support::{cli, command, interrupt, run};
 
 pub fn named(options: &Options, name: &str) -> Options {
     options.spec("jobName", name.into()).spec("checkpointing", true.into()).with(&[("heartbeat.interval", "100 ms")])
@@ -274,4 +277,54 @@ fn watch_shows_a_change_and_ends_on_ctrl_c_or_with_its_reader() {
     let lines = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert!(lines.take_while(|line| line != "Nobody needs to act.").all(|line| !line.contains('\x1b')));
     assert!(watch.wait().unwrap().success());
+}
+
+#[test]
+fn a_printed_command_names_its_table_to_a_shell() {
+    let mut sandbox = Sandbox::create();
+    for name in ["ORDERS", "ORDERS$OLD", "T;echo ran", "it's `a`, b.*"] {
+        sandbox.db.run(&format!("CREATE COLUMN TABLE \"{name}\" (ID INT PRIMARY KEY)"));
+        let entry = format!("\"{name}\"");
+        cli(&sandbox.options, &["install", &entry]).exits(0);
+        cli(&sandbox.options, &["suspend", &entry]).exits(0);
+        let status = cli(&sandbox.options, &["status", "--json"]).exits(1).json();
+        let printed = status["problems"][0]["command"].as_str().unwrap().replace("hana-cdc ", r"printf '%s\n' ");
+        let words = run(Command::new("sh").args(["-c", &printed]).stdout(Stdio::piped())).out;
+        cli(&sandbox.options, &Vec::from_iter(words.lines())).exits(0);
+        cli(&sandbox.options, &["status"]).exits(0);
+    }
+}
+
+#[test]
+fn a_job_that_has_died_is_a_problem_until_it_runs_again() {
+    let mut sandbox = Sandbox::simulated();
+    let options = named(&sandbox.simple_table("T", 2), "orders");
+    let mut job = Job::start(&options, 1);
+    let state = job.stream().checkpoint();
+    sandbox.fault("CDC$EPOCH >", "error 258", 0, 1);
+    sandbox.fill("T", 3, 1);
+    job.failure();
+    drop(job);
+    cli(&sandbox.options, &["status"]).exits(1).says(&["'orders' has stopped with an error", "SELECT"]);
+    let mut job = Job::restore(&options, 1, &state).unwrap();
+    caught_up(&mut job, &sandbox.options);
+    cli(&sandbox.options, &["status"]).exits(0);
+}
+
+#[test]
+fn max_lag_passes_a_job_that_keeps_up_and_fails_one_that_is_behind() {
+    let mut sandbox = Sandbox::create();
+    let mut job = Job::start(&sandbox.simple_table("T", 2).with(&[("heartbeat.interval", "1 h")]), 1);
+    shown(&mut job, &sandbox.options, |job| job["isCaughtUp"] == true && job["silentSeconds"] != 0);
+    sandbox.fill("T", 3, 50);
+    let status = cli(&sandbox.options, &["status", "--max-lag", "0", "--json"]).exits(0).json();
+    assert_eq!(status["jobs"][0]["tables"][0]["lag"]["changes"], 0);
+    job.checkpoint();
+    drop(job);
+    sandbox.fill("T", 60, 1);
+    cli(&sandbox.options, &["status", "--max-lag", "1 h"]).exits(0);
+    wait_until("the change is old", || {
+        cli(&sandbox.options, &["status", "--max-lag", "1s"]).out.contains("further behind")
+    });
+    cli(&sandbox.options, &["status", "--max-lag", "1s"]).exits(1);
 }

@@ -89,7 +89,7 @@ pub fn describe(spec: &Spec, request: &Request) -> Result<Answer> {
         Request::Selected => {
             let names = selection::select_at_submission(session, &config)?;
             let mut tables = Vec::from_iter(catalog::describe(session, &names)?.into_values());
-            plan::refuse_redirected(session, &tables, &config)?;
+            plan::refuse_misleading(session, &tables, spec, &config)?;
             abap::describe(session, &config, &mut tables)?;
             plan::check_all(&tables, spec, &config)?;
             Ok(Answer::Selected(names.into_iter().map(|name| (name.schema, name.table)).collect()))

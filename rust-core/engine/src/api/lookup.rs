@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use crate::{
     config::{Config, Shape, Spec, Test},
     db::{Connector, Flow, Session, Stop, abap, catalog, selection, server},
-    model::{Class, Error, Family, Result, Root, Table, literal, refuse},
+    model::{Class, Error, Family, Key, Result, Root, Table, literal, refuse},
     output::{Block, OutputTable, concat},
     plan::{self, Filter, TablePlan, converted::Converted, select},
 };
@@ -30,6 +30,8 @@ pub struct Lookup {
     stop: Stop,
     /// The table is looked up on first use, since opening must not wait for HANA.
     open: Mutex<(Session, Option<Description>)>,
+    /// The one client that has been seen, if the declared key leaves it out.
+    omitted_key: Mutex<Option<Key>>,
 }
 
 struct Description {
@@ -45,7 +47,7 @@ impl Lookup {
     pub fn open(spec: Spec) -> Result<Self> {
         let (config, stop) = (spec.config()?, Stop::default());
         let session = Connector::new(&config.connect, &spec.job_id, &stop).session();
-        Ok(Self { spec, config, stop, open: Mutex::new((session, None)) })
+        Ok(Self { spec, config, stop, open: Mutex::new((session, None)), omitted_key: Mutex::default() })
     }
 
     pub fn shape(&self) -> Shape {
@@ -110,6 +112,7 @@ impl Lookup {
                         MAX_BYTES >> 20
                     );
                 }
+                plan.check_omitted_key(&mut self.omitted_key.lock(), &batch.rows)?;
                 batches.push(batch.rows);
                 Ok(Flow::Continue)
             })?;
@@ -131,7 +134,7 @@ impl Lookup {
         let table = catalog::describe_one(session, &name)?;
         let mut table = table.ok_or_else(|| Error::stop(format!("Table {name} was just dropped.")))?;
         if is_first {
-            plan::refuse_redirected(session, std::slice::from_ref(&table), &self.config)?;
+            plan::refuse_misleading(session, std::slice::from_ref(&table), &self.spec, &self.config)?;
         }
         abap::describe(session, &self.config, std::slice::from_mut(&mut table))?;
         let mut is_sensitive = false;

@@ -16,15 +16,18 @@ mod lookup;
 
 pub use self::lookup::Lookup;
 pub use crate::{
-    config::{Condition, Config, Dialect, Field, Metadata, OPTION_NAMES, Shape, Spec, Startup, Typed},
+    config::{
+        Condition, Config, Dialect, Field, Metadata, OPTION_NAMES, Shape, Spec, Startup, Typed, VARIABLE_PREFIX,
+        parse_duration,
+    },
     db::{Stop, selection},
     model::{
         Cause, Class, Column, Declared, Epoch, Error, Gap, Millis, Mode, Name, Result, Root, Table, Ticks, catch_panic,
-        literal, names, random, refuse,
+        digest, literal, names, random, refuse,
     },
     output::{ArrowTypes, Block, Change, Op, OutputTable, TimestampUnit, debezium, lines},
     plan::{Cell, Output, TablePlan, value_at},
-    runtime::{Coordinator, Event, Instruction, Metrics, Reader},
+    runtime::{Coordinator, Event, Instruction, Metrics, Reader, failure_report},
 };
 
 /// Connections to HANA: a [`connection::Transport`] is one as it is, and a [`connection::Session`] retries.

@@ -8,6 +8,7 @@ use super::{
     credential::{self, CredentialFiles},
     options::Options,
     url::{self, Host},
+    variables::Variables,
 };
 use crate::model::{Class, Error, Result, names, refuse};
 
@@ -27,6 +28,8 @@ pub struct Connect {
     pub max_retries: Option<u32>,
     pub max_pause: Duration,
     pub logs_statements: bool,
+    pub variables: Variables,
+    pub workload_class: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,6 +92,7 @@ impl Connect {
             database: options.text("database-name")?.map(|name| names::fold(&name)),
             user: user.map(|name| names::fold(&name)).unwrap_or_default(),
             asks_for_redirect: options.flag("connect.cloud-redirect").unwrap_or(true),
+            needs_primary: false,
             proxy: options.or_note(proxy(options)).flatten(),
             credential: credential.unwrap_or(Credential::Password(Secret::default())),
             methods: credential::methods(options),
@@ -110,6 +114,8 @@ impl Connect {
             settings,
             credential_files,
             logs_statements: options.flag("log.statements").unwrap_or(false),
+            variables: options.variables.with_client(options),
+            workload_class: options.text("workload-class")?,
             trust,
             odbc,
             query_timeout,

@@ -114,7 +114,7 @@ pub fn methods(options: &Options) -> Vec<Method> {
 
 fn read_file(option: &str, path: &Path, most_kib: u64) -> Result<String> {
     let text = File::open(path).and_then(|file| io::read_to_string(file.take(most_kib << 10))).map_err(|error| {
-        Error::stop(format!("Option '{option}' cannot be read: {error}. Every Flink process needs it, as UTF-8 text."))
+        Error::stop(format!("Option '{option}' cannot be read: {error}. Every Flink process needs it, as UTF-8 text. Convert a certificate or key in DER to PEM, with openssl x509 or openssl pkey and -inform der."))
     })?;
     if text.contains('\0') {
         refuse!("Option '{option}' names a file that is binary or UTF-16. Save it as UTF-8 text.");

@@ -8,7 +8,7 @@ use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 
 use super::OPTION_NAMES;
-use crate::model::Error;
+use crate::model::{Error, names};
 
 static MENTION: LazyLock<Regex> = LazyLock::new(|| {
     let names = OPTION_NAMES.concat().join("|").replace('.', r"\.");
@@ -46,18 +46,16 @@ impl Dialect {
             "database-name" => Some("databaseList"),
             _ => None,
         };
-        let quoted = |value: &str, quote: &str| format!("'{}'", value.replace('\'', quote));
-        let bare_or_quoted = |value: &str, quote: &str| {
-            let is_bare = !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "_-.,/".contains(c));
-            if is_bare { value.to_owned() } else { quoted(value, quote) }
-        };
+        let quoted = |value: &str| format!("'{}'", value.replace('\'', "''"));
+        let bare_or_quoted =
+            |value: &str| if names::shell_word(value) == value { value.to_owned() } else { quoted(value) };
         match (self, value, method) {
-            (Self::Sql, Some(value), _) => format!("'{name}' = {}", quoted(value, "''")),
-            (Self::Yaml, Some(value), _) => format!("`{name}: {}`", bare_or_quoted(value, "''")),
+            (Self::Sql, Some(value), _) => format!("'{name}' = {}", quoted(value)),
+            (Self::Yaml, Some(value), _) => format!("`{name}: {}`", bare_or_quoted(value)),
             (Self::DataStream, Some(value), Some(method)) => format!("{method}({value:?})"),
             (Self::DataStream, Some(value), None) => format!("option({name:?}, {value:?})"),
             (Self::DataStream, None, Some(method)) => format!("{method}(..)"),
-            (Self::Flags, Some(value), _) => format!("--{name} {}", bare_or_quoted(value, r"'\''")),
+            (Self::Flags, Some(value), _) => format!("--{name} {}", names::shell_word(value)),
             (Self::Flags, None, _) => format!("--{name}"),
             (_, None, _) => format!("'{name}'"),
         }

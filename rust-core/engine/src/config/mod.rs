@@ -13,6 +13,7 @@ mod spec;
 mod tests;
 mod url;
 mod url_keys;
+mod variables;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -23,10 +24,11 @@ pub use self::{
     condition::{Condition, Literal},
     connect::{Connect, Odbc},
     dialect::Dialect,
-    options::NAMES as OPTION_NAMES,
+    options::{NAMES as OPTION_NAMES, parse_duration},
     sap::SapOptions,
     selection::{Entry, Path, Term},
     spec::{Field, Metadata, Offer, Shape, Spec, Test, Typed},
+    variables::{CLIENT_NAMES as CLIENT_VARIABLES, PREFIX as VARIABLE_PREFIX, Variables},
 };
 use crate::model::{Epoch, Millis, Mode, Result, refuse};
 
@@ -41,7 +43,6 @@ pub struct Config {
     pub tables: Vec<Entry>,
     pub excluded_tables: Vec<Entry>,
     pub dialect: Dialect,
-    pub workload_class: Option<String>,
     /// The zone of HANA's timestamps, for columns declared as `TIMESTAMP_LTZ`.
     pub time_zone: Option<TimeZone>,
     pub sap: SapOptions,
@@ -99,6 +100,8 @@ pub struct CaptureOptions {
     pub mirror: MirrorOptions,
     /// For `compare` mode: the key of a table that has none.
     pub key: Vec<String>,
+    /// For `compare` mode: those under which a view is read.
+    pub variables: Variables,
     /// For `compare` mode: the time between two passes, if the user has set it. Passes then take as long as they need.
     pub compare_interval: Option<Duration>,
 }
@@ -165,7 +168,10 @@ impl Config {
         let options = &options;
         let connect = connect.inspect_err(|error| options.note(&error.message));
         let config = Self::read(options, connect, bounded, dialect);
-        options.finish().and(config)
+        let mut config = options.finish().and(config)?;
+        // A secondary site takes no writes, and shows a commit late.
+        config.connect.settings.needs_primary = !config.mode.is_bounded();
+        Ok(config)
     }
 
     /// Reads every option, even if `connect` is wrong.
@@ -209,7 +215,6 @@ impl Config {
             table: text("table-name").as_deref().map(Entry::new),
             tables: list("tables"),
             excluded_tables: list("tables.exclude"),
-            workload_class: text("workload-class"),
             time_zone: options.parse(
                 "server-time-zone",
                 "must be a zone such as UTC, Europe/Berlin or +08:00",
@@ -229,6 +234,7 @@ impl Config {
             pool_size: options.size("connection.pool.size", 1..=64).unwrap_or(2),
             mode,
             capture: CaptureOptions {
+                variables: options.variables.with_client(options),
                 schema: text("capture.schema").unwrap_or_else(|| "HANA_CDC".to_owned()),
                 slot_name: options.parse("slot.name", "must have 1 to 127 characters", |name| {
                     (1..=127).contains(&name.encode_utf16().count()).then(|| name.to_owned())

@@ -7,6 +7,7 @@ use jiff::{Span, SpanRelativeTo};
 use super::{
     Dialect,
     foreign::{self, Verdict},
+    variables::{self, Variables},
 };
 use crate::model::{Error, Result, names, refuse};
 
@@ -162,6 +163,7 @@ const LEAST_BARE_MILLIS: &[(&str, u64)] = &[
 pub struct Options {
     given: BTreeMap<&'static str, (String, String)>,
     pub idle: Vec<String>,
+    pub variables: Variables,
     problems: RefCell<Vec<String>>,
     /// The options whose values are wrong, in quotes.
     unreadable: RefCell<Vec<String>>,
@@ -180,6 +182,11 @@ impl Options {
 
     fn add(&mut self, key: &str, value: &str, dialect: Dialect) -> Result<()> {
         let spelling = key.trim().to_lowercase();
+        if let Some(name) =
+            key.trim().get(variables::PREFIX.len()..).filter(|_| spelling.starts_with(variables::PREFIX))
+        {
+            return self.variables.add(name, value).map_err(Error::stop);
+        }
         let own = NAMES.iter().find(|names| names.contains(&spelling.as_str())).map(|names| &names[0]);
         if let Some(name) = own.or(PLANNER_NAMES.iter().find(|name| **name == spelling)) {
             if name.starts_with("scan.watermark.") && key != *name {
@@ -340,7 +347,7 @@ impl Options {
     }
 }
 
-fn parse_duration(value: &str, unit: Duration) -> Option<Duration> {
+pub fn parse_duration(value: &str, unit: Duration) -> Option<Duration> {
     let duration = match value.parse::<u64>() {
         Ok(count) => Duration::from_millis(count.checked_mul(unit.as_millis() as u64)?),
         Err(_) => {

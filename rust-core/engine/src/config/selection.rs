@@ -61,15 +61,6 @@ impl Entry {
             .map(|entry| entry.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')).unwrap_or(entry));
         bare.filter(|entry| !entry.is_empty()).map(Self::new).collect()
     }
-
-    /// The text of an entry that means this table alone.
-    pub fn spell(schema: &str, table: &str) -> String {
-        let spell = |name: &str| match name.chars().all(|c| c.is_alphanumeric() || "_/".contains(c)) {
-            true => name.to_owned(),
-            false => format!("\"{}\"", name.replace('"', "\"\"")),
-        };
-        format!("{}.{}", spell(schema), spell(table))
-    }
 }
 
 impl Path {

@@ -22,7 +22,11 @@ pub struct Spec {
     pub parallelism: usize,
     /// A DataStream source cannot tell.
     pub checkpointing: Option<bool>,
+    /// Flink neither takes checkpoints of the job nor restarts it.
+    pub runs_once: bool,
     pub bounded: bool,
+    /// The host tells each reader its rows' watermark, and takes one for a lane.
+    pub shares_watermark: bool,
     /// The host cannot carry arrays.
     pub flat: bool,
     pub shape: Shape,
@@ -100,6 +104,22 @@ pub enum Offer {
         #[serde(default)]
         values: Vec<String>,
     },
+    /// A `LIKE`, which only Flink evaluates: its operator, column, pattern and escape.
+    Like(Vec<String>),
+}
+
+impl Offer {
+    /// Stands for it in a checkpoint.
+    pub fn digest(&self) -> String {
+        match self {
+            Self::And(parts) => digest(parts.iter().map(Self::digest).chain(["and".to_owned()])),
+            Self::Or(parts) => digest(parts.iter().map(Self::digest)),
+            Self::Test { column, op, values } => {
+                digest([&column.name, &(*op as u8).to_string()].into_iter().chain(values))
+            }
+            Self::Like(words) => digest(words),
+        }
+    }
 }
 
 /// Checkpoints hold digests of these numbers, so a new one goes last.

@@ -122,7 +122,7 @@ fn a_key_of_saps_is_honoured_or_idle_or_refused_for_a_reason() {
     for (keys, words) in [
         ("siteType=SECONDARY", "primary site"),
         ("abapVarCharMode=true", "exactly as they are stored"),
-        ("sessionVariable:CDS_CLIENT=100", "same rows"),
+        ("sessionVariable:CDS_CLIENT=100&sessionvariable:cds_client=200", "two values"),
         ("keyStore=/own.jks", "'x509.cert-file'"),
         ("webSocketURL=/service/1", "'transport' = 'odbc'"),
         ("sslMinProtocolVersion=TLS13", "version 1.2 or 1.3"),

@@ -45,6 +45,9 @@ pub fn apply(url: &str, options: &mut Options) -> Result<Vec<Host>> {
         match url_keys::find(key) {
             Some(Use::Option(name)) => options.set(name, &spelling, &value)?,
             Some(Use::Flag(name, [on, off])) => options.set(name, &spelling, if flag()? { on } else { off })?,
+            Some(Use::Variable) => {
+                options.variables.add(&key[url_keys::VARIABLE.len()..], &value).map_err(Error::stop)?
+            }
             Some(Use::Tls) if key.eq_ignore_ascii_case("encrypt") => encrypt = Some(flag()?),
             Some(Use::Tls) => validate = Some(flag()?),
             Some(Use::Only(accepted, reason)) if !accepted.contains(&value.to_lowercase().as_str()) => {

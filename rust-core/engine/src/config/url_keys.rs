@@ -5,6 +5,8 @@ pub enum Use {
     Option(&'static str),
     /// Its `true` and its `false` are these values of an option.
     Flag(&'static str, [&'static str; 2]),
+    /// It sets a session variable.
+    Variable,
     /// It says something of TLS, which the URL's reader puts together.
     Tls,
     /// It tunes SAP's driver, and says nothing about the rows or about safety.
@@ -20,7 +22,7 @@ const ODBC_ONLY: &str =
     "Only SAP's driver can do that: set it in a data source, and use 'transport' = 'odbc' with 'odbc.dsn'.";
 const FIXED_TLS: &str =
     "Remove it: TLS is version 1.2 or 1.3, with modern ciphers only, and it names the host that it wants.";
-const VARIABLE: &str = "sessionVariable:";
+pub const VARIABLE: &str = "sessionVariable:";
 
 /// The names, separated by spaces. Those that begin with `ssl` are the spelling of SAP's other drivers.
 #[rustfmt::skip]
@@ -69,7 +71,7 @@ const KEYS: &[(&str, Use)] = &[
 pub fn find(key: &str) -> Option<&'static Use> {
     let listed = KEYS.iter().find(|(names, _)| names.split(' ').any(|name| name.eq_ignore_ascii_case(key)));
     let is_variable = key.get(..VARIABLE.len()).is_some_and(|start| start.eq_ignore_ascii_case(VARIABLE));
-    listed.map(|(_, used)| used).or(is_variable.then_some(&Use::Only(&[], SAME_ROWS)))
+    listed.map(|(_, used)| used).or(is_variable.then_some(&Use::Variable))
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {

@@ -15,6 +15,7 @@ mod session;
 pub mod sql;
 mod stop;
 pub mod transport;
+pub mod views;
 
 pub use self::{
     directory::Directory,

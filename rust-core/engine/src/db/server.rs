@@ -3,7 +3,7 @@
 use hana_wire::Value;
 
 use super::{Session, Sql, sql, sql::number};
-use crate::model::{Result, Ticks};
+use crate::model::{Error, Result, Ticks, code};
 
 pub fn user(session: &mut Session) -> Result<String> {
     session.value(&sql!("SELECT CURRENT_USER FROM DUMMY"))
@@ -31,11 +31,27 @@ pub fn utc_offsets<const N: usize>(session: &mut Session, utc: [Ticks; N]) -> Re
     Ok(offsets)
 }
 
-/// How many index servers there are; none if the user may not see them.
+/// Whether the server's local time is UTC, in winter and in summer.
+pub fn is_in_utc(session: &mut Session) -> Result<bool> {
+    let (now, half_a_year) = (now(session)?, Ticks::DAY.times(182));
+    Ok(utc_offsets(session, [now, now - half_a_year])? == [Ticks::ZERO; 2])
+}
+
+/// How many index servers take writes; none if the user may not see them.
 pub fn index_servers(session: &mut Session) -> Result<i64> {
-    session.value(&sql!(
+    let all = sql!(
         "SELECT COUNT(*) FROM SYS.M_SERVICES WHERE SERVICE_NAME = 'indexserver' AND COORDINATOR_TYPE <> 'STANDBY'"
-    ))
+    );
+    match session.value(&all)? {
+        // Only HANA Cloud has replicas here, and the column that tells them.
+        count @ 2.. => {
+            match session.value(&sql!("{all} AND COALESCE(VOLUME_REPLICATION_ROLE, '') <> 'REPLICA'", all)) {
+                Err(Error { code: Some(code::NO_SUCH_COLUMN), .. }) => Ok(count),
+                writers => writers,
+            }
+        }
+        count => Ok(count),
+    }
 }
 
 /// How many index servers hold a cache of the schema's sequences. Their users see this without `CATALOG READ`.

@@ -145,6 +145,10 @@ impl Connector {
             }
         };
         transport.execute(&short_lock_wait())?;
+        for (name, value) in self.connect.variables.all() {
+            // SET takes no parameters.
+            transport.execute(&Sql::verbatim(&sql!("SET {name} = {value}", name, value).printable()))?;
+        }
         Ok(transport)
     }
 
@@ -224,6 +228,7 @@ impl Session {
     }
 
     pub fn stream(&mut self, sql: &Sql, fetch: Fetch, mut each: impl FnMut(Batch) -> Result<Flow>) -> Result<Flow> {
+        let sql = &*sql.in_class(self.connector.connect.workload_class.as_deref());
         self.call(|transport| transport.query(sql, fetch, &mut each).map_err(|error| as_full_as_is_safe(error, sql)))
     }
 
@@ -262,6 +267,7 @@ impl Session {
     }
 
     pub fn execute(&mut self, sql: &Sql) -> Result<u64> {
+        let sql = &*sql.in_class(self.connector.connect.workload_class.as_deref());
         self.call(|transport| transport.execute(sql).map_err(|error| as_full_as_is_safe(error, sql)))
     }
 

@@ -1,6 +1,8 @@
 //! Building statements. Templates are constants; a name enters one only quoted, and a value only as
 //! a bound parameter.
 
+use std::borrow::Cow;
+
 use hana_wire::Value;
 
 use crate::model::{Column, Epoch, Name, Ticks};
@@ -55,6 +57,19 @@ impl Sql {
             ["CREATE ", "DROP ", "ALTER ", "GRANT ", "LOCK ", "SET "].iter().any(|verb| self.text.starts_with(verb));
         // A table of rows is always named in quotes, with its schema.
         !is_ddl && (!self.text.contains(" FROM SYS.") || self.text.contains("\".\""))
+    }
+
+    /// The statement in a workload class, if it works on a table's rows and HANA takes a hint for it.
+    pub fn in_class(&self, class: Option<&str>) -> Cow<'_, Self> {
+        let takes_hint = ["SELECT ", "INSERT ", "UPDATE ", "DELETE "].iter().any(|verb| self.text.starts_with(verb));
+        match class.filter(|_| takes_hint && self.text.contains("\".\"")) {
+            Some(class) => Cow::Owned(sql!(
+                "{statement} WITH HINT (WORKLOAD_CLASS({class}))",
+                statement = self,
+                class = quote(class)
+            )),
+            None => Cow::Borrowed(self),
+        }
     }
 
     /// The statement with its values as literals, for a person to review and run.

@@ -192,7 +192,8 @@ impl Error {
     /// Adds the command that gives one table a new snapshot, if this is a gap in a mode that has slots.
     pub fn with_reload_advice(mut self, mode: Mode, slot: Option<&str>) -> Self {
         if let Some(Gap { table, .. }) = self.gap.as_deref().filter(|_| mode.has_log()) {
-            let slot = slot.map(|slot| format!(" --slot {slot}")).unwrap_or_default();
+            let slot = slot.map(|slot| format!(" --slot {}", super::names::shell_word(slot))).unwrap_or_default();
+            let table = table.argument();
             self.message += &format!(
                 " If the table flows straight into a sink, it is enough to empty that one, run `hana-cdc reload {table}{slot} --sink-emptied`, and restore the job."
             );

@@ -47,6 +47,14 @@ pub fn suggest<'a>(wanted: &str, among: impl IntoIterator<Item = &'a str>) -> St
     }
 }
 
+/// The text as one argument of a command that somebody pastes into a shell.
+pub fn shell_word(text: &str) -> String {
+    match !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_-.,/".contains(c)) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

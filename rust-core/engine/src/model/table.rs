@@ -16,6 +16,20 @@ impl Name {
     pub fn new(schema: &str, table: &str) -> Self {
         Self { schema: schema.to_owned(), table: table.to_owned() }
     }
+
+    /// As an entry of `tables` that means this table alone.
+    pub fn entry(&self) -> String {
+        let spell = |name: &str| match name.chars().all(|c| c.is_alphanumeric() || "_/".contains(c)) {
+            true => name.to_owned(),
+            false => format!("\"{}\"", name.replace('"', "\"\"")),
+        };
+        format!("{}.{}", spell(&self.schema), spell(&self.table))
+    }
+
+    /// As it must be printed in a command.
+    pub fn argument(&self) -> String {
+        names::shell_word(&self.entry())
+    }
 }
 
 impl fmt::Display for Name {

@@ -12,6 +12,8 @@ use hana_wire::calendar::{SECONDS_PER_DAY, TICKS_PER_SECOND};
 
 use crate::model::{AMOUNT_SCALE, USUAL_DECIMALS};
 
+const END_OF_DAY: u32 = 240_000;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Lack {
     Unset,
@@ -31,8 +33,12 @@ pub fn dates(texts: &StringArray) -> Parsed {
     })
 }
 
+/// The end of the day becomes its last second, since no TIME is later.
 pub fn times(texts: &StringArray) -> Parsed {
-    parse::<Time32SecondType>(texts, |row| second(number::<6>(texts.value(row))?))
+    parse::<Time32SecondType>(texts, |row| match number::<6>(texts.value(row))? {
+        END_OF_DAY => Ok(SECONDS_PER_DAY as i32 - 1),
+        digits => second(digits),
+    })
 }
 
 /// Ticks in UTC, from packed timestamps that have seven decimals.
@@ -102,7 +108,6 @@ fn second(digits: u32) -> Result<i32, Lack> {
 }
 
 fn ticks(packed: i128) -> Result<i64, Lack> {
-    const END_OF_DAY: u32 = 240_000;
     let unit = i128::from(TICKS_PER_SECOND);
     let whole = match packed {
         0 => return Err(Lack::Unset),

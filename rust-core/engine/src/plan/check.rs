@@ -1,10 +1,12 @@
 //! Refusing at once all the tables that a source cannot read.
 
+use std::collections::BTreeMap;
+
 use super::TablePlan;
 use crate::{
-    config::{Config, Entry, Spec},
-    db::{Session, abap},
-    model::{Column, Error, Result, Root, Table},
+    config::{Config, Entry, Field, Spec},
+    db::{Session, abap, server, views},
+    model::{Column, Error, Result, Root, Store, Table},
 };
 
 /// Names every table that cannot be read as the spec asks, with an exclusion that leaves them out.
@@ -13,14 +15,53 @@ pub fn check_all(tables: &[Table], spec: &Spec, config: &Config) -> Result<()> {
     refuse_tables(tables.iter().filter_map(|table| Some((table, check(table).err()?.message))), config)
 }
 
-/// Names every table whose rows are not the ones that ABAP shows, unless the user wants them as they are stored.
-pub fn refuse_redirected(session: &mut Session, tables: &[Table], config: &Config) -> Result<()> {
-    if config.sap.reads_redirected_tables {
-        return Ok(());
-    }
-    let (redirects, user) = (abap::redirects(session, tables)?, &config.connect.settings.user);
-    let problem = |table: &Table| Some(redirects.get(&table.name)?.explain(&table.name, user));
+/// Names every table that would be read without an error, and with other rows or values than the user expects.
+pub fn refuse_misleading(session: &mut Session, tables: &[Table], spec: &Spec, config: &Config) -> Result<()> {
+    let redirects =
+        if config.sap.reads_redirected_tables { BTreeMap::new() } else { abap::redirects(session, tables)? };
+    let views =
+        Vec::from_iter(tables.iter().filter(|table| table.store == Store::Other).map(|table| table.name.clone()));
+    let clients = views::client_variables(session, &views)?;
+    let needs_zone = config.time_zone.is_none()
+        && tables.iter().any(|table| zoned_column(table, spec).is_some())
+        && !server::is_in_utc(session)?;
+    let problem = |table: &Table| {
+        let redirect = redirects.get(&table.name);
+        let zone = zoned_column(table, spec).filter(|_| needs_zone).map(|column| format!(
+            "Column {column} of {} is declared TIMESTAMP_LTZ, and HANA's clock is not in UTC. Say in which zone its values are, such as 'server-time-zone' = 'Europe/Berlin' or 'server-time-zone' = 'UTC'.",
+            table.name
+        ));
+        (redirect.map(|redirect| redirect.explain(&table.name, &config.connect.settings.user)))
+            .or_else(|| client_problem(table, clients.get(&table.name), config))
+            .or(zone)
+    };
     refuse_tables(tables.iter().filter_map(|table| Some((table, problem(table)?))), config)
+}
+
+/// `asked` are the client variables that a view filters on.
+fn client_problem(table: &Table, asked: Option<&Vec<String>>, config: &Config) -> Option<String> {
+    let (name, set) = (&table.name, config.connect.variables.all());
+    match asked {
+        Some(asked) => asked.iter().find(|variable| !set.contains_key(variable.as_str())).map(|variable| format!(
+            "The view {name} filters on the session variable {variable}, so it has no rows until a client is chosen. Choose one, such as 'sap.client' = '100'."
+        )),
+        None => (config.sap.client.is_some() && !config.sap.uses_dictionary).then(|| format!(
+            "To choose the client's rows of {name}, 'sap.client' needs 'sap.dictionary' = 'true'."
+        )),
+    }
+}
+
+/// A column that HANA stores without a zone, and that is declared with one.
+fn zoned_column<'a>(table: &'a Table, spec: &Spec) -> Option<&'a str> {
+    let typed = spec.fields.iter().flatten().flat_map(|field| match field {
+        Field::Column(typed) => std::slice::from_ref(typed),
+        Field::Before(image) | Field::After(image) => image,
+        Field::Metadata(_) => &[],
+    });
+    let zoned =
+        typed.chain(&spec.lookup).filter(|typed| matches!(typed.declared.root, Root::Timestamp { zoned: true, .. }));
+    let mut columns = zoned.filter_map(|typed| Some(&table.columns[table.find(&typed.name).ok()?]));
+    columns.find(|column| column.hana_type.is_temporal()).map(|column| column.name.as_str())
 }
 
 /// One error for these tables, each with its problem, unless there are none.
@@ -30,7 +71,7 @@ pub fn refuse_tables<'a>(refused: impl Iterator<Item = (&'a Table, String)>, con
         let names_one = |entry: &Entry| entry.path.as_ref().is_ok_and(|path| path.is_one_table());
         if config.tables.len() > tables.len() || !config.tables.iter().all(names_one) {
             let before = config.excluded_tables.iter().map(|entry| entry.text.clone());
-            let added = tables.iter().map(|table| Entry::spell(&table.name.schema, &table.name.table));
+            let added = tables.iter().map(|table| table.name.entry());
             let list = Vec::from_iter(before.chain(added)).join(",").replace('\'', "''");
             error.message += &format!("\nTo go on with the other tables, set 'tables.exclude' = '{list}'");
         }

@@ -46,15 +46,15 @@ impl<'a> Converted<'a> {
             _ => {}
         }
         let digits = |spell: fn(&str) -> Option<String>| {
-            Some(self.test(op, texts.iter().map(|text| spell(text).map(Value::Text)).collect::<Option<_>>()?))
+            texts.iter().map(|text| spell(text).map(Value::Text)).collect::<Option<_>>()
         };
         let each = |one: &dyn Fn(&str) -> Option<Filter>| {
             let parts = texts.iter().map(|text| one(text)).collect::<Option<_>>()?;
             Some(if op == Test::Unequal { Filter::And(parts) } else { Filter::Or(parts) })
         };
         let compared = match self.conversion {
-            Conversion::Date => digits(date_digits)?,
-            Conversion::Time => digits(time_digits)?,
+            Conversion::Date => self.test(op, digits(date_digits)?),
+            Conversion::Time => self.time(op, digits(time_digits)?),
             Conversion::Timestamp => each(&|text| Some(self.timestamp(op, literal::ticks(text)?)))?,
             Conversion::Amount => each(&|text| self.amount(op, amount_units(text)?))?,
         };
@@ -81,6 +81,18 @@ impl<'a> Converted<'a> {
 
     fn test(self, op: Test, values: Vec<Value>) -> Filter {
         Filter::Test { column: self.column, op, values }
+    }
+
+    /// The day's last second may be stored in two ways.
+    fn time(self, op: Test, mut digits: Vec<Value>) -> Filter {
+        if digits.contains(&Value::from("235959")) {
+            match op {
+                Test::Equal | Test::Unequal => digits.push("240000".into()),
+                Test::AtMost | Test::Above => digits = vec!["240000".into()],
+                _ => {}
+            }
+        }
+        self.test(op, digits)
     }
 
     fn timestamp(self, op: Test, ticks: i64) -> Filter {

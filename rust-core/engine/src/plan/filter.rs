@@ -32,6 +32,7 @@ impl Filter {
                 let index = table.find(&column.name).ok().filter(|index| usable(*index))?;
                 test(table, index, &column.declared.root, *op, values)?
             }
+            Offer::Like(_) => return None,
         };
         (1..=MAX_VALUES).contains(&filter.size()).then_some(filter)
     }

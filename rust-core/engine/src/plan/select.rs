@@ -39,12 +39,10 @@ fn placeholder(column: &Column) -> Sql {
 }
 
 /// Ends a statement that reads rows in bulk.
-pub fn finish(statement: Sql, order: &[Sql], limit: Option<u64>, plan: &TablePlan) -> Sql {
+pub fn finish(statement: Sql, order: &[Sql], limit: Option<u64>) -> Sql {
     let order = (!order.is_empty()).then(|| sql!("ORDER BY {order}", order = list(order)));
     let limit = limit.map(|rows| sql!("LIMIT {rows}", rows = number(rows.min(i32::MAX as u64) as i64)));
-    let class =
-        plan.workload_class.as_ref().map(|class| sql!("WITH HINT (WORKLOAD_CLASS({class}))", class = quote(class)));
-    join(" ", [Some(statement), order, limit, class].into_iter().flatten())
+    join(" ", [Some(statement), order, limit].into_iter().flatten())
 }
 
 pub fn from_table(plan: &TablePlan, rows: Sql) -> Sql {
@@ -53,12 +51,12 @@ pub fn from_table(plan: &TablePlan, rows: Sql) -> Sql {
 
 /// The fetched columns, in key order if there is a key.
 pub fn chunk(plan: &TablePlan, cuts: &[Cut]) -> Sql {
-    finish(from_table(plan, TABLE.rows(plan, cuts)), &TABLE.key(&plan.table), plan.limit, plan)
+    finish(from_table(plan, TABLE.rows(plan, cuts)), &TABLE.key(&plan.table), plan.limit)
 }
 
 pub fn lookup(plan: &TablePlan, tests: Vec<Filter>) -> Sql {
     let filter = Filter::And(tests.into_iter().chain(plan.filter.clone()).collect());
-    finish(from_table(plan, TABLE.filter(&plan.table, &filter)), &[], None, plan)
+    finish(from_table(plan, TABLE.filter(&plan.table, &filter)), &[], None)
 }
 
 pub fn count(session: &mut Session, table: &Table, cuts: &[Cut]) -> Result<i64> {

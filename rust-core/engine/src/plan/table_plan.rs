@@ -33,12 +33,13 @@ pub struct TablePlan {
     pub nulls_invalid_dates: bool,
     pub outputs: Vec<Output>,
     pub filter: Option<Filter>,
+    /// A digest of each of the query's conditions that we know of and that HANA does not evaluate.
+    pub unpushed: BTreeSet<String>,
     pub limit: Option<u64>,
     /// Where the column of `capture.timestamp-column` is.
     pub stamp_at: Option<usize>,
     /// Where the column is whose value marks a deletion, and that value.
     deleted: Option<(usize, Value)>,
-    pub workload_class: Option<String>,
     pub fetch: Fetch,
     /// The job names its columns and their types. If not, they are the table's.
     pub is_declared: bool,
@@ -94,7 +95,7 @@ impl TablePlan {
             );
         } else if follows && table.key.is_empty() {
             refuse!(
-                "Table {name} has no primary key, which a changelog needs. Add one (ALTER TABLE ... ADD PRIMARY KEY) or a unique index on NOT NULL columns, follow it with 'capture.mode' = 'compare', or copy it {by_scan}."
+                "Table {name} has no primary key, which a changelog needs. Follow it with 'capture.mode' = 'compare', or copy it {by_scan}. If the table is your own and not SAP's, you can also give it a primary key, or a unique index on NOT NULL columns."
             );
         }
         let mut plan = Self {
@@ -106,11 +107,11 @@ impl TablePlan {
             nulls_invalid_dates: config.sap.nulls_invalid_dates,
             outputs: Vec::new(),
             filter: None,
+            unpushed: BTreeSet::new(),
             // Flink counts after its own filter, which may pass fewer rows than ours.
             limit: spec.limit.filter(|_| !follows && spec.filters.is_empty()),
             stamp_at: None,
             deleted: None,
-            workload_class: config.workload_class.clone(),
             fetch: Fetch::default(),
             is_declared: spec.fields.is_some(),
             follows_columns: follows && spec.fields.is_none() && config.follows_columns,
@@ -128,10 +129,16 @@ impl TablePlan {
         plan.key_at = plan.table.key.clone().into_iter().map(|column| plan.fetch(column)).collect();
         if follows {
             plan.omitted_at = plan.omitted(&spec.key).map_err(|error| problems.push(error)).unwrap_or_default();
+        } else if plan.table.looks_client_dependent() {
+            // A scan may declare any key that it knows to be unique, but an ABAP table's is so only within a client.
+            plan.omitted_at = plan.omitted(&spec.key).unwrap_or_default();
+            plan.omitted_at.retain(|at| plan.fetched[*at] == 0);
         }
         // Without the old image, nothing would retract a row that leaves a filter on another column.
         let usable = |column| !config.mode.emits_upserts() || plan.table.key.contains(&column);
         plan.filter = Filter::from_offer(&Offer::And(spec.filters.clone()), &plan.table, &usable);
+        let is_unpushed = |offer: &&Offer| Filter::from_offer(offer, &plan.table, &usable).is_none();
+        plan.unpushed = spec.filters.iter().filter(is_unpushed).map(Offer::digest).collect();
         let client = plan.table.columns.iter().position(|column| column.meaning == Some(Meaning::Client));
         if let Some((column, client)) = client.zip(config.sap.client.as_deref()) {
             plan.narrow(Filter::Test { column, op: Test::Equal, values: vec![client.into()] });
@@ -392,6 +399,27 @@ impl TablePlan {
             _ if error.message.contains(&table.to_string()) => error,
             _ => error.during(format!("Reading {table}")),
         }
+    }
+
+    /// A key column that the declared key leaves out must hold one value, or rows would overwrite each other.
+    /// Returns whether `known` has just got those values.
+    pub fn check_omitted_key(&self, known: &mut Option<Key>, rows: &RecordBatch) -> Result<bool> {
+        if self.omitted_at.is_empty() || rows.num_rows() == 0 {
+            return Ok(false);
+        }
+        let (first, others) = (key_at(rows, &self.omitted_at, 0), rows.num_rows() - 1);
+        let is_new = known.as_ref().is_none_or(|known| known.len() != first.len());
+        if is_new {
+            *known = Some(first.clone());
+        }
+        for ((at, value), known) in self.omitted_at.iter().zip(&first).zip(known.iter().flatten()) {
+            let column = rows.column(*at);
+            // As text, since a VARCHAR can hold the same text in two forms.
+            if value.to_string() != known.to_string() || column.slice(0, others) != column.slice(1, others) {
+                return Err(self.second_value(*at));
+            }
+        }
+        Ok(is_new)
     }
 
     /// The error for an omitted key column that has a second value.

@@ -1,6 +1,6 @@
 //! What the rows that a source has emitted depend on, beyond the table. A restore must keep to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -15,10 +15,14 @@ use crate::{
 pub struct Assumptions {
     /// A digest of each condition that was pushed to HANA.
     pub filters: Vec<String>,
+    /// The same for those that the source was told of and left to Flink. A state need not have them.
+    pub unpushed: Option<BTreeSet<String>>,
     /// The key columns that the declared key leaves out.
     pub omitted_key_columns: Vec<String>,
     pub stamp_column: Option<String>,
     pub uses_dictionary: bool,
+    /// A digest of the session variables under which a view is read.
+    pub variables: Option<String>,
     /// A state need not have them.
     pub values: Option<ValueAssumptions>,
 }
@@ -44,8 +48,12 @@ impl Assumptions {
             delete_flag,
             local_stamps: config.polling.as_ref().is_some_and(|polling| polling.local == Some(true)),
         };
+        let (filters, variables) =
+            (plan.filter.iter().flat_map(|filter| filter.digests(&plan.table)), &config.connect.variables);
         Self {
-            filters: plan.filter.iter().flat_map(|filter| filter.digests(&plan.table)).collect(),
+            filters: filters.chain(variables.client_digest_for(&plan.table)).collect(),
+            unpushed: Some(plan.unpushed.clone()),
+            variables: variables.digest_for(&plan.table),
             omitted_key_columns: plan.omitted_at.iter().map(name).collect(),
             stamp_column: plan.stamp_at.as_ref().map(name),
             uses_dictionary: config.sap.uses_dictionary,
@@ -76,9 +84,12 @@ impl Assumptions {
             Some("another 'capture.timestamp-column'".into())
         } else if let Some(change) = values.and_then(|(old, new)| old.broken_by(new, follows_columns)) {
             Some(change)
+        } else if self.unpushed.is_some() && self.unpushed != new.unpushed {
+            Some("another WHERE condition".into())
+        } else if self.variables != new.variables {
+            Some("other session variables".into())
         } else if !new.has_filter(&self.filters) {
-            let client = if self.uses_dictionary { " or 'sap.client'" } else { "" };
-            Some(format!("a WHERE condition{client} that this job lacks"))
+            Some("a WHERE condition or 'sap.client' that this job lacks".into())
         } else {
             let omits_others =
                 !new.omitted_key_columns.is_empty() && self.omitted_key_columns != new.omitted_key_columns;

@@ -33,6 +33,7 @@ pub fn sealed_through(epoch: i64) -> ReadLimit {
         generations: Vec::new(),
         mirror: None,
         is_suspended: false,
+        mended_through: Epoch(0),
         reload: 0,
     })
 }

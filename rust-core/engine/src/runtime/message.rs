@@ -18,6 +18,16 @@ pub enum ToReader {
     Permit { table: u32, layout: u32, may_read: bool },
     /// How far the lanes of these tables may read now.
     Limits(Vec<(u32, ReadLimit)>),
+    /// That of all readers together. No row that has given its watermark lies past the limits that were sent before it.
+    Time(SourceTime),
+}
+
+/// How far event time has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SourceTime {
+    pub watermark: Option<i64>,
+    /// No row has come for a while, and none is known to come.
+    pub is_quiet: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +53,9 @@ pub enum ToCoordinator {
     SlotEpochs(Vec<(u32, Epoch)>),
     /// The lanes that have moved since the last such report.
     Emitted(Vec<LaneReport>),
+    Time(SourceTime),
+    /// The reader is about to fail its job for good, with this message.
+    Failed(String),
     /// The reader runs on after this checkpoint, so that did not stop the job.
     Resumed {
         checkpoint: i64,
@@ -77,4 +90,9 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     // Serde's message could quote a key.
     serde_json::from_slice(bytes).map_err(|_| Error::corrupt_state())
+}
+
+/// What a host sends the coordinator before it fails a reader's job for good, so that `status` can give the cause.
+pub fn failure_report(message: &str) -> Vec<u8> {
+    encode(&ToCoordinator::Failed(message.to_owned()))
 }

@@ -13,6 +13,7 @@ mod table;
 
 pub use self::{
     coordinator::{Coordinator, Instruction},
+    message::failure_report,
     metrics::Metrics,
     reader::{Event, Reader},
 };

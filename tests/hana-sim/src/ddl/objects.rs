@@ -71,7 +71,7 @@ impl Change<'_> {
         let sequence = Sequence {
             header: self.header(self.user),
             options: options.clone(),
-            per_session: self.server.switch("hosts") != "1",
+            per_session: self.server.switch("hosts") == "2",
         };
         self.sql.push(render::sequence(sequence.header.oid, options, sequence.per_session));
         self.catalog.sequences.insert(key, Arc::new(sequence));

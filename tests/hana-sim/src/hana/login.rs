@@ -198,5 +198,13 @@ pub fn connect(
     ];
     options.extend((wishes != 0).then_some((49, Setting::Int(wishes))));
     reply.options(part::CONNECT_OPTIONS, &options);
+    // Option 7 marks the session's own host, and 13 is its site's type.
+    let host = |site, is_own| {
+        [(1, Setting::Text(format!("site-{site}"))), (7, Setting::Bool(is_own)), (13, Setting::Int(site))]
+    };
+    match server.switch("site").as_str() {
+        "single" => reply.option_rows(part::TOPOLOGY, &[&host(0, true)]),
+        site => reply.option_rows(part::TOPOLOGY, &[&host(1, site == "primary"), &host(2, site == "secondary")]),
+    }
     Ok((session, format, wishes == LZ4_SUPPORTED | LZ4_ENABLED))
 }

@@ -26,6 +26,7 @@ pub mod part {
     pub const WRITE_LOB_REPLY: u8 = 30;
     pub const PARAMETERS: u8 = 32;
     pub const AUTHENTICATION: u8 = 33;
+    pub const TOPOLOGY: u8 = 15;
     pub const CONNECT_OPTIONS: u8 = 42;
     pub const FETCH_SIZE: u8 = 45;
     pub const PARAMETER_METADATA: u8 = 47;
@@ -191,13 +192,24 @@ impl Reply {
     }
 
     pub fn options(&mut self, kind: u8, options: &[(u8, Setting)]) {
+        self.part(kind, options.len(), &Self::encode_options(options));
+    }
+
+    /// A part with a row of options for each host.
+    pub fn option_rows(&mut self, kind: u8, rows: &[&[(u8, Setting)]]) {
+        let row =
+            |row: &&[(u8, Setting)]| [(row.len() as u16).to_le_bytes().to_vec(), Self::encode_options(row)].concat();
+        self.part(kind, rows.len(), &rows.iter().flat_map(row).collect::<Vec<_>>());
+    }
+
+    fn encode_options(options: &[(u8, Setting)]) -> Vec<u8> {
         let encode = |(key, value): &(u8, Setting)| match value {
             Setting::Bool(flag) => vec![*key, 28, u8::from(*flag)],
             Setting::Int(number) => [&[*key, 3][..], &number.to_le_bytes()].concat(),
             Setting::Text(text) => [&[*key, 29][..], &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat(),
             Setting::Other => vec![*key, 28, 0],
         };
-        self.part(kind, options.len(), &options.iter().flat_map(encode).collect::<Vec<_>>());
+        options.iter().flat_map(encode).collect()
     }
 
     pub fn errors(&mut self, errors: &[&Error]) {

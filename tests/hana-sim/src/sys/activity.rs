@@ -23,7 +23,11 @@ pub const VIEWS: &[View] = &[
             ]])
         },
     ),
-    sys("M_SERVICES", "HOST:64 PORT:i SERVICE_NAME:32 ACTIVE_STATUS:16 SQL_PORT:i COORDINATOR_TYPE:16", services),
+    sys(
+        "M_SERVICES",
+        "HOST:64 PORT:i SERVICE_NAME:32 ACTIVE_STATUS:16 SQL_PORT:i COORDINATOR_TYPE:16 VOLUME_REPLICATION_ROLE:16",
+        services,
+    ),
     sys(
         "M_CONNECTIONS",
         "HOST:64 PORT:i CONNECTION_ID:i TRANSACTION_ID:i START_TIME:t CONNECTION_STATUS:128 CLIENT_IP:45 USER_NAME CONNECTION_TYPE:128 OWN:5 CURRENT_SCHEMA_NAME",
@@ -127,11 +131,13 @@ fn services(viewer: &Viewer) -> Result<Rows> {
     }
     let port = viewer.server.port;
     let mut rows = vec![
-        row![HOST, 30001, "nameserver", "YES", 0, "COORDINATOR"],
-        row![HOST, port, "indexserver", "YES", port, "COORDINATOR"],
+        row![HOST, 30001, "nameserver", "YES", 0, "COORDINATOR", "NONE"],
+        row![HOST, port, "indexserver", "YES", port, "COORDINATOR", "NONE"],
     ];
-    if viewer.server.switch("hosts") == "2" {
-        rows.push(row![format!("{HOST}-2"), port, "indexserver", "YES", port, "WORKER"]);
+    match viewer.server.switch("hosts").as_str() {
+        "2" => rows.push(row![format!("{HOST}-2"), port, "indexserver", "YES", port, "WORKER", "NONE"]),
+        "replica" => rows.push(row![format!("{HOST}-2"), port, "indexserver", "YES", port, "COORDINATOR", "REPLICA"]),
+        _ => {}
     }
     Ok(rows)
 }

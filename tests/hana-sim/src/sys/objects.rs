@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::sql::ast::{Expr, Fill};
 use crate::translate::Translator;
 use crate::types::{Kind, Type};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
 macro_rules! column_facts {
     ($owner:literal) => {
@@ -30,6 +30,11 @@ pub const VIEWS: &[View] = &[
         "VIEWS",
         "SCHEMA_NAME VIEW_NAME VIEW_OID:b DEFINITION:lob COMMENTS:5000 IS_COLUMN_VIEW:5 VIEW_TYPE:16 IS_VALID:5 HAS_MASKED_COLUMNS:5 HAS_PARAMETERS:5 CREATE_TIME:t",
         views,
+    ),
+    sys(
+        "OBJECT_DEPENDENCIES",
+        "BASE_SCHEMA_NAME BASE_OBJECT_NAME BASE_OBJECT_TYPE:32 DEPENDENT_SCHEMA_NAME DEPENDENT_OBJECT_NAME DEPENDENT_OBJECT_TYPE:32 DEPENDENCY_TYPE:i",
+        dependencies,
     ),
     sys("TABLE_COLUMNS", column_facts!("TABLE"), |viewer| {
         Ok(viewer.tables().flat_map(|(key, table)| columns(viewer, key, table.header.oid, &table.columns)).collect())
@@ -107,6 +112,30 @@ fn tables(viewer: &Viewer) -> Result<Rows> {
         ]
     });
     Ok(rows.collect())
+}
+
+/// Those of views only. Type 1 is direct, and 2 is through another view.
+fn dependencies(viewer: &Viewer) -> Result<Rows> {
+    let (views, mut rows) = (&viewer.catalog.views, Rows::new());
+    for (key, view) in views.iter().filter(|(key, view)| viewer.sees(key, &view.header)) {
+        let (mut waiting, mut listed) = (VecDeque::from_iter(view.uses.iter().map(|base| (base, 1))), BTreeSet::new());
+        while let Some((base, kind)) = waiting.pop_front() {
+            if listed.insert(base) {
+                let under = views.get(base);
+                rows.push(row![
+                    base.0,
+                    base.1,
+                    if under.is_some() { "VIEW" } else { "TABLE" },
+                    key.0,
+                    key.1,
+                    "VIEW",
+                    kind
+                ]);
+                waiting.extend(under.into_iter().flat_map(|view| &view.uses).map(|base| (base, 2)));
+            }
+        }
+    }
+    Ok(rows)
 }
 
 fn views(viewer: &Viewer) -> Result<Rows> {

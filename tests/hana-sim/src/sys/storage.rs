@@ -87,7 +87,9 @@ fn parts(viewer: &Viewer, first: i64) -> Result<Rows> {
                 id,
                 counted,
                 table.header.created,
-                table.truncated,
+                table
+                    .truncated
+                    .or((viewer.server.switch("truncation-time") == "set-at-creation").then_some(table.header.created)),
                 if is_loaded(viewer) { "FULL" } else { "NO" },
                 // The first part stands for the whole.
                 if id <= 1 { table.pg() } else { "nothing".to_owned() }

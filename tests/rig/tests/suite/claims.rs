@@ -95,3 +95,31 @@ fn a_job_that_is_refused_for_one_source_leaves_nothing_of_its_others() {
     drop(sources);
     assert_eq!((sandbox.trigger_count(), sandbox.count("SLOTS")), (4, 1));
 }
+
+/// Every test ends with these rules, so each must be able to fail.
+#[test]
+fn each_rule_of_the_capture_schema_catches_a_planted_fault() {
+    let mut sandbox = Sandbox::create();
+    Job::start(&sandbox.simple_table("T", 1).without_mirror(), 1).stream();
+    let successor = |id: &str| {
+        format!(
+            "INSERT INTO @.GENERATIONS (ID, CAPTURE_ID, STATE, PURGED, GONE_ROWS) VALUES ('{id}', 'C', 'READY', 0, 0)"
+        )
+    };
+    for (fault, rules) in [
+        ("UPDATE @.GENERATIONS SET STATE = 'READY'".to_owned(), &["one current generation"][..]),
+        (format!("{}; {}", successor("A"), successor("B")), &["at most one successor", "a generation has a capture"]),
+        ("UPDATE @.CAPTURES SET MENDS_ASKED = 9".to_owned(), &["only a complete mirror"]),
+        ("UPDATE @.CAPTURES SET HORIZON = SEAL_EPOCH + 1".to_owned(), &["horizon"]),
+        ("DELETE FROM @.GENERATIONS".to_owned(), &["one current generation", "a trigger has", "a log has"]),
+    ] {
+        sandbox.db.begin().unwrap();
+        sandbox.db.run(&fault.replace('@', &sandbox.capture_schema));
+        let broken = sandbox.broken_rules();
+        sandbox.db.end(false).unwrap();
+        assert!(
+            broken.len() == rules.len() && broken.iter().zip(rules).all(|(found, rule)| found.contains(rule)),
+            "{broken:?}"
+        );
+    }
+}

@@ -96,7 +96,12 @@ fn a_declared_date_or_time_needs_no_dictionary() {
     assert_says(&Job::refusal(&table.columns(&[("K", "DATE")])), &["Column K", "two keys one"]);
     assert_says(&Job::refusal(&table.columns(&[("V", "DATE")])), &["Column V", "does not fit"]);
 
-    sandbox.db.run("UPDATE T SET D = '20240230', T = '240000' WHERE K = '20240101'");
+    sandbox.db.run("UPDATE T SET T = '240000' WHERE K = '20240101'");
+    let by_time = Lookup::open(declared.spec("lookup", json!([{"name": "T", "type": "TIME(0)"}])).to_spec()).unwrap();
+    assert_eq!(scan(&declared)[0], "2024-02-29,23:59:59");
+    assert_eq!(by_time.lookup(&[Some("23:59:59".to_owned())]).unwrap().unwrap().changes.len(), 1);
+
+    sandbox.db.run("UPDATE T SET D = '20240230', T = '240001' WHERE K = '20240101'");
     let error = Job::refusal(&declared);
     assert_says(&error, &["column D of", "YYYYMMDD", "'sap.invalid-dates' = 'null'"]);
     assert!(!error.message.contains("20240230"));
@@ -121,7 +126,7 @@ fn one_client_is_read_of_each_table_that_has_clients() {
     );
     assert_eq!(job.records(3), ["+I 4", "+I 5", "+I 7"]);
     assert_says(&Job::restore_fails(&orders.with(&[("sap.client", "100")]), &job.checkpoint()), &["'sap.client'"]);
-    assert_says(&orders.without(&["sap.dictionary"]).config().unwrap_err(), &["'sap.client' needs"]);
+    assert_says(&Job::refusal(&orders.without(&["sap.dictionary"])), &["'sap.client' needs"]);
     assert_says(&orders.with(&[("sap.client", "8")]).config().unwrap_err(), &["three digits"]);
 }
 

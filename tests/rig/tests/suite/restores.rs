@@ -111,6 +111,9 @@ fn a_job_without_a_checkpoint_takes_no_new_start_when_its_slot_or_capture_is_gon
         let error = job.failure();
         assert_says(&error, &[".T ", cause]);
         assert_eq!(error.class, Class::Gap);
+        // The test itself has broken the schema's rules.
+        drop(job);
+        sandbox.db.run(&format!("DROP SCHEMA {} CASCADE", sandbox.capture_schema));
     }
 }
 

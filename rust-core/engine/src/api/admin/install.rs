@@ -215,7 +215,7 @@ fn write_script(admin: &Admin, session: &mut Session, all: Vec<Needs>) -> Result
     for mut needs in all {
         needs.offered.clear();
         check.run(session, &needs.table, &needs.columns, &mut needs.offered)?;
-        let (table, seen) = (&needs.table, serve::joined_among(&known, mode, &needs.table));
+        let (table, seen) = (&needs.table, serve::joined_among(&known, &admin.config, &needs.table));
         let names = match seen.map(|seen| script::successor_columns(seen, &needs, &site.options)).transpose()? {
             Some(None) => {
                 script.note(&format!(
@@ -258,7 +258,7 @@ fn write_script(admin: &Admin, session: &mut Session, all: Vec<Needs>) -> Result
             script.note("It ends with its mirror, which the first job fills.");
             all_mirrors += bytes;
         }
-        script.add(script::installation(&definition, site.options.log_limit, mirror));
+        script.add(script::installation(&definition, &site.options, mirror));
     }
     Ok(script)
 }

@@ -113,7 +113,11 @@ impl Host {
             return Ok(Poll::Changes(block.clone(), progress.acknowledged..block.changes.len()));
         }
         *progress = Progress::default();
-        Ok(match reader.next_event()? {
+        let event = reader.next_event();
+        if let Some(error) = event.as_ref().err().filter(|error| error.is_permanent()) {
+            self.coordinator.report(subtask, &crate::runtime::failure_report(&error.message))?;
+        }
+        Ok(match event? {
             None => otherwise,
             Some(Event::Rows(block)) => {
                 progress.block = Some(block.clone());
@@ -126,7 +130,7 @@ impl Host {
             },
             Some(Event::Report(message)) => self.coordinator.report(subtask, &message).map(|()| Poll::Busy)?,
             Some(Event::Table { table, lanes }) => Poll::Table(table, lanes),
-            Some(Event::Idle { .. }) => Poll::Busy,
+            Some(Event::Idle { .. } | Event::Pace(_) | Event::Watermark { .. }) => Poll::Busy,
             Some(Event::End) => {
                 progress.is_finished = true;
                 Poll::Finished

@@ -139,10 +139,13 @@ impl Entries {
     }
 }
 
+/// Only its domain tells a packed timestamp from another number.
+const PACKED_TIMESTAMPS: [&str; 5] = ["TZNTSTMPS", "TZNTSTMPL", "XSDDATETIME_Z", "XSDDATETIME_LONG_Z", "BCOS_TSTMP"];
+
 impl FieldRow {
     /// Only where HANA's type is the one that ABAP gives such a field. `texts` are the table's text columns.
     fn meaning(&self, column: &Column, texts: &BTreeSet<String>) -> Option<Meaning> {
-        let is_packed = matches!(self.domain.as_deref(), Some("TZNTSTMPS" | "TZNTSTMPL"));
+        let is_packed = self.domain.as_deref().is_some_and(|domain| PACKED_TIMESTAMPS.contains(&domain));
         match (self.data_type.as_deref()?, column.hana_type.family()) {
             ("DATS", Family::Text) if column.hana_type.length == 8 => Some(Meaning::Date),
             ("TIMS", Family::Text) if column.hana_type.length == 6 => Some(Meaning::Time),

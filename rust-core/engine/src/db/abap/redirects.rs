@@ -15,11 +15,14 @@ const KNOWN: [(&[&str], &str); 7] = [
     (
         &[
             "MARC", "MARD", "MCHB", "MSKU", "MSKA", "MKOL", "MSSA", "MSLB", "MSPR", "MARCH", "MARDH", "MCHBH", "MSKUH",
-            "MSKAH", "MKOLH", "MSSAH", "MSLBH", "MSPRH",
+            "MSKAH", "MKOLH", "MSSAH", "MSLBH", "MSPRH", "MSSL", "MSSQ", "MSCD", "MSFD", "MSID",
         ],
         "Its master data is true, but its quantities are sums of MATDOC",
     ),
-    (&["MBEW", "MBEWH"], "Its master data is true, but its quantities and values are sums of ACDOCA"),
+    (
+        &["MBEW", "MBEWH", "EBEW", "OBEW", "QBEW", "VMBEW"],
+        "Its master data is true, but its quantities and values are sums of ACDOCA",
+    ),
     (&["COEP", "FAGLFLEXA", "ANEA", "ANEK", "ANEP", "ANLC", "ANLP", "BSIM"], "Most of its data is in ACDOCA"),
     (&["T012K"], "Its accounts are in the tables of bank account management"),
     (&["KONV"], "Its conditions are in PRCD_ELEMENTS"),

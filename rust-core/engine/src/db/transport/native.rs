@@ -167,6 +167,10 @@ fn explain(error: hana_wire::Error, connect: &Connect) -> Error {
         Greeting(_) if connect.settings.tls.is_none() => {
             (Class::BackOff, "Check 'port'. If the server takes only TLS, set 'tls.mode' = 'verify'.".to_owned())
         }
+        Secondary(_) => (
+            Class::BackOff,
+            "Changes can only be followed on the primary. List the hosts of both sites in 'hostname'.".to_owned(),
+        ),
         Greeting(_) => (Class::BackOff, "Check 'port'.".to_owned()),
         Lost(_) | Protocol(_) => (Class::BackOff, String::new()),
         Login(_) => {

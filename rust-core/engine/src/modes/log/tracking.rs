@@ -39,6 +39,8 @@ pub struct Sealed {
     pub mirror: Option<i64>,
     /// The table must not be read.
     pub is_suspended: bool,
+    /// The last epoch that is known to hold mended rows, or [`Epoch::END`] while a mend is to come.
+    pub mended_through: Epoch,
     /// The number of the last reload that was asked for this source.
     pub reload: i64,
 }

@@ -181,6 +181,6 @@ impl Stretch<'_> {
         let stamps = sql!("{column} >= {from} AND {column} < {below}", column, from, below);
         let rows =
             all([stamps, TABLE.rows(plan, cuts)].into_iter().chain(self.after.map(|after| above(&order, after))));
-        Ok(select::finish(select::from_table(plan, rows), &order, Some(most as u64), plan))
+        Ok(select::finish(select::from_table(plan, rows), &order, Some(most as u64)))
     }
 }

@@ -63,7 +63,7 @@ impl Sample {
             sample = sql!(template, table = plan.table.name, rows = TABLE.rows(plan, cuts), share = literal(share)),
             step = number(step)
         );
-        read_keys(session, plan, &select::finish(statement, &[sql!("L.CDC$N")], Some(most), plan))
+        read_keys(session, plan, &select::finish(statement, &[sql!("L.CDC$N")], Some(most)))
     }
 }
 
@@ -108,7 +108,7 @@ pub fn earlier_end(session: &mut Session, plan: &TablePlan, cuts: &[Cut], step: 
     let rows = sql!("{table} T WHERE {rows}", table = plan.table.name, rows = TABLE.rows(plan, cuts));
     let count =
         sql!("SELECT COUNT(*) FROM (SELECT 1 AS CDC$N FROM {rows} LIMIT {most}) L", rows, most = number(too_many));
-    if session.value::<i64>(&select::finish(count, &[], None, plan))? < too_many {
+    if session.value::<i64>(&select::finish(count, &[], None))? < too_many {
         return Ok(None);
     }
     let first = sql!(
@@ -119,7 +119,7 @@ pub fn earlier_end(session: &mut Session, plan: &TablePlan, cuts: &[Cut], step: 
         step = number(step)
     );
     let descending = Vec::from_iter(outer.iter().map(|column| sql!("{column} DESC", column)));
-    Ok(read_keys(session, plan, &select::finish(first, &descending, Some(1), plan))?.pop())
+    Ok(read_keys(session, plan, &select::finish(first, &descending, Some(1)))?.pop())
 }
 
 fn read_keys(session: &mut Session, plan: &TablePlan, statement: &Sql) -> Result<Vec<Key>> {

@@ -35,7 +35,7 @@ pub fn cut(session: &mut Session, plan: &TablePlan, config: &Config, parallelism
         return Ok(Partitioning { rows: None, lanes: by_column.unwrap_or(vec![Vec::new()]), omitted_key: None });
     }
     let count = sql!("SELECT COUNT(*) FROM {name} T WHERE {rows}", name = table.name, rows = TABLE.rows(plan, &[]));
-    let rows: i64 = session.value(&select::finish(count, &[], None, plan))?;
+    let rows: i64 = session.value(&select::finish(count, &[], None))?;
     let omitted_key = omitted_key(session, plan)?;
     let lanes = match by_column {
         Some(lanes) => lanes,
@@ -107,7 +107,7 @@ fn omitted_key(session: &mut Session, plan: &TablePlan) -> Result<Option<Key>> {
         table = plan.table.name,
         rows = TABLE.rows(plan, &[])
     );
-    let rows: Vec<Vec<Value>> = session.rows(&select::finish(distinct, &[], Some(2), plan))?;
+    let rows: Vec<Vec<Value>> = session.rows(&select::finish(distinct, &[], Some(2)))?;
     if let [one, other] = &rows[..] {
         let differing = one.iter().zip(other).position(|(one, other)| one != other);
         return Err(plan.second_value(plan.omitted_at[differing.unwrap_or(0)]));

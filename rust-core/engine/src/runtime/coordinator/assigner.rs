@@ -18,7 +18,7 @@ use crate::{
     model::{Class, Clock, Epoch, Error, Lane, Millis, Result},
     modes::{ReadLimit, Update},
     runtime::{
-        message::{self, LaneReport, Reading, ToCoordinator, ToReader},
+        message::{self, LaneReport, Reading, SourceTime, ToCoordinator, ToReader},
         stored::{self, SourceState},
         table::{Phase, SourceTable},
     },
@@ -47,6 +47,10 @@ struct ReaderStatus {
     unsent_permits: VecDeque<ToReader>,
     /// How many lanes of a scan it has asked for.
     lanes_wanted: usize,
+    is_quiet: bool,
+    sent_time: SourceTime,
+    /// It has reported, and may have overruled what it was sent.
+    awaits_time: bool,
     /// The checkpoints that it has yet to resume from: any of them may be the job's last.
     paused_at: BTreeSet<i64>,
 }
@@ -58,6 +62,8 @@ pub struct LaneAssigner {
     /// This job has taken one. The savepoint that it began from says nothing about that.
     pub takes_checkpoints: bool,
     pub failure: Option<Error>,
+    /// What has stopped a reader for good, which Flink has from that reader.
+    pub reader_failure: Option<Error>,
     pub(super) clock: Clock,
     pub(super) log_rows: Option<i64>,
     pub(super) log_fill: Option<i64>,
@@ -81,6 +87,8 @@ pub struct LaneAssigner {
     /// The tables are checked and planned.
     is_published: bool,
     limits: BTreeMap<u32, ReadLimit>,
+    /// The highest that a reader has reported.
+    watermark: Option<i64>,
     readers: BTreeMap<usize, ReaderStatus>,
     last_aborted: Option<i64>,
     /// For each table that has earlier layouts.
@@ -96,6 +104,7 @@ impl LaneAssigner {
             has_checkpointed: is_restored,
             takes_checkpoints: false,
             failure: None,
+            reader_failure: None,
             clock,
             log_rows: None,
             log_fill: None,
@@ -118,6 +127,7 @@ impl LaneAssigner {
             first_subtask: 0,
             is_published: false,
             limits: BTreeMap::new(),
+            watermark: None,
             readers: BTreeMap::new(),
             last_aborted: None,
             layout_orders: BTreeMap::new(),
@@ -228,6 +238,7 @@ impl LaneAssigner {
     }
 
     pub fn reader_joined(&mut self, subtask: usize) {
+        self.reader_failure = None;
         self.layout_orders.values_mut().for_each(|order| order.reader_left(subtask));
         let tables = self.state.tables.iter().filter(|_| self.is_published);
         let status = ReaderStatus {
@@ -261,6 +272,11 @@ impl LaneAssigner {
             ToCoordinator::Resumed { checkpoint } => {
                 reader.for_each(|reader| reader.paused_at.retain(|id| *id > checkpoint))
             }
+            ToCoordinator::Time(SourceTime { watermark, is_quiet }) => {
+                self.watermark = self.watermark.max(watermark);
+                reader.for_each(|reader| (reader.is_quiet, reader.awaits_time) = (is_quiet, true));
+            }
+            ToCoordinator::Failed(message) => self.reader_failure = Some(Error::stop(message)),
             ToCoordinator::SlotEpochs(lanes) => self.move_slots(lanes),
             ToCoordinator::Emitted(lanes) => self.emitted.extend(lanes.into_iter().map(|lane| (lane.lane, lane))),
             ToCoordinator::SnapshotDone { lane } => {
@@ -332,6 +348,8 @@ impl LaneAssigner {
         if let Some(id) = self.readers.get_mut(&subtask)?.unsent_tables.pop_front() {
             return send(ToReader::Table(Box::new(self.table_mut(id)?.clone())));
         }
+        let is_quiet = self.readers.len() == self.parallelism && self.readers.values().all(|reader| reader.is_quiet);
+        let time = SourceTime { watermark: self.watermark, is_quiet };
         let (reader, unassigned) = (self.readers.get_mut(&subtask)?, &mut self.state.unassigned);
         if !std::mem::replace(&mut reader.knows_tables_complete, true) {
             return send(ToReader::TablesComplete { has_checkpointed: self.has_checkpointed });
@@ -357,6 +375,10 @@ impl LaneAssigner {
         }
         let unsent = std::mem::take(&mut reader.unsent_limits);
         let limits = Vec::from_iter(unsent.into_iter().map(|id| (id, self.limits[&id].clone())));
-        if limits.is_empty() { None } else { send(ToReader::Limits(limits)) }
+        if !limits.is_empty() {
+            return send(ToReader::Limits(limits));
+        }
+        ((std::mem::replace(&mut reader.sent_time, time) != time) | std::mem::take(&mut reader.awaits_time))
+            .then(|| send(ToReader::Time(time)))?
     }
 }

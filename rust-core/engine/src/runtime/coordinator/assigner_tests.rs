@@ -52,6 +52,7 @@ fn told(assigner: &mut LaneAssigner) -> Vec<String> {
         Instruction::Send { subtask, message } => match message::decode(&message).unwrap() {
             ToReader::Table(_) => format!("{subtask}: table"),
             ToReader::TablesComplete { .. } => format!("{subtask}: complete"),
+            ToReader::Time(time) => format!("{time:?}"),
             ToReader::Limits(_) => format!("{subtask}: limits"),
             ToReader::Permit { .. } => format!("{subtask}: permit"),
         },

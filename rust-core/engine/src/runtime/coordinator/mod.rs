@@ -233,7 +233,8 @@ impl Listener for Shared {
     }
 
     fn failure(&self) -> Option<Error> {
-        self.assigner.lock().failure.clone()
+        let assigner = self.assigner.lock();
+        assigner.failure.clone().or_else(|| assigner.reader_failure.clone())
     }
 
     fn slot_epochs(&self) -> BTreeMap<u32, Epoch> {

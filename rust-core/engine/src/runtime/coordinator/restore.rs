@@ -127,7 +127,7 @@ pub fn newly_added(source: &Source, session: &mut Session, slot_id: &str, known:
         let checked =
             access::require_select(session, [&table.name]).and_then(|()| plan::check_all(alone, spec, config));
         let plan = checked
-            .and_then(|()| plan::refuse_redirected(session, alone, config))
+            .and_then(|()| plan::refuse_misleading(session, alone, spec, config))
             .and_then(|()| TablePlan::new(table.clone(), spec, config));
         match plan.and_then(|plan| modes::prepare(source, session, slot_id, &plan)) {
             Ok(is_ready) => readable.extend(is_ready.then_some(table)),

@@ -56,7 +56,7 @@ fn try_start(
     let mut current = session.retry(|session| restore::tables(source, session, saved, &waiting))?;
     // A running job has checked its tables, and checks a new one before it takes it in.
     if saved.tables.is_empty() || saved.run != spec.run() {
-        session.retry(|session| plan::refuse_redirected(session, &current, config))?;
+        session.retry(|session| plan::refuse_misleading(session, &current, spec, config))?;
     }
     session.retry(|session| abap::describe(session, config, &mut current))?;
     let chosen = BTreeSet::from_iter(current.iter().map(|table| table.name.clone()));

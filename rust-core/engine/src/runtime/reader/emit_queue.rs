@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Event, metrics::ReaderMetrics};
+use super::{Event, event_time::EventTime, metrics::ReaderMetrics};
 use crate::{
     model::{Clock, Epoch, Lane},
     output::{Block, OutputTable},
@@ -41,6 +41,10 @@ pub enum Item {
         table: u32,
         lane: u32,
     },
+    Watermark {
+        lane: u32,
+        watermark: i64,
+    },
     Ended {
         table: Option<u32>,
         lane: u32,
@@ -50,6 +54,7 @@ pub enum Item {
 
 pub struct EmitQueue {
     pub metrics: ReaderMetrics,
+    pub event_time: EventTime,
     clock: Clock,
     /// Each with its bytes.
     items: VecDeque<(Item, usize)>,
@@ -75,6 +80,7 @@ impl EmitQueue {
     pub fn new(takes_checkpoints: Option<bool>, clock: Clock) -> Self {
         Self {
             metrics: ReaderMetrics::new(clock.clone()),
+            event_time: EventTime::default(),
             clock,
             items: VecDeque::new(),
             bytes: 0,
@@ -100,6 +106,7 @@ impl EmitQueue {
     }
 
     pub fn add_lane(&mut self, lane: Lane) {
+        self.event_time.note_work(lane.id, self.clock.instant());
         self.lanes.insert(lane.id, Lane { is_fresh: false, ..lane });
     }
 
@@ -139,7 +146,18 @@ impl EmitQueue {
         if at_limit && !matches!(self.items.front(), Some((Item::Report(_), _))) {
             return None;
         }
-        while let Some((item, bytes)) = self.items.pop_front() {
+        loop {
+            let now = self.clock.instant();
+            if let Some((Item::Rows(block), _)) = self.items.front() {
+                self.event_time.note_work(block.lane, now);
+            }
+            let is_moving = matches!(self.items.front(), Some((Item::Moved { .. }, _)));
+            if let Some(pace) = (!is_moving).then(|| self.event_time.change_pace(&self.lanes, now)).flatten() {
+                return Some(Event::Pace(pace));
+            } else if let Some(time) = self.event_time.report(now) {
+                return Some(Event::Report(message::encode(&ToCoordinator::Time(time))));
+            }
+            let (item, bytes) = self.items.pop_front()?;
             if !matches!(item, Item::Rows(_)) {
                 self.bytes -= bytes;
             }
@@ -157,16 +175,22 @@ impl EmitQueue {
                     self.metrics.moved(&lane, sealed_rows);
                     self.lanes.insert(lane.id, lane);
                 }
-                Item::Idle { table, lane } => return Some(Event::Idle { table, lane }),
+                Item::Idle { table, lane } => {
+                    self.event_time.note_rest(lane);
+                    if !self.event_time.is_shared {
+                        return Some(Event::Idle { table, lane });
+                    }
+                }
+                Item::Watermark { lane, watermark } => return Some(Event::Watermark { lane, watermark }),
                 Item::Ended { table, lane } => {
                     self.metrics.ended(lane);
+                    self.event_time.note_rest(lane);
                     self.lanes.remove(&lane);
                     return Some(Event::Ended { table, lane });
                 }
                 Item::Report(report) => return Some(Event::Report(message::encode(&report))),
             }
         }
-        None
     }
 
     /// Without checkpoints, no restart needs what is emitted.

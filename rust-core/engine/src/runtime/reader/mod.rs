@@ -4,6 +4,7 @@
 mod emit_queue;
 #[cfg(test)]
 mod emit_queue_tests;
+mod event_time;
 mod layouts;
 mod metrics;
 mod progress;
@@ -21,6 +22,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex};
 
+pub use self::event_time::Pace;
 use self::{
     emit_queue::{EmitQueue, Item},
     layouts::{LayoutProgress, ReaderTable},
@@ -50,6 +52,13 @@ pub enum Event {
     Idle {
         table: u32,
         lane: u32,
+    },
+    /// Until the first of these, the watermark is held.
+    Pace(Pace),
+    /// The lane has caught up with the rows of other lanes that gave this watermark.
+    Watermark {
+        lane: u32,
+        watermark: i64,
     },
     /// The lane is finished, or its table is forgotten.
     Ended {
@@ -102,7 +111,7 @@ impl Reader {
     pub fn open(spec: Spec) -> Result<Self> {
         let _job = spec.log_span().entered();
         let config = spec.config()?;
-        let state = ReaderState {
+        let mut state = ReaderState {
             tables: BTreeMap::new(),
             layouts: BTreeMap::new(),
             knows_all_tables: false,
@@ -113,6 +122,7 @@ impl Reader {
             no_more_lanes: false,
             failure: None,
         };
+        state.queue.event_time.is_shared = spec.shares_watermark && !config.mode.is_bounded();
         let shared = Arc::new(Shared {
             connector: Connector::new(&config.connect, &spec.job_id, &Stop::default()),
             pool: PoolMember::join(&spec, &config),
@@ -163,9 +173,29 @@ impl Reader {
                 state.queue.start_reporting(has_checkpointed);
                 state.end_forgotten_lanes();
             }),
-            ToReader::Limits(limits) => self.shared.change(|state| state.schedule.set_limits(limits)),
+            ToReader::Limits(limits) => self.shared.change(|state| {
+                limits
+                    .iter()
+                    .for_each(|(table, limit)| state.queue.event_time.note_limit(*table, limit, Instant::now()));
+                state.schedule.set_limits(limits);
+            }),
+            ToReader::Time(time) => self
+                .shared
+                .change(|state| (state.queue.event_time.source, state.schedule.watermark) = (time, time.watermark)),
         }
         Ok(())
+    }
+
+    /// The highest watermark of the rows that were emitted.
+    pub fn note_watermark(&self, watermark: i64) {
+        self.shared.state.lock().queue.event_time.own = Some(watermark);
+    }
+
+    /// For watermark alignment. The rows that are queued still come.
+    pub fn pause_lane(&self, lane: u32, is_paused: bool) {
+        self.shared.change(|state| {
+            _ = if is_paused { state.schedule.ahead.insert(lane) } else { state.schedule.ahead.remove(&lane) }
+        });
     }
 
     pub fn no_more_lanes(&self) {
@@ -210,7 +240,8 @@ impl Reader {
         if let Some(Event::Rows(block)) = &event {
             progress.count(queue, block);
         }
-        if !had_room && state.queue.has_room() {
+        state.schedule.is_aligned = state.queue.event_time.pace != Pace::Held;
+        if !had_room && state.queue.has_room() || matches!(event, Some(Event::Pace(_))) {
             changed.notify_all();
         }
         Ok(event.or_else(|| (state.no_more_lanes && state.queue.lanes().is_empty()).then_some(Event::End)))

@@ -14,7 +14,6 @@ use crate::{
     model::{Lane, Millis, Result},
     modes::RowSink,
     output::{Block, Change, OutputTable, RowOrder},
-    plan::key_at,
     runtime::message::ToCoordinator,
 };
 
@@ -179,24 +178,9 @@ impl<'a> QueueWriter<'a> {
         Ok(())
     }
 
-    /// A key column that the declared key leaves out must hold one value, or rows would overwrite each other.
     fn check_omitted_key(&self, lane: &mut Lane, rows: &RecordBatch) -> Result<()> {
-        let plan = &self.table.plan;
-        if plan.omitted_at.is_empty() {
-            return Ok(());
-        }
-        let first = key_at(rows, &plan.omitted_at, 0);
-        if lane.omitted_key.as_ref().is_none_or(|known| known.len() != first.len()) {
-            lane.omitted_key = Some(first.clone());
+        if self.table.plan.check_omitted_key(&mut lane.omitted_key, rows)? {
             self.lane_changed(lane);
-        }
-        let others = rows.num_rows() - 1;
-        for ((at, value), known) in plan.omitted_at.iter().zip(&first).zip(lane.omitted_key.iter().flatten()) {
-            let column = rows.column(*at);
-            // As text, since a VARCHAR can hold the same text in two forms.
-            if value.to_string() != known.to_string() || column.slice(0, others) != column.slice(1, others) {
-                return Err(plan.second_value(*at));
-            }
         }
         Ok(())
     }

@@ -26,6 +26,12 @@ pub struct LaneSchedule {
     limits: BTreeMap<u32, ReadLimit>,
     /// The tables whose lanes must not read.
     held: BTreeSet<u32>,
+    /// The lanes that are ahead of the job's other watermarks.
+    pub ahead: BTreeSet<u32>,
+    /// They read all the same while the reader's watermark is held, since that waits for them.
+    pub is_aligned: bool,
+    /// The source's watermark, which a lane takes on once it has caught up.
+    pub watermark: Option<i64>,
 }
 
 pub struct ScheduledLane {
@@ -36,6 +42,8 @@ pub struct ScheduledLane {
     idle_at: Option<Instant>,
     is_past_snapshot: bool,
     paused_until: Option<Instant>,
+    /// The source's watermark when its last turn began, and the one that it has taken on.
+    watermarks: [Option<i64>; 2],
 }
 
 /// What a turn has changed about a lane, for the host and the coordinator to hear of.
@@ -43,6 +51,7 @@ pub struct ScheduledLane {
 pub struct TurnNews {
     pub finished_snapshot: bool,
     pub became_idle: bool,
+    pub watermark: Option<i64>,
 }
 
 impl ScheduledLane {
@@ -60,6 +69,9 @@ impl LaneSchedule {
             waiting: VecDeque::new(),
             limits: BTreeMap::new(),
             held: BTreeSet::new(),
+            ahead: BTreeSet::new(),
+            is_aligned: false,
+            watermark: None,
         }
     }
 
@@ -71,6 +83,7 @@ impl LaneSchedule {
             idle_at,
             is_past_snapshot: false,
             paused_until: None,
+            watermarks: [None; 2],
         });
     }
 
@@ -116,23 +129,33 @@ impl LaneSchedule {
         let index = self.waiting.iter().position(|lane| {
             let limit = self.limit(lane.active.lane.table);
             !self.held.contains(&lane.active.lane.table)
+                && !self.is_ahead(lane)
                 && lane.paused_until.is_none_or(|until| until <= now)
-                && (lane.is_behind(limit) || limit.is_some() && lane.idle_at.is_some_and(|at| at <= now))
+                && (lane.is_behind(limit)
+                    || limit.is_some()
+                        && (lane.idle_at.is_some_and(|at| at <= now) || lane.watermarks[1] < self.watermark))
         })?;
-        let lane = self.waiting.remove(index)?;
+        let mut lane = self.waiting.remove(index)?;
+        lane.watermarks[0] = self.watermark;
         let limit = self.limit(lane.active.lane.table).cloned();
         Some((lane, limit))
+    }
+
+    fn is_ahead(&self, lane: &ScheduledLane) -> bool {
+        self.is_aligned && self.ahead.contains(&lane.active.lane.id)
     }
 
     /// The waiting lanes that can read along with this one.
     pub fn take_companions(&mut self, lane: &ScheduledLane) -> Vec<ScheduledLane> {
         let mut room = MOST_COMPANIONS;
-        let (companions, others): (VecDeque<_>, _) = std::mem::take(&mut self.waiting).into_iter().partition(|other| {
-            let is_companion = room > 0 && other.active.reads_along_with(&lane.active);
-            room -= usize::from(is_companion);
-            is_companion
-        });
+        let (mut companions, others): (VecDeque<_>, _) =
+            std::mem::take(&mut self.waiting).into_iter().partition(|other| {
+                let is_companion = room > 0 && !self.is_ahead(other) && other.active.reads_along_with(&lane.active);
+                room -= usize::from(is_companion);
+                is_companion
+            });
         self.waiting = others;
+        companions.iter_mut().for_each(|other| other.watermarks[0] = lane.watermarks[0]);
         companions.into()
     }
 
@@ -151,9 +174,11 @@ impl LaneSchedule {
         let is_past_snapshot = outcome == Outcome::Ended || !lane.active.lane.position.is_snapshot();
         let news = TurnNews {
             finished_snapshot: is_past_snapshot && !std::mem::replace(&mut lane.is_past_snapshot, true),
-            became_idle: matches!(outcome, Outcome::CaughtUp | Outcome::Paused)
-                && lane.idle_at.take_if(|at| *at <= now).is_some(),
+            became_idle: outcome == Outcome::CaughtUp && lane.idle_at.take_if(|at| *at <= now).is_some(),
+            watermark: lane.watermarks[0]
+                .filter(|_| outcome == Outcome::CaughtUp && lane.watermarks[0] > lane.watermarks[1]),
         };
+        lane.watermarks[1] = lane.watermarks[1].max(news.watermark);
         lane.paused_until = (outcome == Outcome::Paused).then_some(now + PAUSE);
         lane.caught_up_with = limit.filter(|_| outcome == Outcome::CaughtUp);
         if outcome != Outcome::Ended {

@@ -91,6 +91,9 @@ fn the_end_of_a_snapshot_is_told_once() {
 fn removed_lanes_get_no_turn() {
     let (mut schedule, _) = schedule([0, 1, 2].map(|id| lane_in_snapshot(id, 1)));
     assert_eq!(schedule.remove_lanes(|lane| lane.id != 1), [0, 2]);
-    assert_eq!(turn(&mut schedule, Ended, false), Some((1, TurnNews { finished_snapshot: true, became_idle: false })));
+    assert_eq!(
+        turn(&mut schedule, Ended, false),
+        Some((1, TurnNews { finished_snapshot: true, ..TurnNews::default() }))
+    );
     assert!(schedule.take().is_none());
 }

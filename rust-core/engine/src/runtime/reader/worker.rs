@@ -98,6 +98,9 @@ fn serve(
                 Outcome::Ended => Item::Ended { table: Some(table), lane: id },
                 _ => Item::Moved { lane, sealed_rows },
             });
+            if let Some(watermark) = news.watermark {
+                state.queue.push(Item::Watermark { lane: id, watermark });
+            }
             if news.became_idle {
                 state.queue.push(Item::Idle { table, lane: id });
             }

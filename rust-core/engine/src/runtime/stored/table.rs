@@ -1,6 +1,6 @@
 //! A table's description and its assumptions as they are stored. No name in this file may change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -79,6 +79,10 @@ pub struct Assumptions {
     stamp_column: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     dictionary: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    variables: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unpushed: Option<BTreeSet<String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     values: Option<Values>,
 }
@@ -210,24 +214,50 @@ impl From<HanaType> for model::HanaType {
 
 impl From<assumptions::Assumptions> for Assumptions {
     fn from(
-        assumptions::Assumptions { filters, omitted_key_columns, stamp_column, uses_dictionary, values }: assumptions::Assumptions,
+        assumptions::Assumptions {
+            filters,
+            omitted_key_columns,
+            stamp_column,
+            uses_dictionary,
+            variables,
+            unpushed,
+            values,
+        }: assumptions::Assumptions,
     ) -> Self {
         let values = values.map(|ValueAssumptions { columns, delete_flag, local_stamps }| Values {
             columns,
             delete_flag,
             local_stamps,
         });
-        Self { filters, omitted: omitted_key_columns, stamp_column, dictionary: uses_dictionary, values }
+        Self {
+            filters,
+            omitted: omitted_key_columns,
+            stamp_column,
+            dictionary: uses_dictionary,
+            variables,
+            unpushed,
+            values,
+        }
     }
 }
 
 impl From<Assumptions> for assumptions::Assumptions {
-    fn from(Assumptions { filters, omitted, stamp_column, dictionary, values }: Assumptions) -> Self {
+    fn from(
+        Assumptions { filters, omitted, stamp_column, dictionary, variables, unpushed, values }: Assumptions,
+    ) -> Self {
         let values = values.map(|Values { columns, delete_flag, local_stamps }| ValueAssumptions {
             columns,
             delete_flag,
             local_stamps,
         });
-        Self { filters, omitted_key_columns: omitted, stamp_column, uses_dictionary: dictionary, values }
+        Self {
+            filters,
+            omitted_key_columns: omitted,
+            stamp_column,
+            uses_dictionary: dictionary,
+            variables,
+            unpushed,
+            values,
+        }
     }
 }

@@ -200,7 +200,7 @@ impl<'a> Lab<'a> {
     }
 
     pub fn install(&mut self, definition: &Definition) -> Result<Subject> {
-        for statement in script::installation(definition, self.site.options.log_limit, None) {
+        for statement in script::installation(definition, &self.site.options, None) {
             self.ours.execute(&statement)?;
         }
         let is_partial =

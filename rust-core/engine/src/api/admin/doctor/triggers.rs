@@ -58,7 +58,7 @@ fn installs(lab: &mut Lab<'_>) -> Result<Verdict> {
 
 fn barrier(lab: &mut Lab<'_>) -> Result<Verdict> {
     let table = lab.table(CREATE)?;
-    let statements = script::installation(&lab.define(&table, Mode::Rows)?, lab.site.options.log_limit, None);
+    let statements = script::installation(&lab.define(&table, Mode::Rows)?, &lab.site.options, None);
     let install = |ours: &mut Session| statements.iter().try_fold(0, |_, statement| ours.execute(statement));
     isolation::against(
         &mut lab.ours,

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     db::Session,
-    model::{Cause, Epoch, Name, Progress, Result},
+    model::{Cause, Epoch, Name, Progress, Result, names::shell_word},
     modes::log::{
         Capture,
         life::{observed::Observed, state::Triggers},
@@ -47,8 +47,11 @@ pub struct JobTable {
     pub slot: String,
     pub phase: &'static str,
     pub percent: Option<u8>,
-    /// What it has yet to emit. `None` if the log does not tell.
+    /// What it has yet to emit, or nothing if it kept up until its last heartbeat. `None` if the log does not tell.
     pub lag: Option<Lag>,
+    /// All that it had not emitted by its last heartbeat.
+    #[serde(skip)]
+    unconfirmed: Option<Lag>,
     /// What a restart would emit.
     pub since_checkpoint: Option<Lag>,
 }
@@ -189,6 +192,7 @@ fn job_table(session: &mut Session, follow: &Follow<'_>, lags: &mut Lags) -> Res
         phase: "gap",
         percent: None,
         lag: None,
+        unconfirmed: None,
         since_checkpoint: None,
     };
     let (Some(seen), Some(link), None) = (follow.seen, follow.link, &follow.gap) else { return Ok(table) };
@@ -206,9 +210,13 @@ fn job_table(session: &mut Session, follow: &Follow<'_>, lags: &mut Lags) -> Res
         _ => "streaming",
     };
     table.percent = progress.percent().filter(|_| state.triggers() != Triggers::Suspended);
-    table.lag = (is_whole && progress == Progress::Streaming)
+    table.unconfirmed = (is_whole && progress == Progress::Streaming)
         .then(|| lags.after(session, seen, link.emitted.epoch))
         .transpose()?;
+    // Only the next heartbeat can tell of what was committed since the last. One of this very second has told.
+    let silence = follow.slot.silence.as_secs();
+    let kept_up = |lag: &Lag| follow.slot.in_use() && silence > 0 && lag.seconds <= silence + USUAL_DELAY_SECONDS;
+    table.lag = table.unconfirmed.map(|lag| if kept_up(&lag) { Lag::default() } else { lag });
     let is_in_snapshot = matches!(progress, Progress::Snapshot(_));
     table.since_checkpoint = (!is_in_snapshot).then(|| lags.after(session, seen, link.epoch)).transpose()?;
     Ok(table)
@@ -217,7 +225,7 @@ fn job_table(session: &mut Session, follow: &Follow<'_>, lags: &mut Lags) -> Res
 fn job(id: &str, follows: &[&Follow<'_>], tables: Vec<JobTable>) -> JobStatus {
     let slots = || follows.iter().map(|follow| follow.slot);
     let silent_seconds = slots().map(|slot| slot.silence.as_secs()).max().unwrap_or(0);
-    let all_lags = |test: &dyn Fn(Lag) -> bool| tables.iter().all(|table| table.lag.is_some_and(test));
+    let all_lags = |test: &dyn Fn(Lag) -> bool| tables.iter().all(|table| table.unconfirmed.is_some_and(test));
     let is_replaced =
         follows.iter().any(|follow| follow.is_replaced) && !follows.iter().any(|follow| follow.is_stuck());
     JobStatus {
@@ -241,7 +249,7 @@ fn job(id: &str, follows: &[&Follow<'_>], tables: Vec<JobTable>) -> JobStatus {
 
 fn advise(status: &mut Status, facts: &Facts<'_>, job: &JobStatus, follows: &[&Follow<'_>]) {
     let (id, name) = (&job.id, job.name.as_ref().map_or(job.id.clone(), |name| format!("'{name}'")));
-    let retire = format!("drop-slot {id}");
+    let retire = format!("drop-slot {}", shell_word(id));
     for follow in follows.iter().filter(|follow| follow.is_stuck()) {
         let cause = follow.gap.as_deref().unwrap_or_default();
         status.problems.push(match (follow.table, follow.link) {
@@ -257,7 +265,7 @@ fn advise(status: &mut Status, facts: &Facts<'_>, job: &JobStatus, follows: &[&F
                     "Changes of {table} may have been missed: {cause}. Job {name} cannot go on. If it will not return, or starts anew \
                      without state, run `hana-cdc {retire}`. Otherwise empty that table's sink, run this, and restore the job:"
                 ),
-                format_args!("reload {table} --slot {} --sink-emptied", follow.slot.id),
+                format_args!("reload {} --slot {} --sink-emptied", table.argument(), shell_word(&follow.slot.id)),
             ),
             (table, None) => Advice::new(
                 format!(

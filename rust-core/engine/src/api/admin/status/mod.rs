@@ -20,7 +20,7 @@ pub use self::{
 use super::{Admin, captures};
 use crate::{
     db::Session,
-    model::{Epoch, Result},
+    model::{Epoch, Name, Result},
     modes::log::{
         life::{harm::Obstacle, observed::Observed, reconcile::Site},
         stored::slot::SlotRecord,
@@ -43,6 +43,26 @@ pub struct Status {
     pub jobs: Vec<JobStatus>,
     pub tables: Vec<TableStatus>,
     pub slots: Vec<SlotStatus>,
+}
+
+impl Status {
+    /// Makes a problem of each job that may return and is further behind than this, or whose lag is not known.
+    pub fn require_lag_within(&mut self, most: Duration) {
+        for job in self.jobs.iter().filter(|job| matches!(job.state, "running" | "stopped")) {
+            let Some(table) = job.tables.iter().find(|table| table.lag.is_none_or(|lag| lag.seconds > most.as_secs()))
+            else {
+                continue;
+            };
+            let name = table.schema.as_ref().zip(table.table.as_ref()).map(|(schema, table)| Name::new(schema, table));
+            let message = format!(
+                "Job {} is further behind than --max-lag with {}, or in a phase that has no lag yet. To follow it:",
+                job.name.as_ref().unwrap_or(&job.id),
+                name.as_ref().map_or(table.capture.clone(), Name::to_string)
+            );
+            let argument = name.map(|name| name.argument() + " ").unwrap_or_default();
+            self.problems.push(Advice::new(message, format_args!("status {argument}--watch")));
+        }
+    }
 }
 
 #[derive(Serialize)]

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     db::Session,
-    model::{Epoch, Result},
+    model::{Epoch, Result, names::shell_word},
     modes::log::life::{
         goal::{Action, Goal, Next, Wait},
         observed::Observed,
@@ -151,9 +151,10 @@ fn state(
             let message =
                 format!("Changes of {table} may have been missed: {cause}. No job needs that capture. To remove it:");
             let force = if follows.is_empty() { "" } else { " --force" };
-            status
-                .problems
-                .push(Advice::new(message, format_args!("uninstall --capture {}{force}", seen.capture().id)));
+            status.problems.push(Advice::new(
+                message,
+                format_args!("uninstall --capture {}{force}", shell_word(&seen.capture().id)),
+            ));
             return ("broken", Some(cause.to_string()));
         }
         (_, None) => {}
@@ -164,7 +165,7 @@ fn state(
         .as_ref()
         .filter(|_| !now.mends.is_planned)
         .map_or("it is suspended".to_owned(), ToString::to_string);
-    let resume = || format!("resume {table}");
+    let resume = || format!("resume {}", table.argument());
     let (state, until) = match now.triggers() {
         Triggers::Suspended => ("suspended", Some(("so its jobs emit nothing for it until", resume()))),
         Triggers::Off => {
@@ -203,6 +204,6 @@ fn check_room(status: &mut Status, seen: &Observed, table: &TableStatus, follows
         if can_mend { "its mirror takes over" } else { "its jobs get a gap" },
         slowest.slot.job_label()
     );
-    let advice = Advice::new(message, format_args!("drop-slot {}", slowest.slot.job_key()));
+    let advice = Advice::new(message, format_args!("drop-slot {}", shell_word(slowest.slot.job_key())));
     if can_mend { status.notes.push(advice) } else { status.problems.push(advice) }
 }

@@ -2,7 +2,7 @@
 
 use super::{Difference, MOST_RANGES, Request, Verdict, cannot_tell};
 use crate::{
-    api::admin::{Admin, Activity},
+    api::admin::{Activity, Admin},
     db::{Session, sql},
     model::{Cut, Key, Name, Result},
     modes::log::{life::observed::Observed, write::mirror::pass},

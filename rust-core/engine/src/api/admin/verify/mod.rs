@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub use self::checksums::{Checksums, digest};
 use self::{checksums::Range, sum::Sum};
-use super::{Admin, Activity, captures, tables};
+use super::{Activity, Admin, captures, tables};
 use crate::{
     db::{Flow, Session, Sql},
     model::{Class, Cut, Epoch, Error, Key, Mode, Name, Result, SealId, Table},
@@ -261,7 +261,7 @@ impl Reading<'_> {
         self.check_log(session)?;
         let columns = plan.fetched.len();
         let (mut sum, mut changes) = (Sum::default(), Sum::default());
-        let rows = select::finish(select::from_table(plan, TABLE.rows(plan, cuts)), &[], None, plan);
+        let rows = select::finish(select::from_table(plan, TABLE.rows(plan, cuts)), &[], None);
         session.stream(&rows, plan.fetch, |batch| {
             sum = sum::of_rows(&batch.rows, columns).fold(sum, |sum, row| sum + row);
             (self.admin.progress)(Activity::Advanced(batch.rows.num_rows()));
@@ -291,7 +291,7 @@ impl Reading<'_> {
             later = later_than(self.since.epoch),
             rows = LOG.rows(&self.plan, cuts)
         );
-        select::finish(statement, &[], None, &self.plan)
+        select::finish(statement, &[], None)
     }
 
     fn check_log(&self, session: &mut Session) -> Result<()> {

@@ -131,7 +131,7 @@ fn tell_of_mend(Record { table, state, .. }: &Record, before: Option<&Told>) -> 
         .map_or(state.is_mending(), |told| !told.is_mending && (state.is_mending() || mends.asked > told.mends_asked));
     if state.triggers() == Triggers::Suspended && before.is_none_or(|told| !told.sealed.is_suspended) {
         let why = cause.map_or("it is suspended".to_owned(), Cause::to_string);
-        tracing::warn!("Emitting nothing for {table} until `hana-cdc resume {table}`, since {why}");
+        tracing::warn!("Emitting nothing for {table} until `hana-cdc resume {}`, since {why}", table.argument());
     } else if is_event {
         let why = cause.map_or("it was resumed or has a new column".to_owned(), Cause::to_string);
         tracing::warn!("Mending {table} from its mirror, since changes may have been missed: {why}");

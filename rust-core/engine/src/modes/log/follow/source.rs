@@ -127,6 +127,12 @@ impl Following {
             // The job never ran, so nothing will come back for this source.
             slot::forget(session, &slot.schema, &slot.id)?;
             site.withdraw(session, &slot.id, true)?;
+        } else if source.spec.runs_once && self.is_fresh && !listener.has_checkpointed() && listener.failure().is_none()
+        {
+            // Its links stay, so that a restart which the cluster makes after all is a gap.
+            if slot.remove(session)? {
+                site.withdraw(session, &slot.id, true)?;
+            }
         } else {
             slot.release(session, &member.link_news(), listener.has_checkpointed())?;
             listener

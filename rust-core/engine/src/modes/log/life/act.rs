@@ -218,7 +218,7 @@ impl Act<'_> {
             table,
         };
         let log = definition.create_log().into_iter().filter(|_| objects.columns.is_none());
-        for statement in log.chain(definition.create_indexes().into_iter().filter(|_| objects.triggers.is_empty())) {
+        for statement in log.chain(definition.prepare_log().into_iter().filter(|_| objects.triggers.is_empty())) {
             lock.run(self.session, &[code::SEQUENCE_EXISTS, code::INDEX_EXISTS], &statement)?;
         }
         let user = self.sees_writers()?.then_some(self.schema.user.as_str());

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     config::{CaptureOptions, MirrorChoice},
-    model::{Cause, Column, Table},
+    model::{Cause, Column, Store, Table},
     modes::log::{
         objects::columns::{is_comparable, mirror_obstacle},
         stored::{claims::INSTALL, slot::SlotRecord},
@@ -398,9 +398,10 @@ impl Decision<'_> {
             None => format!("{table} cannot have the mirror that this needs: {reason}."),
             Some(slot) => format!(
                 "{table} would lose its mirror, which job {} relies on with slot {}: {reason}. Leave the new columns out, or use \
-                 'capture.mode' = 'keys'. To give up the mirror, run `hana-cdc install {table} --force`.",
+                 'capture.mode' = 'keys'. To give up the mirror, run `hana-cdc install {} --force`.",
                 slot.job_label(),
-                slot.label()
+                slot.label(),
+                table.argument()
             ),
         })
     }
@@ -432,7 +433,9 @@ impl Decision<'_> {
         let (is_for_suspend, make) = (matches!(self.goal, Goal::Suspended), Action::MakeMirror(limit));
         let need = if is_for_suspend || !self.has_triggers() { Need::Must } else { Need::Should };
         if self.state.mirror().is_some() {
-            let fill = self.take(Action::FillMirror, Need::Must).filter(|_| self.state.mirrored().is_none());
+            let fill = self
+                .take(Action::FillMirror, Need::Must)
+                .filter(|_| self.state.mirrored().is_none() && self.may_read_table());
             return self.raise_limit().filter(|_| !is_for_suspend).or(fill).or_else(|| self.fill_columns());
         } else if self.options.mirror.choice == MirrorChoice::Never && !is_for_suspend {
             return None;
@@ -463,6 +466,13 @@ impl Decision<'_> {
         self.state.mirrored().is_some()
             && (self.state.owes_compare() || self.memory.wants_compare)
             && self.seen.is_comparable()
+            && self.may_read_table()
+    }
+
+    /// A view's rows depend on session variables, and only those who follow it have the right ones.
+    fn may_read_table(&self) -> bool {
+        matches!(self.goal, Goal::Serve(_) | Goal::Upkeep)
+            || self.seen.table.as_ref().is_none_or(|table| table.store != Store::Other)
     }
 
     fn compare(&self) -> Option<Next> {

@@ -5,7 +5,7 @@ use super::{
     state::{State, Triggers},
 };
 use crate::{
-    model::{Cause, Name, Table},
+    model::{Cause, Name, Store, Table},
     modes::log::capture::Generation,
 };
 
@@ -122,7 +122,8 @@ impl Observed {
 
     /// A compare follows the key that was declared, where the table has none.
     pub fn has_key_of(&self, table: &Table) -> bool {
-        table.key_digest() == self.record.key_digest || table.key.is_empty() && !self.record.capture.mode.has_triggers()
+        table.key_digest() == self.record.key_digest
+            || (table.key.is_empty() || table.store == Store::Other) && !self.record.capture.mode.has_triggers()
     }
 
     /// Why new triggers on the table as it is could not carry on this capture. They can do without a column that is gone.

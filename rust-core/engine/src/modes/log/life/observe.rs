@@ -129,9 +129,14 @@ fn find_emptied_logs(session: &mut Session, seen: &mut [Observed]) -> Result<()>
     };
     let generations = Vec::from_iter(seen.iter().flat_map(logs));
     let storage = catalog::storage(session, &Vec::from_iter(generations.iter().map(Generation::log)))?;
-    let is_truncated =
-        |generation: &&Generation| storage.get(&generation.log()).is_some_and(|log| log.truncated_at.is_some());
-    let mut emptied = Vec::from_iter(generations.iter().filter(is_truncated).map(|generation| generation.id.clone()));
+    let truncated = |seen: &Observed| {
+        let is_truncated = |generation: &Generation| {
+            storage.get(&generation.log()).and_then(|log| log.truncated_at)
+                > seen.record.counts(generation).truncated_at
+        };
+        Vec::from_iter(logs(seen).into_iter().filter(is_truncated).map(|generation| generation.id))
+    };
+    let mut emptied = Vec::from_iter(seen.iter().flat_map(truncated));
     let is_short = |generation: &Generation| {
         sql!(
             "SELECT G.ID FROM {schema}.GENERATIONS G JOIN {schema}.CAPTURES C ON C.ID = G.CAPTURE_ID WHERE G.ID = {id} \

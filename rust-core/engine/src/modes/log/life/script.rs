@@ -9,7 +9,7 @@ use super::{
     store,
 };
 use crate::{
-    config::{CaptureOptions, LogLimit},
+    config::CaptureOptions,
     db::{Sql, sql},
     model::{Epoch, Error, Result, random, refuse},
     modes::log::{
@@ -37,20 +37,20 @@ pub fn drop_triggers(generation: &Generation) -> impl Iterator<Item = Sql> {
 
 fn build(definition: &Definition, building: &State) -> Vec<Sql> {
     let (generation, objects) =
-        (&definition.generation, definition.create_log().into_iter().chain(definition.create_indexes()));
+        (&definition.generation, definition.create_log().into_iter().chain(definition.prepare_log()));
     let ready = change(&generation.capture, building, &building.with_successor(&generation.id, true));
     objects.chain(create_triggers(definition)).chain(ready).collect()
 }
 
 /// A new capture. `mirror` gives it an empty one with this limit and about so many bytes.
-pub fn installation(definition: &Definition, limit: LogLimit, mirror: Option<(Option<i64>, i64)>) -> Vec<Sql> {
+pub fn installation(definition: &Definition, options: &CaptureOptions, mirror: Option<(Option<i64>, i64)>) -> Vec<Sql> {
     let Definition { generation: generation @ Generation { capture, .. }, table, columns, .. } = definition;
     let installing = State::installing(&capture.id, table.oid);
     let (ready, (column_digest, unfilled)) = (installing.with_successor(&capture.id, true), Default::default());
     let live =
         ready.switched(Switch { epoch: Epoch(0), table_oid: table.oid, trigger_digest: None, column_digest, unfilled });
-    let mut script = store::creation(capture, table);
-    script.push(ceiling::limit_update(capture, limit, definition.most_rows));
+    let mut script = store::creation(capture, table, options);
+    script.push(ceiling::limit_update(capture, options.log_limit, definition.most_rows));
     script.extend(build(definition, &installing));
     script.extend([sql!("DELETE FROM {log}", log = generation.log()), statements::activation(capture)]);
     script.extend(change(capture, &ready, &live));

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     config::Config,
     db::{Session, catalog, grants, sql},
-    model::{Class, Error, Mode, Name, Result, Table, code},
+    model::{Class, Error, Name, Result, Table, code},
     modes::log::{
         capture::Capture,
         objects::{columns::ColumnCheck, ddl::TableLock},
@@ -42,16 +42,17 @@ pub struct Request {
 pub type TablePatience<'a> = &'a dyn Fn(&Needs, Wait) -> bool;
 
 /// The capture among a table's records that a newcomer joins.
-pub fn joined<'a>(records: impl IntoIterator<Item = &'a Record>, mode: Mode, table: &Table) -> Option<&'a Record> {
+pub fn joined<'a>(records: impl IntoIterator<Item = &'a Record>, config: &Config, table: &Table) -> Option<&'a Record> {
+    let identity = config.capture.variables.capture_identity(table);
     let fits = |record: &&Record| {
-        (&record.table, record.capture.mode, &record.key_digest) == (&table.name, mode, &table.key_digest())
+        (&record.table, record.capture.mode, &record.key_digest) == (&table.name, config.mode, &identity)
             && record.state.phase != Phase::Removing
     };
     records.into_iter().filter(fits).min_by_key(|record| (record.state.live().is_none(), record.created_at))
 }
 
-pub fn joined_among<'a>(seen: &'a [Observed], mode: Mode, table: &Table) -> Option<&'a Observed> {
-    let record = joined(seen.iter().map(|seen| &seen.record), mode, table)?;
+pub fn joined_among<'a>(seen: &'a [Observed], config: &Config, table: &Table) -> Option<&'a Observed> {
+    let record = joined(seen.iter().map(|seen| &seen.record), config, table)?;
     seen.iter().find(|seen| seen.record.capture == record.capture)
 }
 
@@ -79,7 +80,7 @@ impl Site {
         self.disarm(session, records.values().filter(is_renamed).cloned().collect())?;
         let record_of = |request: &Request| match &request.capture {
             Some(capture) => records.get(&capture.id),
-            None => joined(records.values(), mode, &request.needs.table),
+            None => joined(records.values(), config, &request.needs.table),
         };
         let known = Vec::from_iter(requests.iter().map(record_of));
         let seen =
@@ -108,8 +109,9 @@ impl Site {
                 && !mode.has_triggers()
                 && seen.as_ref().is_some_and(|seen| seen.record.since_compared > FRESH_COMPARE);
             let seen = match seen.filter(|seen| !wants_compare && self.is_settled(seen, &goal)) {
-                None => self
-                    .serve_one(session, mode, request, &goal, wants_compare, &|wait, _| patience(&request.needs, wait)),
+                None => self.serve_one(session, config, request, &goal, wants_compare, &|wait, _| {
+                    patience(&request.needs, wait)
+                }),
                 settled => Ok(settled),
             };
             let Some(seen) = seen.map_err(|error| self.explain(error, &requests, table))? else { return Ok(None) };
@@ -121,7 +123,7 @@ impl Site {
     fn serve_one(
         &self,
         session: &mut Session,
-        mode: Mode,
+        config: &Config,
         request: &Request,
         goal: &Goal,
         wants_compare: bool,
@@ -129,7 +131,7 @@ impl Site {
     ) -> Result<Option<Observed>> {
         loop {
             let found = request.capture.as_ref().map_or_else(
-                || self.find_or_create(session, mode, &request.needs, patience),
+                || self.find_or_create(session, config, &request.needs, patience),
                 |capture| Ok(Some(Reconciler::new(capture))),
             );
             let Some(mut reconciler) = found? else { return Ok(None) };
@@ -150,15 +152,16 @@ impl Site {
     fn find_or_create(
         &self,
         session: &mut Session,
-        mode: Mode,
+        config: &Config,
         needs: &Needs,
         patience: Patience<'_>,
     ) -> Result<Option<Reconciler>> {
+        let mode = config.mode;
         let (schema, table) = (&self.schema, &needs.table);
         let (mut lock, mut waiting) = (None, Waiting::default());
         loop {
             let records = Records::of_table(session, &schema.name, table)?.into_list();
-            if let Some(record) = joined(&records, mode, table) {
+            if let Some(record) = joined(&records, config, table) {
                 return Ok(Some(Reconciler::new(&record.capture)));
             }
             // A transport is under way, and expects no trigger.
@@ -180,7 +183,7 @@ impl Site {
                 }
                 let (capture, limit) = (Capture::with_new_id(&schema.name, &table.name, mode), self.options.log_limit);
                 let most_rows = ceiling::most_rows(limit, catalog::size(session, &table.name)?.unwrap_or_default());
-                let mut statements = store::creation(&capture, table)
+                let mut statements = store::creation(&capture, table, &self.options)
                     .into_iter()
                     .chain([ceiling::limit_update(&capture, limit, most_rows)]);
                 session.transaction(|session| {

@@ -10,6 +10,7 @@ use super::{
     state::State,
 };
 use crate::{
+    config::CaptureOptions,
     db::{
         Session, Sql, sql,
         sql::{list, quote},
@@ -123,7 +124,7 @@ pub fn statements(capture: &Capture, stored: &StateRow, before: &State, after: &
 }
 
 /// The statements that record a new capture, whose first generation has the capture's id.
-pub fn creation(capture: &Capture, table: &Table) -> Vec<Sql> {
+pub fn creation(capture: &Capture, table: &Table, options: &CaptureOptions) -> Vec<Sql> {
     let state = State::installing(&capture.id, table.oid);
     let insert = sql!(
         "INSERT INTO {schema}.CAPTURES (ID, CAPTURE_MODE, SCHEMA_NAME, TABLE_NAME, TABLE_OID, KEY_DIGEST, STATE, CREATED_AT, USED_AT) \
@@ -134,7 +135,7 @@ pub fn creation(capture: &Capture, table: &Table) -> Vec<Sql> {
         table_schema = table.name.schema,
         name = table.name.table,
         oid = table.oid,
-        key = table.key_digest()
+        key = options.variables.capture_identity(table)
     );
     [vec![insert], statements(capture, &StateRow::of(&state), &State { successor: None, ..state.clone() }, &state)]
         .concat()

@@ -55,7 +55,9 @@ impl<'a> ColumnCheck<'a> {
     ) -> Result<()> {
         let (name, leave_out) = (&table.name, self.config.dialect.leave_column_out());
         if table.key.is_empty() {
-            refuse!("{name} has no primary key, which capture needs. Add one with ALTER TABLE ... ADD PRIMARY KEY.");
+            refuse!(
+                "{name} has no primary key, which capture needs. Use 'capture.mode' = 'compare' with 'capture.key'. If the table is your own and not SAP's, you can also give it a key."
+            );
         }
         for (index, column) in table.columns.iter().enumerate() {
             let (is_key, is_needed) = (table.key.contains(&index), needed.contains(&column.name));

@@ -61,11 +61,23 @@ impl Definition {
         statements
     }
 
-    pub fn create_indexes(&self) -> [Sql; 2] {
-        [("EPOCH", "CDC$EPOCH"), ("NUMBER", "CDC$SEQ")].map(|(name, column)| {
-            let (index, log) = (self.generation.object(name), self.generation.log());
+    /// What follows the log's creation, before any trigger writes to it.
+    pub fn prepare_log(&self) -> [Sql; 3] {
+        let log = self.generation.log();
+        let [by_epoch, by_number] = [("EPOCH", "CDC$EPOCH"), ("NUMBER", "CDC$SEQ")].map(|(name, column)| {
+            let index = self.generation.object(name);
             sql!("CREATE INDEX {index} ON {log} ({column})", index, log, column = sql!(column))
-        })
+        });
+        // Nothing says that a table which was never truncated has no such time.
+        let truncation_time = sql!(
+            "UPDATE {schema}.GENERATIONS SET LOG_TRUNCATED_AT = (SELECT MAX(LAST_TRUNCATION_TIME) FROM SYS.M_CS_TABLES \
+             WHERE SCHEMA_NAME = {log_schema} AND TABLE_NAME = {log}) WHERE ID = {id}",
+            schema = quote(&log.schema),
+            log_schema = log.schema,
+            log = log.table,
+            id = self.generation.id
+        );
+        [by_epoch, by_number, truncation_time]
     }
 }
 

@@ -152,7 +152,7 @@ impl Images<'_> {
             rows = self.lanes.rows(LOG, plan),
             guard
         );
-        select::finish(statement, &order, Some(self.most_rows as u64), plan)
+        select::finish(statement, &order, Some(self.most_rows as u64))
     }
 }
 

@@ -86,7 +86,7 @@ impl TouchedKeys<'_> {
             name = table.name,
             same_key = TABLE.same_key(if self.mirror.is_some() { MIRROR } else { TOUCHED }, table)
         );
-        select::finish(statement, &TOUCHED.key(table), Some(self.most_rows as u64), plan)
+        select::finish(statement, &TOUCHED.key(table), Some(self.most_rows as u64))
     }
 }
 
@@ -100,7 +100,7 @@ pub(super) fn chunk(plan: &TablePlan, mirror: Option<&Name>, cuts: &[Cut]) -> Sq
         )
     };
     let rows = all([TABLE.rows(plan, cuts), all(mirror.map(is_mirrored))]);
-    select::finish(select::from_table(plan, rows), &TABLE.key(&plan.table), None, plan)
+    select::finish(select::from_table(plan, rows), &TABLE.key(&plan.table), None)
 }
 
 /// The fetched columns of a touched key: the key itself, and the rest from the table.
@@ -124,7 +124,7 @@ pub(super) fn gone_since(plan: &TablePlan, generations: &[Generation], cuts: &[C
         same_key = TABLE.same_key(TOUCHED, table),
         first_key = TABLE.key(table)[0]
     );
-    select::finish(statement, &[], None, plan)
+    select::finish(statement, &[], None)
 }
 
 /// Deletes keys that a lost attempt's snapshot may have emitted, each after its lead-in.

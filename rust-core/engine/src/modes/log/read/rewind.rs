@@ -49,7 +49,7 @@ impl Rewind<'_> {
         if session.exists(&sql!("SELECT 1 FROM {log} L WHERE {later} LIMIT 1", log, later = self.later(plan, cuts)))? {
             return Ok(self.rewound(plan, cuts));
         }
-        Ok(select::finish(self.present(plan, cuts), &self.source(plan).0.key(&plan.table), None, plan))
+        Ok(select::finish(self.present(plan, cuts), &self.source(plan).0.key(&plan.table), None))
     }
 
     fn source<'a>(&'a self, plan: &'a TablePlan) -> (Alias, &'a Name) {
@@ -125,6 +125,6 @@ impl Rewind<'_> {
             unchanged,
             first_retractions
         );
-        select::finish(both, &RESULT.key(table), None, plan)
+        select::finish(both, &RESULT.key(table), None)
     }
 }

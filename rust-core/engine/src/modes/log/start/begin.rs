@@ -330,8 +330,7 @@ fn require_logs(
         return Ok(());
     }
     let records = Records::all(session, &site.schema.name)?.records;
-    let joined =
-        tables.iter().filter_map(|table| serve::joined(records.values(), source.config.mode, &table.plan.table));
+    let joined = tables.iter().filter_map(|table| serve::joined(records.values(), &source.config, &table.plan.table));
     let seen = observe::all(session, &site.schema, joined.cloned().collect(), Depth::Logs)?;
     let of = |plan: &TablePlan| seen.iter().find(|seen| seen.record.table == plan.table.name);
     tables.iter().try_for_each(|table| past::require_log(startup, &table.plan, of(&table.plan)))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     config::CaptureOptions,
-    db::Session,
+    db::{Directory, Session},
     model::{Cause, Error, Result, Table},
     modes::{
         log::{
@@ -79,9 +79,12 @@ pub fn check_table(
     plan: &TablePlan,
 ) -> Result<()> {
     let table = FollowedTable { id: 0, plan: plan.clone(), tracking: tracking.clone() };
-    let checked = session.retry(|session| match Site::find(session, options)? {
-        site if site.schema.missing.is_empty() => Inspection::read(session, &site, &[&table])?.check(&table),
-        _ => Err(Error::gap(&plan.table.name, Cause::Removed)),
+    let checked = session.retry(|session| {
+        let exists = Directory::open(session)?.schema(&options.schema)?.is_some();
+        match exists.then(|| Site::find(session, options)).transpose()? {
+            Some(site) if site.schema.missing.is_empty() => Inspection::read(session, &site, &[&table])?.check(&table),
+            _ => Err(Error::gap(&plan.table.name, Cause::Removed)),
+        }
     });
     checked.map(drop).map_err(|error| harm::before_failing(session, options, error))
 }

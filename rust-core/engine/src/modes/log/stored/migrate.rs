@@ -44,7 +44,8 @@ pub fn run(
     migrate(session).map_err(|error| match error.code {
         Some(code::NO_PRIVILEGE) => Error::stop(format!(
             "The capture schema {schema} has the format of an older release, and {user} may not upgrade it. \
-             Its owner must run, with this release: hana-cdc maintain --capture.schema {schema}\n{error}"
+             Its owner must run, with this release: hana-cdc maintain --capture.schema {}\n{error}",
+            crate::model::names::shell_word(schema)
         )),
         _ => error,
     })

@@ -72,6 +72,8 @@ select_row! {
         overflow_marks: i64 = "COALESCE(O.MARKS, 0)",
         purged: Epoch = "COALESCE(G.PURGED, 0)",
         sealed_rows: i64 = "COALESCE(COALESCE(G.SEALED_THROUGH, C.SEALED_ROWS) - G.GONE_ROWS, 0)",
+        /// What HANA gave as the time of its last truncation when it was new.
+        truncated_at: Option<Ticks> = "G.LOG_TRUNCATED_AT",
         /// `ceiling.rs` explains these four.
         freed_rows: i64 = "COALESCE(G.FREED_ROWS, 0)",
         noted_number: Option<i64> = "G.NOTED_NUMBER",
@@ -345,6 +347,7 @@ impl Record {
     }
 
     pub fn sealed(&self) -> Sealed {
+        let is_dropped = matches!(self.state.triggers(), Triggers::Dropped | Triggers::Suspended);
         Sealed {
             seal: self.last_seal,
             last_change: self.last_change,
@@ -352,6 +355,11 @@ impl Record {
             generations: self.generations(),
             mirror: self.state.mirrored().map(|mirrored| mirrored.mirror.id),
             is_suspended: self.state.triggers() == Triggers::Suspended,
+            mended_through: if self.state.owes_compare() || is_dropped {
+                Epoch::END
+            } else {
+                self.state.mends.epoch.min(self.last_seal.epoch)
+            },
             reload: 0,
         }
     }

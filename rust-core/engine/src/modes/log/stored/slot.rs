@@ -392,6 +392,13 @@ impl Slot {
             .map(drop)
     }
 
+    /// Returns false if it is gone, or another coordinator's by now.
+    pub fn remove(&self, session: &mut Session) -> Result<bool> {
+        let slots = SlotRecord::all(session, &self.schema)?;
+        let own = slots.iter().find(|slot| slot.id == self.id && slot.owner.0 == self.owner.0);
+        own.map_or(Ok(false), |slot| slot.remove(session, &self.schema))
+    }
+
     /// Leaves the error where `status` shows it, unless a running job owns the slot by now.
     pub fn note_failure(&self, session: &mut Session, error: &Error) -> Result<()> {
         let text = String::from_iter(error.message.lines().next().unwrap_or_default().chars().take(MOST_FAILURE_CHARS));

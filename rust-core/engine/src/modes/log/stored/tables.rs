@@ -85,6 +85,7 @@ pub const SHARED_TABLES: [(&str, &[&str]); 10] = [
             "NOTED_NUMBER BIGINT",
             "NOTED_WRITER BIGINT",
             "NOTED_AT TIMESTAMP",
+            "LOG_TRUNCATED_AT TIMESTAMP",
         ],
     ),
     ("CEILINGS", &["GENERATION_ID NVARCHAR(127) NOT NULL PRIMARY KEY", "LAST_NUMBER BIGINT NOT NULL"]),

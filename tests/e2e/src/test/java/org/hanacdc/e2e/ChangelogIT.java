@@ -140,7 +140,8 @@ class ChangelogIT extends Sandboxed {
                 table_name STRING METADATA VIRTUAL, schema_name STRING METADATA VIRTUAL,
                 database_name STRING METADATA VIRTUAL""";
         String database = sql.query("SELECT DATABASE_NAME FROM SYS.M_DATABASE").get(0).get(0);
-        try (Job job = launch(columns, capture()).query(ALL)) {
+        String strategy = "table.optimizer.non-deterministic-update.strategy";
+        try (Job job = launch(columns, capture()).set(strategy, "IGNORE").query(ALL)) {
             assertThat(job.lines(1))
                     .containsExactly(
                             "+I[+I, 1, 1970-01-01T00:00:00Z, T, %s, %s]"
@@ -216,7 +217,7 @@ class ChangelogIT extends Sandboxed {
         "3, 1, pipeline.name, no checkpoints",
         "1, 6, pipeline.name, no checkpoints",
         "2, 6, execution.checkpointing.interval, 2500 ms",
-        "2, 6, table.optimizer.agg-phase-strategy, ONE_PHASE"
+        "2, 6, pipeline.name, no checkpoints"
     })
     void idleLanesAndReadersDoNotHoldBackTheWatermark(
             int parallelism, String lanes, String setting, String value) throws Exception {

@@ -55,6 +55,27 @@ class CleanupIT extends Sandboxed {
         assertThat(box.counter("OPEN_CURSORS")).isZero();
     }
 
+    @Test
+    void aQueryThatCannotReturnTakesItsTriggersAlong() throws Exception {
+        createSmallTable(3);
+        try (Job job = launch(SMALL, capture()).query(ALL)) {
+            job.lines(3);
+            assertThat(triggers()).isPositive();
+        }
+        Job.await("its triggers to go").until(() -> triggers() == 0);
+        sql.execute("ALTER TABLE T DROP (V)", "INSERT INTO T VALUES (4)");
+    }
+
+    @Test
+    void aValueThatStopsAReaderLeavesItsCauseInTheSlot() throws Exception {
+        sql.execute("CREATE COLUMN TABLE T (ID INT PRIMARY KEY, V INT)", "INSERT INTO T VALUES (1, NULL)");
+        try (Job job = launch("ID INT, V INT NOT NULL, PRIMARY KEY (ID) NOT ENFORCED", capture()).checkpoints().query(ALL)) {
+            assertThat(job.failure()).hasStackTraceContaining("does not fit");
+        }
+        String failed = "SELECT COUNT(*) FROM %s.SLOTS WHERE FAILURE LIKE '%%column V%%'".formatted(box.captureSchema);
+        Job.await("the cause").until(() -> sql.number(failed) == 1);
+    }
+
     /** Java's and Rust's alike: only the kernel sees both. */
     private static List<String> connectorThreads() throws IOException {
         List<String> names = new ArrayList<>();

@@ -143,6 +143,11 @@ class CatalogIT extends Sandboxed {
         tables.executeSql("CREATE TABLE orders (created AS SAP_DATE(ERDAT)) LIKE " + vbak);
         assertThat(query("SELECT created FROM orders"))
                 .containsExactlyInAnyOrder("+I[2024-02-29]", "+I[null]");
+        for (String table : List.of("orders", vbak)) {
+            assertThat(tables.executeSql("SHOW CREATE TABLE " + table).collect().next().toString())
+                    .contains("'password.catalog'")
+                    .doesNotContain("'password'");
+        }
     }
 
     @Test

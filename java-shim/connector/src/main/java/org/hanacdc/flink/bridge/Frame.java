@@ -39,6 +39,10 @@ public final class Frame {
         return Arrays.copyOfRange(bytes, Native.FRAME_HEADER_BYTES, bytes.length);
     }
 
+    public long watermark() {
+        return segments[0].getLongLittleEndian(Native.FRAME_HEADER_BYTES);
+    }
+
     public boolean hasNext() {
         return taken < count;
     }

@@ -20,6 +20,7 @@ package org.hanacdc.flink.bridge;
  * jobId, jobName, operatorId, parallelism
  * checkpointing  absent where Flink does not tell: in a DataStream source
  * bounded        true for a scan
+ * sharesWatermark  true if each reader is told its watermark
  * flat           true for a pipeline: an array or a vector is refused, and a change of columns
  *                passes through the subtasks in order
  * shape          "changelog", "append" (the same records, all +I), "events" (one +I for each
@@ -82,6 +83,18 @@ public final class Native {
      */
     public static final int TABLE = 9;
 
+    /** Reader frame: the {@code table} field says what is to be done with the watermark. */
+    public static final int PACE = 10;
+
+    /** Reader frame: the payload is a watermark for the lane, as a little-endian long. */
+    public static final int WATERMARK = 11;
+
+    /** The paces. A reader begins with the first. */
+    public static final int HELD = 0;
+
+    public static final int FLOWING = 1;
+    public static final int IDLE = 2;
+
     private Native() {}
 
     /** Waits until {@link #next} may have something new; each wake-up is reported once. */
@@ -130,6 +143,13 @@ public final class Native {
 
     public static native void noMoreLanes(long reader);
 
+    /** The highest watermark of the records that were emitted. */
+    public static native void noteWatermark(long reader, long watermark);
+
+    public static native void pauseLane(long reader, int lane);
+
+    public static native void resumeLane(long reader, int lane);
+
     /**
      * The reader's lanes after {@code emitted} records of its current frame. A changelog must not
      * stop between a -U and its +U.
@@ -140,6 +160,9 @@ public final class Native {
 
     /** The number that the lane's frames carry, unique within its source. */
     public static native int laneId(byte[] lane);
+
+    /** A report that tells the coordinator why a reader fails its job for good. */
+    public static native byte[] failureReport(String message);
 
     /**
      * A frame's table, as JSON: {@code {"database", "schema", "name", "comment", "rows", "key":

@@ -38,6 +38,7 @@ public final class HanaCatalog extends ReadOnlyCatalog {
             Pattern.compile("(?iU)(?<=[?&;])\\s*currentschema\\s*=([^&;]*)");
 
     private final Map<String, String> options = new TreeMap<>();
+    private final Map<String, String> tableOptions;
     private final String connector;
     private final String defaultSchema;
     private final Spec spec;
@@ -46,7 +47,14 @@ public final class HanaCatalog extends ReadOnlyCatalog {
 
     /** Takes the options of {@code CREATE CATALOG}. */
     public HanaCatalog(Map<String, String> given) {
-        given.forEach((option, value) -> options.put(Spec.plain(option), value));
+        // Only a session variable's name keeps its letter case.
+        given.forEach(
+                (option, value) ->
+                        options.put(
+                                Spec.plain(option).startsWith("session.variable.")
+                                        ? option
+                                        : Spec.plain(option),
+                                value));
         options.remove("type");
         connector = Spec.plain(take("hana", "connector"));
         // Each table names its own schema, which the URL's would contradict.
@@ -70,6 +78,7 @@ public final class HanaCatalog extends ReadOnlyCatalog {
             }
         }
         spec = Spec.of(options);
+        tableOptions = CatalogPasswords.hide(options);
     }
 
     /** As Rust reads a URL, where a plus and a lone percent sign stand for themselves. */
@@ -160,7 +169,7 @@ public final class HanaCatalog extends ReadOnlyCatalog {
         if (!table.key().isEmpty()) {
             schema.primaryKey(table.key());
         }
-        Map<String, String> with = new TreeMap<>(options);
+        Map<String, String> with = new TreeMap<>(tableOptions);
         with.put("connector", connector);
         with.put("schema-name", table.schema());
         with.put("table-name", table.name());

@@ -69,7 +69,7 @@ public final class SapDates {
             try {
                 return time(tims);
             } catch (DateTimeException | ArithmeticException | NumberFormatException e) {
-                refuse("SAP_TIME", "a time from 000000 to 235959");
+                refuse("SAP_TIME", "a time from 000000 to 240000");
                 return null;
             }
         }
@@ -128,7 +128,7 @@ public final class SapDates {
         if (isBlank(tims)) {
             return null;
         }
-        int n = number(tims, 6);
+        int n = tims.trim().equals(END_OF_DAY) ? 235_959 : number(tims, 6);
         return LocalTime.of(n / 10_000, n / 100 % 100, n % 100);
     }
 

@@ -2,6 +2,7 @@ package org.hanacdc.flink.source;
 
 import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
@@ -14,6 +15,7 @@ import org.apache.flink.api.connector.source.SourceReaderContext;
 import org.apache.flink.core.io.InputStatus;
 import org.hanacdc.flink.bridge.Frame;
 import org.hanacdc.flink.bridge.Native;
+import org.hanacdc.flink.bridge.PermanentHanaException;
 import org.hanacdc.flink.bridge.Spec;
 
 /** Hands the frames of Rust's reader to Flink, and never blocks. */
@@ -22,21 +24,25 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
             CompletableFuture.completedFuture(null);
 
     private final SourceReaderContext context;
-    private final boolean idlesAfterCheckpoint;
+
+    /** Null unless the source can see its watermarks. */
+    private final SharedWatermarks<T> watermarks;
+
     private final Handle handle;
     private final Emitter<T> emitter;
     private final Queue<Integer> newLanes = new ArrayDeque<>();
     private volatile CompletableFuture<Void> woken = AVAILABLE;
     private boolean starved;
+    private long notedWatermark = Long.MIN_VALUE;
     private LaneOutputs<T> outputs;
     private SourceOutput<T> laneOutput;
 
     HanaReader(
             Spec spec,
             Format<T> format,
-            boolean idlesAfterCheckpoint,
+            SharedWatermarks<T> watermarks,
             SourceReaderContext context) {
-        this.idlesAfterCheckpoint = idlesAfterCheckpoint;
+        this.watermarks = watermarks;
         this.context = context;
         Spec running = spec.runningIn(context.metricGroup(), context.currentParallelism());
         // Restored lanes arrive before start(), so Rust's reader opens here.
@@ -49,6 +55,15 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
 
     @Override
     public InputStatus pollNext(ReaderOutput<T> output) throws Exception {
+        try {
+            return emitSome(output);
+        } catch (PermanentHanaException e) {
+            context.sendSourceEventToCoordinator(new Message(Native.failureReport(e.getMessage())));
+            throw e;
+        }
+    }
+
+    private InputStatus emitSome(ReaderOutput<T> output) throws Exception {
         if (!emitter.hasRecords()) {
             InputStatus status = nextFrame(output);
             starved = status == InputStatus.NOTHING_AVAILABLE;
@@ -57,16 +72,19 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
             }
         }
         emitter.emitSome(laneOutput::collect);
-        outputs.emitted();
         return InputStatus.MORE_AVAILABLE;
     }
 
     private InputStatus nextFrame(ReaderOutput<T> output) throws Exception {
         if (outputs == null) {
-            outputs = new LaneOutputs<>(output, idlesAfterCheckpoint, nowMillis());
+            outputs = new LaneOutputs<>(output, nowMillis());
         }
         while (!newLanes.isEmpty()) {
             outputs.active(newLanes.remove());
+        }
+        if (watermarks != null && watermarks.highest() > notedWatermark) {
+            notedWatermark = watermarks.highest();
+            Native.noteWatermark(handle.id, notedWatermark);
         }
         // Renewed before we ask, so that a wake-up after a null answer is not lost.
         if (woken.isDone()) {
@@ -87,10 +105,16 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
             context.sendSourceEventToCoordinator(new Message(frame.payload()));
             return InputStatus.MORE_AVAILABLE;
         }
+        if (frame.kind == Native.PACE) {
+            outputs.pace(frame.table);
+            return InputStatus.MORE_AVAILABLE;
+        }
         laneOutput = emitter.hasRecords() ? outputs.active(frame.lane) : outputs.output(frame.lane);
         emitter.begin(frame, laneOutput::collect);
         if (frame.kind == Native.LANE_IDLE) {
             outputs.idle(frame.lane, nowMillis);
+        } else if (frame.kind == Native.WATERMARK) {
+            outputs.raise(frame.lane, frame.watermark());
         } else if (frame.kind == Native.LANE_ENDED) {
             outputs.ended(frame.lane);
         }
@@ -113,6 +137,12 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
     }
 
     @Override
+    public void pauseOrResumeSplits(Collection<String> paused, Collection<String> resumed) {
+        paused.forEach(lane -> Native.pauseLane(handle.id, Integer.parseInt(lane)));
+        resumed.forEach(lane -> Native.resumeLane(handle.id, Integer.parseInt(lane)));
+    }
+
+    @Override
     public void notifyNoMoreSplits() {
         Native.noMoreLanes(handle.id);
     }
@@ -124,9 +154,6 @@ final class HanaReader<T> implements SourceReader<T, Lane> {
 
     @Override
     public List<Lane> snapshotState(long checkpointId) {
-        if (outputs != null) {
-            outputs.checkpointed();
-        }
         List<Lane> lanes = new ArrayList<>();
         for (byte[] lane : emitter.checkpoint(checkpointId)) {
             lanes.add(new Lane(lane));

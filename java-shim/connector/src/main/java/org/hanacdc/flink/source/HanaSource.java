@@ -1,6 +1,7 @@
 package org.hanacdc.flink.source;
 
 import org.apache.flink.annotation.Internal;
+import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.api.connector.source.Boundedness;
 import org.apache.flink.api.connector.source.Source;
@@ -36,7 +37,7 @@ public final class HanaSource<T>
     final Format<T> format;
     private final TypeInformation<T> type;
     private final boolean bounded;
-    private boolean idlesAfterCheckpoint;
+    private SharedWatermarks<T> watermarks;
 
     HanaSource(Spec spec, boolean bounded, Format<T> format, TypeInformation<T> type) {
         this.spec = spec.with("bounded", bounded).withNewRunId();
@@ -62,10 +63,11 @@ public final class HanaSource<T>
         return new HanaSource<>(spec.inPipeline(), bounded, format, type);
     }
 
-    /** For the table source: {@link LaneOutputs} says why. */
+    /** For the table source. Flink must be given the result in place of the strategy. */
     @Internal
-    public void idleOnlyAfterCheckpoint(boolean wait) {
-        idlesAfterCheckpoint = wait;
+    public WatermarkStrategy<T> share(WatermarkStrategy<T> declared) {
+        watermarks = new SharedWatermarks<>(declared);
+        return watermarks;
     }
 
     @Override
@@ -75,7 +77,8 @@ public final class HanaSource<T>
 
     @Override
     public SourceReader<T, Lane> createReader(SourceReaderContext context) {
-        return new HanaReader<>(spec, format, idlesAfterCheckpoint, context);
+        Spec own = spec.with("sharesWatermark", watermarks != null);
+        return new HanaReader<>(own, format, watermarks, context);
     }
 
     @Override

@@ -2,38 +2,51 @@ package org.hanacdc.flink.source;
 
 import java.util.HashMap;
 import java.util.Map;
+import org.apache.flink.api.common.eventtime.Watermark;
 import org.apache.flink.api.connector.source.ReaderOutput;
 import org.apache.flink.api.connector.source.SourceOutput;
+import org.hanacdc.flink.bridge.Native;
 
 /**
- * Gives each lane its own watermark, and keeps a lane with nothing to read from holding back the
- * others'.
+ * Gives each lane its own watermark, and holds or idles the subtask's as Rust says.
  *
  * <p>Flink forgets that an output is idle whenever its periodic watermark generator runs, so {@link
  * #tick} has to say it again on every tick.
- *
- * <p>A SQL window may first aggregate next to the source, and pass that on only at a checkpoint or
- * when this subtask's own watermark ends the window. Were the subtask idle before that, the others
- * would end the window without its rows. So there it waits for a checkpoint.
  */
 final class LaneOutputs<T> {
+    /** An output without rows. While it is there, no watermark leaves the subtask. */
+    private static final String HOLD = "hold";
+
     /** Lanes reach one epoch at slightly different times; that must not make their rows late. */
     private static final long IDLE_AFTER_MILLIS = 1000;
 
     private final ReaderOutput<T> reader;
     private final Map<Integer, SourceOutput<T>> outputs = new HashMap<>();
-
     private final Map<Integer, Long> idleSince = new HashMap<>();
-
-    private final boolean waitsForCheckpoint;
-    private boolean rowsHeldDownstream;
-    private boolean readerIdle = true;
+    private int pace = Native.FLOWING;
+    private boolean readerIdle;
     private long lastTickMillis;
 
-    LaneOutputs(ReaderOutput<T> reader, boolean waitsForCheckpoint, long nowMillis) {
-        this.waitsForCheckpoint = waitsForCheckpoint;
+    LaneOutputs(ReaderOutput<T> reader, long nowMillis) {
         lastTickMillis = nowMillis;
         this.reader = reader;
+        pace(Native.HELD);
+    }
+
+    void pace(int next) {
+        if (next == Native.HELD) {
+            reader.createOutputForSplit(HOLD);
+        } else if (pace == Native.HELD) {
+            reader.releaseOutputForSplit(HOLD);
+        }
+        if (next == Native.IDLE) {
+            idleReader();
+        } else if (pace == Native.IDLE || next == Native.HELD) {
+            outputs.values().forEach(SourceOutput::markActive);
+            readerIdle = false;
+            reader.markActive();
+        }
+        pace = next;
     }
 
     /** The output of a lane that has something to read. */
@@ -49,12 +62,8 @@ final class LaneOutputs<T> {
         return output;
     }
 
-    void emitted() {
-        rowsHeldDownstream = waitsForCheckpoint;
-    }
-
-    void checkpointed() {
-        rowsHeldDownstream = false;
+    void raise(int lane, long watermark) {
+        output(lane).emitWatermark(new Watermark(watermark));
     }
 
     void idle(int lane, long nowMillis) {
@@ -70,7 +79,8 @@ final class LaneOutputs<T> {
 
     void tick(long nowMillis) {
         // Flink visits every lane for each one that is marked, so many lanes tick less often.
-        if (nowMillis - lastTickMillis < Handle.TICK_MILLIS + outputs.size()) {
+        if (nowMillis - lastTickMillis < Handle.TICK_MILLIS + outputs.size()
+                || pace == Native.HELD) {
             return;
         }
         lastTickMillis = nowMillis;
@@ -81,18 +91,20 @@ final class LaneOutputs<T> {
                 marked++;
             }
         }
-        if (marked == outputs.size()) {
-            // With all idle, the watermark is due to reach the highest. Flink needs to see each
-            // alone.
-            for (SourceOutput<T> output : outputs.values()) {
-                output.markActive();
-                output.markIdle();
-            }
-            if (!rowsHeldDownstream) {
-                readerIdle = true;
-                reader.markIdle();
-            }
+        if (marked == outputs.size() || pace == Native.IDLE) {
+            idleReader();
         }
+    }
+
+    private void idleReader() {
+        // With all idle, the watermark is due to reach the highest. Flink needs to see each alone.
+        outputs.values().forEach(SourceOutput::markIdle);
+        for (SourceOutput<T> output : outputs.values()) {
+            output.markActive();
+            output.markIdle();
+        }
+        readerIdle = true;
+        reader.markIdle();
     }
 
     SourceOutput<T> output(int lane) {

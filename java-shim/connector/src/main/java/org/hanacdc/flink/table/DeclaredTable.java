@@ -7,22 +7,23 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
-import java.util.TreeMap;
 import org.apache.flink.api.common.RuntimeExecutionMode;
 import org.apache.flink.configuration.ConfigOption;
 import org.apache.flink.configuration.ConfigOptions;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.configuration.ExecutionOptions;
 import org.apache.flink.configuration.ReadableConfig;
+import org.apache.flink.configuration.RestartStrategyOptions;
 import org.apache.flink.table.api.ValidationException;
-import org.apache.flink.table.api.config.ExecutionConfigOptions;
 import org.apache.flink.table.catalog.ResolvedCatalogTable;
 import org.apache.flink.table.catalog.UniqueConstraint;
 import org.apache.flink.table.connector.ChangelogMode;
 import org.apache.flink.table.factories.DynamicTableFactory;
 import org.apache.flink.table.types.logical.RowType;
 import org.apache.flink.table.types.logical.RowType.RowField;
+import org.apache.flink.types.RowKind;
 import org.hanacdc.flink.bridge.Spec;
+import org.hanacdc.flink.catalog.CatalogPasswords;
 
 /** A CREATE TABLE statement, and the little that planning has to know of its options. */
 final class DeclaredTable {
@@ -32,30 +33,30 @@ final class DeclaredTable {
             ConfigOptions.key("scan.read-changelog-as-append-only.enabled")
                     .booleanType()
                     .defaultValue(false);
-    private static final ConfigOption<String> AGGREGATION =
-            ConfigOptions.key("table.optimizer.agg-phase-strategy").stringType().noDefaultValue();
+    private static final ConfigOption<String> RETRACTIONS =
+            ConfigOptions.key("table.optimizer.non-deterministic-update.strategy")
+                    .stringType()
+                    .noDefaultValue();
 
     final String name;
     final RowType columns;
     final boolean bounded;
 
-    /** Unless windows hold no rows next to the source, or the user has asked for idleness. */
-    final boolean idlesAfterCheckpoint;
-
     /** The options, the key and the shape. */
     final Spec spec;
 
     private final Configuration options;
+    private final ReadableConfig job;
     private final boolean events;
     private final boolean appendOnly;
     private final List<Object> key = new ArrayList<>();
 
     DeclaredTable(DynamicTableFactory.Context context, boolean scan) {
         ResolvedCatalogTable table = context.getCatalogTable();
-        ReadableConfig job = context.getConfiguration();
+        job = context.getConfiguration();
         name = context.getObjectIdentifier().getObjectName();
         columns = (RowType) table.getResolvedSchema().toPhysicalRowDataType().getLogicalType();
-        Map<String, String> given = new TreeMap<>(table.getOptions());
+        Map<String, String> given = CatalogPasswords.reveal(table.getOptions());
         given.remove("connector");
         Map<String, String> trimmed = new HashMap<>();
         given.forEach((option, value) -> trimmed.put(Spec.plain(option), Spec.trim(value)));
@@ -76,10 +77,6 @@ final class DeclaredTable {
                 scan
                         || spec.isSnapshotOnly()
                         || job.get(ExecutionOptions.RUNTIME_MODE) == RuntimeExecutionMode.BATCH;
-        idlesAfterCheckpoint =
-                !String.valueOf(job.get(AGGREGATION)).equalsIgnoreCase("ONE_PHASE")
-                        && job.get(ExecutionConfigOptions.TABLE_EXEC_SOURCE_IDLE_TIMEOUT).isZero()
-                        && !table.getOptions().containsKey("scan.watermark.idle-timeout");
     }
 
     <T> Optional<T> get(ConfigOption<T> option) {
@@ -110,6 +107,26 @@ final class DeclaredTable {
                             name, spec.keyword("capture.mode")));
         }
         return ChangelogMode.upsert();
+    }
+
+    /**
+     * A source cannot see whether the query matches retractions by such a column, but Flink can.
+     * Having it check unasked could change the plans of other queries, and so their state.
+     */
+    void requireStrategyFor(List<Metadata> read) {
+        for (Metadata column : read) {
+            if (column.isOfChange
+                    && changelogMode().contains(RowKind.UPDATE_BEFORE)
+                    && !job.getOptional(RETRACTIONS).isPresent()) {
+                throw new ValidationException(
+                        String.format(
+                                "The query reads '%s' of table %s, which differs between a row and"
+                                        + " its retraction, so a join or a sink could miss a delete."
+                                        + " Have Flink check the query: SET '%s' = 'TRY_RESOLVE'; or"
+                                        + " set that to 'IGNORE' to go without the check.",
+                                column.key(), name, RETRACTIONS.key()));
+            }
+        }
     }
 
     /** A pushed filter turns half an update into a delete, which a stream of events would show. */
@@ -147,5 +164,11 @@ final class DeclaredTable {
         return column.getType() instanceof RowType
                 && (column.getName().equalsIgnoreCase("before")
                         || column.getName().equalsIgnoreCase("after"));
+    }
+
+    /** Whether the session has a restart strategy. Without checkpoints, Flink's default is none. */
+    boolean isRestarted() {
+        String strategy = job.getOptional(RestartStrategyOptions.RESTART_STRATEGY).orElse("none");
+        return !Spec.plain(strategy).matches("none|off|disable");
     }
 }

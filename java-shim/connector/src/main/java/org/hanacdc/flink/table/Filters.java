@@ -61,11 +61,13 @@ final class Filters {
                     : Collections.singletonMap(and ? "and" : "or", parts);
         }
         if (function.equals(BuiltInFunctionDefinitions.NOT)) {
-            return test(arguments.get(0), "=", new ValueLiteralExpression(false), columns);
+            return arguments.get(0) instanceof CallExpression
+                    ? like("not-like", (CallExpression) arguments.get(0))
+                    : test(arguments.get(0), "=", new ValueLiteralExpression(false), columns);
         }
         String operator = OPERATORS.get(function);
         if (operator == null) {
-            return null;
+            return like("like", (CallExpression) filter);
         }
         if (arguments.size() == 1) {
             return test(arguments.get(0), operator, null, columns);
@@ -73,6 +75,24 @@ final class Filters {
         return arguments.get(0) instanceof ValueLiteralExpression
                 ? test(arguments.get(1), mirrored(operator), arguments.get(0), columns)
                 : test(arguments.get(0), operator, arguments.get(1), columns);
+    }
+
+    /** HANA does not evaluate it, but a restore checks that it is the same. */
+    private static Object like(String operator, CallExpression call) {
+        if (!call.getFunctionDefinition().equals(BuiltInFunctionDefinitions.LIKE)) {
+            return null;
+        }
+        List<String> words = new ArrayList<>(Collections.singleton(operator));
+        for (ResolvedExpression argument : call.getResolvedChildren()) {
+            if (argument instanceof FieldReferenceExpression) {
+                words.add(((FieldReferenceExpression) argument).getName());
+            } else if (argument instanceof ValueLiteralExpression) {
+                words.add(((ValueLiteralExpression) argument).getValueAs(String.class).orElse(""));
+            } else {
+                return null;
+            }
+        }
+        return Collections.singletonMap("like", words);
     }
 
     private static String mirrored(String operator) {

@@ -1,5 +1,6 @@
 package org.hanacdc.flink.table;
 
+import java.util.List;
 import java.util.Optional;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.streaming.api.datastream.DataStream;
@@ -24,10 +25,18 @@ final class HanaScanProvider implements DataStreamScanProvider, ParallelismProvi
     private final DeclaredTable table;
     private final Spec spec;
     private final RowType type;
+    private final List<Metadata> metadata;
+
+    /** Null if the table declares none. */
     private final WatermarkStrategy<RowData> watermarks;
 
     HanaScanProvider(
-            DeclaredTable table, Spec spec, RowType type, WatermarkStrategy<RowData> watermarks) {
+            DeclaredTable table,
+            Spec spec,
+            RowType type,
+            List<Metadata> metadata,
+            WatermarkStrategy<RowData> watermarks) {
+        this.metadata = metadata;
         this.table = table;
         this.spec = spec;
         this.type = type;
@@ -37,11 +46,15 @@ final class HanaScanProvider implements DataStreamScanProvider, ParallelismProvi
     @Override
     public DataStream<RowData> produceDataStream(
             ProviderContext context, StreamExecutionEnvironment env) {
+        boolean checkpoints = env.getCheckpointConfig().isCheckpointingEnabled();
         Spec running =
-                spec.with("checkpointing", env.getCheckpointConfig().isCheckpointingEnabled());
+                spec.with("checkpointing", checkpoints)
+                        .with("runsOnce", !checkpoints && !table.isRestarted());
         HanaSource<RowData> source = HanaSource.ofRows(running, table.bounded, type);
-        source.idleOnlyAfterCheckpoint(table.idlesAfterCheckpoint);
-        DataStreamSource<RowData> stream = env.fromSource(source, watermarks, table.name);
+        table.requireStrategyFor(metadata);
+        WatermarkStrategy<RowData> strategy =
+                watermarks == null ? WatermarkStrategy.noWatermarks() : source.share(watermarks);
+        DataStreamSource<RowData> stream = env.fromSource(source, strategy, table.name);
         context.generateUid("hana").ifPresent(stream::uid);
         if (!PLANNER_SETS_PARALLELISM && getParallelism().isPresent()) {
             int parallelism = getParallelism().get();

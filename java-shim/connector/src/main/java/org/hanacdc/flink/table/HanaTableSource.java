@@ -5,8 +5,8 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Collectors;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
-import org.apache.flink.table.api.DataTypes;
 import org.apache.flink.table.api.ValidationException;
 import org.apache.flink.table.connector.ChangelogMode;
 import org.apache.flink.table.connector.source.DynamicTableSource;
@@ -36,8 +36,8 @@ final class HanaTableSource
     private final DeclaredTable table;
     private Spec spec;
     private List<RowField> projected;
-    private List<String> metadata = Collections.emptyList();
-    private WatermarkStrategy<RowData> watermarks = WatermarkStrategy.noWatermarks();
+    private List<Metadata> metadata = Collections.emptyList();
+    private WatermarkStrategy<RowData> watermarks;
 
     HanaTableSource(DeclaredTable table) {
         this.table = table;
@@ -52,7 +52,7 @@ final class HanaTableSource
 
     @Override
     public ScanRuntimeProvider getScanRuntimeProvider(ScanContext context) {
-        return new HanaScanProvider(table, spec(), producedType(), watermarks);
+        return new HanaScanProvider(table, spec(), producedType(), metadata, watermarks);
     }
 
     @Override
@@ -110,17 +110,15 @@ final class HanaTableSource
     @Override
     public Map<String, DataType> listReadableMetadata() {
         Map<String, DataType> types = new LinkedHashMap<>();
-        types.put("database_name", DataTypes.STRING().notNull());
-        types.put("schema_name", DataTypes.STRING().notNull());
-        types.put("table_name", DataTypes.STRING().notNull());
-        types.put("op_ts", DataTypes.TIMESTAMP_LTZ(3).notNull());
-        types.put("row_kind", DataTypes.STRING().notNull());
+        for (Metadata column : Metadata.values()) {
+            types.put(column.key(), column.type);
+        }
         return types;
     }
 
     @Override
     public void applyReadableMetadata(List<String> keys, DataType producedType) {
-        metadata = keys;
+        metadata = keys.stream().map(Metadata::of).collect(Collectors.toList());
     }
 
     @Override
@@ -146,16 +144,14 @@ final class HanaTableSource
     private Spec spec() {
         List<Object> fields = new ArrayList<>();
         projected.forEach(column -> fields.add(table.field(column)));
-        metadata.forEach(key -> fields.add(Collections.singletonMap("metadata", key)));
+        metadata.forEach(column -> fields.add(Collections.singletonMap("metadata", column.key())));
         return spec.with("fields", fields);
     }
 
     private RowType producedType() {
         List<RowField> fields = new ArrayList<>(projected);
-        for (String key : metadata) {
-            fields.add(
-                    new RowField(
-                            "$metadata$" + key, listReadableMetadata().get(key).getLogicalType()));
+        for (Metadata column : metadata) {
+            fields.add(new RowField("$metadata$" + column.key(), column.type.getLogicalType()));
         }
         return new RowType(false, fields);
     }

@@ -48,7 +48,15 @@ class SapFunctionsTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"134501, 13:45:01", "000000, 00:00", "'      ',", "240000,", "126000,", "1345,"})
+    @CsvSource({
+        "134501, 13:45:01",
+        "000000, 00:00",
+        "'      ',",
+        "240000, 23:59:59",
+        "240001,",
+        "126000,",
+        "1345,"
+    })
     void timesAreOfOneDay(String tims, LocalTime time) {
         assertThat(new SapDates.ToTime(true).eval(tims)).isEqualTo(time);
     }

@@ -15,6 +15,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 class PlanningTest {
     private static final String COLUMNS =
             "ID INT, V STRING, F FLOAT, PRIMARY KEY (ID) NOT ENFORCED";
+    private static final String STRATEGY = "table.optimizer.non-deterministic-update.strategy";
     private static final String CDC = "'connector' = 'hana-cdc'";
 
     private TableEnvironment flink = TableEnvironment.create(EnvironmentSettings.inStreamingMode());
@@ -86,9 +87,25 @@ class PlanningTest {
     void metadataAndWatermarksArePushedDown() {
         String columns =
                 "ID INT, op_ts TIMESTAMP_LTZ(3) METADATA VIRTUAL, WATERMARK FOR op_ts AS op_ts";
+        flink.getConfig().set(STRATEGY, "IGNORE");
         assertThat(plan(columns, CDC, "SELECT * FROM t"))
                 .contains("watermark=[CAST(op_ts")
                 .doesNotContain("WatermarkAssigner");
+    }
+
+    @Test
+    void aChangelogReadsWhatItsRetractionsLackOnlyUnderAChosenStrategy() {
+        String columns = "op_ts TIMESTAMP_LTZ(3) METADATA VIRTUAL, " + COLUMNS;
+        assertThat(plan(columns, CDC, "SELECT ID, V FROM t")).doesNotContain("op_ts");
+        flink.executeSql(
+                "CREATE TABLE s (ID INT, changed TIMESTAMP_LTZ(3), PRIMARY KEY (ID) NOT ENFORCED) WITH ('connector' = 'blackhole')");
+        String copy = "INSERT INTO s SELECT ID, op_ts FROM t";
+        assertThatThrownBy(() -> flink.explainSql(copy))
+                .hasStackTraceContaining("SET '" + STRATEGY + "' = 'TRY_RESOLVE'");
+        flink.getConfig().set(STRATEGY, "TRY_RESOLVE");
+        assertThat(flink.explainSql(copy)).contains("op_ts");
+        String joined = "INSERT INTO s SELECT a.ID, a.op_ts FROM t a JOIN t b ON a.V = b.V";
+        assertThatThrownBy(() -> flink.explainSql(joined)).hasStackTraceContaining("op_ts");
     }
 
     @Test
