@@ -72,6 +72,20 @@ groups:
         annotations:
           summary: "{{ $labels.job_name }} missed changes, and sends the difference from a mirror"
           description: The JobManager's log names the table and the cause. Versions that rows had in between are not sent.
+      - alert: HanaCdcTablePaused
+        expr: flink_jobmanager_job_operator_coordinator_enumerator_numTablesPaused > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job_name }} has paused a table over a gap"
+          description: Run hana-cdc status for the table, the cause and the command that repairs it.
+      - alert: HanaCdcNotAudited
+        expr: flink_jobmanager_job_operator_coordinator_enumerator_auditAge > 7 * 86400000
+        labels:
+          severity: warning
+        annotations:
+          summary: "A table of {{ $labels.job_name }} has not been proved equal for a week"
+          description: Run hana-cdc status to find it, and hana-cdc verify to audit it at full speed.
       - alert: HanaCdcTableSuspended
         expr: flink_jobmanager_job_operator_coordinator_enumerator_numTablesSuspended > 0
         for: 1h

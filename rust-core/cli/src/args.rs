@@ -106,6 +106,7 @@ fn commands() -> impl Iterator<Item = Command> {
             .args([
                 flag("all", "Every capture in the capture schema"),
                 flag("yes", "Do not ask before making a temporary mirror").short('y'),
+                flag("no-mirror", "Copy nothing; after resume the jobs audit, and stop if a row has changed"),
             ]),
         on_tables("resume", "Put the triggers back; jobs then emit the difference").args([
             flag("all", "Every capture in the capture schema"),
@@ -114,6 +115,8 @@ fn commands() -> impl Iterator<Item = Command> {
         on_tables("reload", "Have one job send a table again").args([
             value("slot", "SLOT", "The job or its slot, by name or id; needed if several follow the table"),
             flag("sink-emptied", "After a gap: the job's next restore takes a new snapshot of this table alone"),
+            value("where", "CONDITION", "Send only the rows that meet this, as in export")
+                .conflicts_with("sink-emptied"),
         ]),
         on_tables("status", "Show whether each job is caught up, and whether somebody must act").args([
             flag("watch", "Show it again and again, until Ctrl-C"),

@@ -12,10 +12,14 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
     let request = Request {
         slot: context.args.get_one::<String>("slot").map(String::as_str),
         sink_emptied: context.args.get_flag("sink-emptied"),
+        condition: context.args.get_one::<String>("where").map(String::as_str),
     };
     let asked = reload::run(&context.admin, &request)?;
     let line = |Asked { schema, table, slot, is_running }: &Asked| match (request.sink_emptied, is_running) {
-        (true, _) => format!(
+        (true, true) => {
+            format!("The job of slot {slot} takes a new snapshot of {schema}.{table}, and its other tables go on.\n")
+        }
+        (true, false) => format!(
             "Restore the job of slot {slot}. It takes a new snapshot of {schema}.{table}, and its other tables go on.\n"
         ),
         (false, true) => format!("The job of slot {slot} sends {schema}.{table} again.\n"),

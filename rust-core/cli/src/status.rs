@@ -8,7 +8,7 @@ use std::{
 
 use hana_engine::api::{
     Class, Error, Result,
-    admin::status::{self, Advice, JobStatus, JobTable, Lag, Status, TableStatus},
+    admin::status::{self, Advice, AuditShown, JobStatus, JobTable, Lag, Status, TableStatus},
 };
 use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use serde_json::{Value, json};
@@ -96,10 +96,12 @@ fn job(job: &JobStatus, status: &Status) -> String {
                 (None, None) => "unknown".to_owned(),
             },
             table.since_checkpoint.map_or("-".to_owned(), lag),
+            table.audit.as_ref().map_or("-".to_owned(), audit),
             slot.unwrap_or(&table.slot).clone(),
         ]
     };
-    let rows = report::table(["TABLE", "PHASE", "LAG", "SINCE CHECKPOINT", "SLOT"], job.tables.iter().map(row));
+    let rows =
+        report::table(["TABLE", "PHASE", "LAG", "SINCE CHECKPOINT", "AUDIT", "SLOT"], job.tables.iter().map(row));
     let name = job.name.as_ref().map_or(job.id.clone(), |name| format!("'{name}' ({})", job.id));
     format!("Job {name} {verdict}.\n") + &String::from_iter(rows.lines().map(|line| format!("  {line}\n")))
 }
@@ -147,6 +149,13 @@ fn remarks(table: &TableStatus, is_detailed: bool) -> String {
         text += &format!("{name} has no mirror: {reason}.\n");
     }
     text
+}
+
+fn audit(audit: &AuditShown) -> String {
+    let proof =
+        audit.proved_seconds_ago.map_or("not audited".to_owned(), |seconds| format!("equal {} ago", age(seconds)));
+    let length = audit.pass_seconds.map(|seconds| format!(" of about {}", age(seconds))).unwrap_or_default();
+    audit.percent.map_or(proof.clone(), |percent| format!("{proof}, now at {percent}%{length}"))
 }
 
 fn age(seconds: u64) -> String {

@@ -4,6 +4,7 @@ use crate::{Job, Options, Sandbox, Writers};
 
 /// Writers change a table during and after its snapshot, while the job is checkpointed between any
 /// two changes, fails and is rescaled. The sink refuses what does not fit, and must end equal to the table.
+/// Audits run all the while, and must raise no alarm.
 pub struct Exactness<'a> {
     pub seed: u64,
     pub rounds: usize,
@@ -31,6 +32,7 @@ impl Exactness<'_> {
             ("scan.incremental.snapshot.chunk.size", "25"),
             ("scan.snapshot.fetch.size", "7"),
             ("capture.seal-size", seal_size),
+            ("capture.audit-interval", "1 ms"),
         ]);
         let options = options.columns(&Writers::DECLARED);
         Writers::create_table(sandbox);
@@ -53,6 +55,9 @@ impl Exactness<'_> {
                 }
             }
             (self.harm)(sandbox, &mut random);
+            if random.u8(..4) == 0 {
+                sandbox.try_ask_audit();
+            }
         }
         job.stride = usize::MAX;
         let enough = writers.transactions() + 30;
@@ -63,5 +68,8 @@ impl Exactness<'_> {
             &mut sandbox.db,
             &format!("SELECT {} FROM W{}", Writers::COLUMNS, if soft { " WHERE GONE = FALSE" } else { "" }),
         );
+        if options.config().unwrap().audit_interval.is_some() {
+            assert!(sandbox.await_audit(&mut job).contains("equal"));
+        }
     }
 }

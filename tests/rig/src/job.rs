@@ -229,6 +229,16 @@ impl Job {
     }
 
     /// The sum of a metric over the coordinator and the readers.
+    /// The least of any table's, or -1.
+    pub fn table_metric(&self, name: &str) -> i64 {
+        self.host.metrics()[0].tables.values().map(|gauges| gauges[name]).min().unwrap_or(-1)
+    }
+
+    /// Those that the table had when a reader last showed it.
+    pub fn lanes_of(&self, table: &str) -> std::ops::Range<u32> {
+        self.shown.iter().rfind(|shown| shown.table.plan.table.name.table == table).unwrap().table.lanes.clone()
+    }
+
     pub fn metric(&self, name: &str) -> i64 {
         let all = self.host.metrics().into_iter();
         all.filter_map(|metrics| metrics.gauges.get(name).or(metrics.counters.get(name)).copied()).sum()

@@ -1,6 +1,7 @@
 //! What the tests share: a server, a sandbox in it, a host for the engine, a sink that checks, and
 //! seeded writers.
 
+mod audits;
 mod db;
 mod exactness;
 mod job;

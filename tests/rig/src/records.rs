@@ -15,9 +15,9 @@ const RULES: [(&str, &str); 7] = [
         "SELECT CAPTURE_ID FROM {cdc}.GENERATIONS WHERE STATE IN ('INSTALLING', 'READY') GROUP BY CAPTURE_ID HAVING COUNT(*) > 1",
     ),
     (
-        "only a complete mirror stands in for triggers, or owes a compare",
+        "only a complete mirror owes a compare, and triggers are off only with one or in a lapse",
         "SELECT ID FROM {cdc}.CAPTURES WHERE COALESCE(MIRROR_COMPLETE, 0) = 0 \
-         AND (LOGGING IS NOT NULL OR COALESCE(MENDS_ASKED, 0) > COALESCE(MENDS_DONE, 0))",
+         AND (LOGGING IS NOT NULL AND LAPSE IS NULL OR COALESCE(MENDS_ASKED, 0) > COALESCE(MENDS_DONE, 0))",
     ),
     (
         "the horizon is not past the last seal",

@@ -14,7 +14,7 @@ use hana_engine::api::{
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Content {
@@ -32,9 +32,9 @@ pub struct File {
 }
 
 impl File {
-    pub fn open(path: PathBuf) -> Result<Self> {
+    pub fn open(path: PathBuf, is_reset: bool) -> Result<Self> {
         let tables = match fs::read_to_string(&path) {
-            Ok(text) => parse(&path, &text)?,
+            Ok(text) => parse(&path, &text, is_reset)?,
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             Err(error) => refuse!(
                 "Cannot read the checksums in {}: {error}. It must be the UTF-8 file that `verify` wrote.",
@@ -56,7 +56,7 @@ impl File {
     }
 }
 
-fn parse(path: &Path, text: &str) -> Result<Vec<Checksums>> {
+fn parse(path: &Path, text: &str, is_reset: bool) -> Result<Vec<Checksums>> {
     let damaged = || {
         Error::stop(format!(
             "{} is damaged, or is not a file that `verify` wrote. Restore it, or name a new file with --checksums to start again.",
@@ -67,6 +67,13 @@ fn parse(path: &Path, text: &str) -> Result<Vec<Checksums>> {
     if let Some(newer) = json["format"].as_u64().filter(|format| *format > FORMAT) {
         refuse!(
             "{} has format {newer}, and this release of hana-cdc reads format {FORMAT}. Use the newer release that wrote it.",
+            path.display()
+        );
+    } else if json["format"] == 1 && is_reset {
+        return Ok(Vec::new());
+    } else if json["format"] == 1 {
+        refuse!(
+            "{} holds the checksums of an older release, which hashed rows in another way. Give --reset once.",
             path.display()
         );
     }

@@ -1,4 +1,4 @@
-//! `verify`: does a table equal its mirror, or its earlier checksums plus its log since then?
+//! `verify`: does a table equal its mirror and what its jobs have emitted, or its earlier checksums plus its log since then?
 
 mod file;
 
@@ -22,14 +22,15 @@ pub fn run(context: &Context<'_>) -> Result<Report> {
     let path = context.args.get_one::<PathBuf>("checksums");
     let verdicts = match path {
         Some(path) => {
-            let mut file = File::open(path.clone())?;
+            let mut file = File::open(path.clone(), request.reset)?;
             let verdicts = verify::run(&context.admin, &request, &mut file.tables)?;
             file.save().map(|()| verdicts)?
         }
-        None => verify::against_mirrors(&context.admin, &request)?,
+        None => verify::against_mirrors_and_jobs(&context.admin, &request)?,
     };
     let any = |is: fn(&Verdict) -> bool| verdicts.iter().any(|(_, verdict)| is(verdict));
-    let exit = match Exit::found_if(any(|verdict| matches!(verdict, Verdict::Differs { .. }))) {
+    let exit = match Exit::found_if(any(|verdict| matches!(verdict, Verdict::Differs { .. } | Verdict::Missed { .. })))
+    {
         Exit::Success if any(|verdict| matches!(verdict, Verdict::Unknown { .. })) => Exit::Unknown,
         exit => exit,
     };
@@ -55,9 +56,13 @@ fn text(name: &Name, verdict: &Verdict, has_checksums: bool) -> String {
         Verdict::Started { rows } => {
             format!("{name}: took checksums of {rows} rows. The next run compares with them.\n")
         }
+        Verdict::Equal { rows } if has_checksums => format!("{name}: its {rows} rows equal {expected}.\n"),
         Verdict::Equal { rows } => {
-            format!("{name}: its {rows} rows equal {expected}.\n")
+            format!(
+                "{name}: its {rows} rows equal its mirror, if it has one, and what its running jobs have emitted.\n"
+            )
         }
+        Verdict::Missed { job, reason } => format!("{name}: DIFFERS from what job {job} has emitted. {reason}\n"),
         Verdict::Unknown { reason } => {
             format!("{name}: cannot tell, because {reason}.{if_unknown}\n")
         }

@@ -62,6 +62,12 @@ pub struct Config {
     pub heartbeat_interval: Duration,
     /// A changelog without declared columns changes with its tables.
     pub follows_columns: bool,
+    /// Old rows are sent again for a column that is new to the source.
+    pub backfills_columns: bool,
+    /// The least time between the starts of two audits of a table. `None` if there are none.
+    pub audit_interval: Option<Duration>,
+    /// A table with a gap waits for its repair, and the source's others go on.
+    pub pauses_on_gap: bool,
     /// A running changelog takes in the tables that its options come to choose.
     pub takes_new_tables: bool,
     /// Accepted options that change nothing.
@@ -209,6 +215,10 @@ impl Config {
         if capture_mode != Mode::Compare {
             options.forbid(&["capture.key"], "'capture.mode' = 'compare'");
         }
+        let pauses_on_gap = options.choice("capture.on-gap", &[("stop", false), ("pause", true)]).unwrap_or(false);
+        if pauses_on_gap && mode == Mode::Timestamp {
+            options.note("'capture.mode' = 'timestamp' has no slot through which a table could be repaired, so 'capture.on-gap' cannot be 'pause'.");
+        }
         let config = Self {
             dialect,
             schema: text("schema-name"),
@@ -259,6 +269,10 @@ impl Config {
             poll_interval,
             heartbeat_interval: options.interval("heartbeat.interval").unwrap_or(seconds(30)),
             follows_columns: options.flag("schema-change.enabled").unwrap_or(true),
+            backfills_columns: options.flag("schema-change.backfill").unwrap_or(true),
+            audit_interval: Some(options.duration("capture.audit-interval").unwrap_or(seconds(86_400)))
+                .filter(|interval| !interval.is_zero() && matches!(mode, Mode::Rows | Mode::Compare)),
+            pauses_on_gap: pauses_on_gap && mode.has_log(),
             takes_new_tables: options.flag("scan.newly-added-table.enabled") == Some(true) && !mode.is_bounded(),
             idle_options: options.idle.clone(),
             connect: connect?,

@@ -37,6 +37,11 @@ pub fn is_in_utc(session: &mut Session) -> Result<bool> {
     Ok(utc_offsets(session, [now, now - half_a_year])? == [Ticks::ZERO; 2])
 }
 
+/// Whether a table can stay on disk and be read by pages, which came with HANA 2.0 SPS 04.
+pub fn has_paged_tables(session: &mut Session) -> Result<bool> {
+    session.value::<String>(&sql!("SELECT VERSION FROM SYS.M_DATABASE")).map(|version| version.as_str() >= "2.00.040")
+}
+
 /// How many index servers take writes; none if the user may not see them.
 pub fn index_servers(session: &mut Session) -> Result<i64> {
     let all = sql!(

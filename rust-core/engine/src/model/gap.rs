@@ -45,6 +45,13 @@ pub enum Cause {
     Overflow,
     BrokenChain,
     DiffersFromMirror,
+    /// The audit's finding. The range is which of how many lanes, since its keys are values of rows.
+    DiffersFromEmitted {
+        columns: Vec<String>,
+        range: [u32; 2],
+        after: Option<Box<Cause>>,
+    },
+    SuspendedWithoutMirror,
     LostMirror,
     DamagedMirror,
     UnloggedColumn(String),
@@ -102,6 +109,15 @@ impl fmt::Display for Cause {
                 write!(out, "a logged change does not fit the row before it, as after a disabled trigger")
             }
             Self::DiffersFromMirror => write!(out, "it differs from its mirror, as after a disabled trigger"),
+            Self::DiffersFromEmitted { columns, range: [lane, lanes], after } => {
+                let after = after.as_ref().map(|cause| format!("{cause}, and ")).unwrap_or_default();
+                write!(
+                    out,
+                    "{after}the audit finds that it differs from what the job has emitted, in column {} of key range {lane} of {lanes}",
+                    columns.join(", ")
+                )
+            }
+            Self::SuspendedWithoutMirror => write!(out, "it was suspended without a mirror"),
             Self::LostMirror => write!(out, "its mirror was lost while changes were yet to be taken from it"),
             Self::DamagedMirror => {
                 write!(out, "the row count of its mirror is off, so somebody has changed that table")
@@ -138,6 +154,13 @@ impl fmt::Display for Cause {
                 write!(out, "restored backup: the database no longer has the job's epoch {epoch}")
             }
         }
+    }
+}
+
+impl Gap {
+    /// The cause's words, if the message tells of a gap of this table.
+    pub fn cause_in<'a>(message: &'a str, table: &Name) -> Option<&'a str> {
+        message.strip_prefix(&format!("Changes of {table} may have been missed: "))?.split(". ").next()
     }
 }
 

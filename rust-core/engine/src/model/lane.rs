@@ -3,7 +3,7 @@
 use hana_wire::Value;
 use serde::{Deserialize, Serialize};
 
-use super::{Epoch, SealId, Ticks};
+use super::{Audit, Epoch, SealId, Ticks};
 
 /// The values of a key's columns. Only HANA compares them.
 pub type Key = Vec<Value>;
@@ -31,6 +31,7 @@ pub struct Lane {
     pub layout: u32,
     /// No attempt of the job has read from it. Only its first assignment says so, and no checkpoint.
     pub is_fresh: bool,
+    pub audit: Audit,
 }
 
 /// A lane's snapshot that is read again, in the middle of its changes.
@@ -40,6 +41,29 @@ pub struct Resend {
     pub backfill: Option<u32>,
     /// Where the lane goes on.
     pub then: Position,
+    /// A reload sends the rows that meet one of these, or all rows if there is none.
+    pub conditions: Vec<String>,
+}
+
+/// What `hana-cdc reload` has asked of one source for one table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reloads {
+    /// The number of the last request for all rows.
+    pub whole: i64,
+    /// The later ones, each with its number.
+    pub conditions: Vec<(i64, String)>,
+}
+
+impl Reloads {
+    pub fn last(&self) -> i64 {
+        self.conditions.last().map_or(self.whole, |(number, _)| *number)
+    }
+
+    /// The conditions for a lane that has begun the reloads through this number.
+    pub fn conditions_after(&self, begun: i64) -> Vec<String> {
+        let open = self.conditions.iter().filter(|(number, _)| self.whole <= begun && *number > begun);
+        open.map(|(_, condition)| condition.clone()).collect()
+    }
 }
 
 /// Columns that a table's plan has gained, and that the rows which were emitted before lack.
@@ -63,7 +87,7 @@ impl Backfill {
 /// The rows that a backfill sends.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum BackfillRows {
-    /// The source took no snapshot, so it owes the sink no old row.
+    /// The source took no snapshot or was told to send none, so it owes the sink no old row.
     None,
     /// Those with a value in one of the columns.
     WithValues,
@@ -138,5 +162,11 @@ impl Lane {
     /// The lane needs the log after this epoch: to read on, or to rewind its snapshot.
     pub fn needs_log_after(&self) -> Option<Epoch> {
         self.position.epoch().or(self.last_seal.map(|seal| seal.epoch))
+    }
+
+    /// The same, or earlier while its audit has a chunk to rewind.
+    pub fn slot_epoch(&self) -> Option<Epoch> {
+        let pending = self.audit.pass.as_ref().and_then(|pass| pass.pending.as_ref());
+        Some(self.needs_log_after()?.min(pending.map_or(Epoch::END, |(_, epoch)| *epoch)))
     }
 }

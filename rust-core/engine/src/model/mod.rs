@@ -1,6 +1,7 @@
 //! Names, tables, types, epochs, lanes and errors. Nothing here does I/O.
 
 mod abap;
+mod audit;
 mod column_change;
 mod digest;
 mod epoch;
@@ -20,13 +21,14 @@ mod time;
 
 pub use self::{
     abap::{AMOUNT_SCALE, Conversion, Meaning, USUAL_DECIMALS},
+    audit::{Audit, AuditPass, AuditStatus, Demands, Lapse, Proof, SumId, Sums},
     digest::digest,
     epoch::{Epoch, SealId},
     error::{Class, Error, Result, cannot_spawn, catch_panic, code, safe_text},
     flink_type::{Declared, Root},
     gap::{Cause, Gap},
     hana_type::{Family, HanaType},
-    lane::{Backfill, BackfillRows, Cut, Key, Lane, Position, Resend},
+    lane::{Backfill, BackfillRows, Cut, Key, Lane, Position, Reloads, Resend},
     layout::ColumnChange,
     mode::Mode,
     progress::{Emitted, Progress},

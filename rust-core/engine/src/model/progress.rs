@@ -1,11 +1,11 @@
 //! How far a source has come with one table, by what it has emitted.
 
-use super::Epoch;
+use super::{AuditStatus, Epoch};
 
 /// What the table's lanes are doing. A number is the percentage of the rows that is done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Progress {
-    /// The source has stopped over a gap of this table.
+    /// The source has stopped, or has paused this table, over a gap.
     Gap,
     /// A reader has yet to report.
     #[default]
@@ -21,6 +21,7 @@ pub struct Emitted {
     pub progress: Progress,
     /// Every lane has emitted the changes up to here.
     pub epoch: Epoch,
+    pub audit: AuditStatus,
 }
 
 impl Progress {

@@ -1,16 +1,11 @@
 //! Going through a lane's snapshot one chunk a turn, which all modes do alike.
 
-use std::collections::VecDeque;
-
-use super::{ActiveLane, Outcome, Turn, resend};
+use super::{ActiveLane, Outcome, Turn, chunk_ends::within, resend};
 use crate::{
     db::Flow,
     model::{Cut, Error, Key, Position, Result},
-    plan::{TablePlan, partition},
+    plan::TablePlan,
 };
-
-/// HANA scans the table for each chunk, so a tiny chunk size is raised to stay below this many.
-const MOST_CHUNKS: i64 = 2000;
 
 /// The part of a lane's snapshot that one statement reads.
 pub struct Chunk {
@@ -30,24 +25,9 @@ impl Chunk {
         let Position::Snapshot(after) = &active.lane.position else {
             return Err(Error::corrupt_state());
         };
-        let up_to = |through| [active.lane.cuts.clone(), vec![Cut::Key { after: after.clone(), through }]].concat();
-        let rows = turn.table.rows.unwrap_or(0);
-        let step = (turn.config.chunk_rows as i64).max(rows / MOST_CHUNKS);
-        let ends = match &mut active.chunk_ends {
-            Some(ends) => ends,
-            unplanned if rows / turn.table.lanes.len().max(1) as i64 > step => {
-                unplanned.insert(partition::chunk_ends(turn.session, plan, &up_to(None), rows, step)?.into())
-            }
-            unplanned => unplanned.insert(VecDeque::new()),
-        };
-        // A sample can miss any number of rows, and a lane can hold far more than its share.
-        if rows / 2 > step
-            && let Some(end) = partition::earlier_end(turn.session, plan, &up_to(ends.front().cloned()), step)?
-        {
-            ends.push_front(end);
-        }
-        let end = ends.front().cloned();
-        Ok(Self { cuts: up_to(end.clone()), end })
+        let sizes = (turn.table.rows.unwrap_or(0), turn.table.lanes.len(), turn.config.chunk_rows);
+        let end = active.chunk_ends.next(turn.session, plan, &active.lane.cuts, after.as_ref(), sizes)?;
+        Ok(Self { cuts: within(&active.lane.cuts, after.as_ref(), end.clone()), end })
     }
 
     /// Moves the lane past the chunk if it was read whole. After its last chunk a lane goes to `then`, or ends.
@@ -57,7 +37,7 @@ impl Chunk {
         } else if then.is_some() {
             turn.sink.chunk_read();
         }
-        active.chunk_ends.iter_mut().for_each(|ends| drop(ends.pop_front()));
+        active.chunk_ends.pass();
         match self.end.map(|end| Position::Snapshot(Some(end))).or_else(|| resend::end(&mut active.lane)).or(then) {
             Some(position) => active.lane.position = position,
             None => return Outcome::Ended,

@@ -11,6 +11,7 @@
 
 mod check_schedule;
 mod chunk;
+mod chunk_ends;
 mod lead_in;
 pub mod log;
 pub mod resend;
@@ -24,13 +25,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    chunk_ends::ChunkEnds,
     source::{Listener, NewTable, ResumedTable, Review, Source, StartRequest, TableStart, Update},
     turn::{ActiveLane, Outcome, RowSink, Turn},
 };
 use crate::{
     config::Config,
     db::Session,
-    model::{Backfill, Epoch, Error, Mode, Name, Position, Result, Table},
+    model::{Backfill, Epoch, Error, Mode, Name, Position, Reloads, Result, Table},
     plan::{Filter, TablePlan},
 };
 
@@ -154,9 +156,17 @@ impl Tracking {
             (Self::Timestamp(_), Some(ReadLimit::Timestamp(settled))) => timestamp::read_changes(turn, lane, settled),
             _ => Err(Error::corrupt_state()),
         }?;
-        let reload = if let Some(ReadLimit::Log(sealed)) = limit { sealed.reload } else { 0 };
+        let (sealed, no_reloads) =
+            (if let Some(ReadLimit::Log(sealed)) = limit { Some(sealed) } else { None }, Reloads::default());
+        let reload = sealed.map_or(&no_reloads, |sealed| &sealed.reloads);
         // After a restore, a lane can be ahead of its limit.
-        let has_caught_up = |lane: &ActiveLane| limit.is_some_and(|limit| limit.is_reached_at(&lane.lane.position));
+        let has_caught_up = |ActiveLane { lane, .. }: &ActiveLane| {
+            limit.is_some_and(|limit| limit.is_reached_at(&lane.position))
+                && self
+                    .log()
+                    .zip(sealed)
+                    .is_none_or(|(tracking, sealed)| sealed.unproved_from(tracking, lane).is_none())
+        };
         for companion in turn.companions.iter_mut().filter(|companion| has_caught_up(companion)) {
             resend::begin_if_due(companion, &turn.table.plan, reload);
         }

@@ -9,11 +9,11 @@ use arrow_array::UInt32Array;
 
 use super::{ActiveLane, lead_in::with_lead_ins};
 use crate::{
-    config::Test,
+    config::{Condition, Test},
     db::Batch,
-    model::{Backfill, BackfillRows, Epoch, Lane, Position, Resend},
+    model::{Backfill, BackfillRows, Epoch, Lane, Position, Reloads, Resend},
     output::{Change, Op},
-    plan::{Filter, TablePlan, Unfilled},
+    plan::{Filter, TablePlan, Unfilled, exact_filter},
 };
 
 /// The plan for a lane's next turn, if that is not the table's.
@@ -26,7 +26,9 @@ pub fn plan_for(plan: &TablePlan, lane: &Lane, has_old_values: bool) -> Option<T
     let (running, waiting): (Vec<_>, Vec<_>) =
         plan.backfills.iter().filter(is_open).partition(|backfill| Some(backfill.number) <= running);
     if running.is_empty() && (waiting.is_empty() || !has_old_values) {
-        return None;
+        let (rows, mut own) = (chosen_rows(plan, lane.resend.as_ref()?)?, plan.clone());
+        own.narrow(rows);
+        return Some(own);
     }
     let places = |backfills: &[&Backfill]| {
         let is_named = |at: &usize| backfills.iter().any(|backfill| backfill.columns.contains(&plan.column(*at).name));
@@ -48,8 +50,16 @@ pub fn plan_for(plan: &TablePlan, lane: &Lane, has_old_values: bool) -> Option<T
     Some(own)
 }
 
-/// Begins what is due, for a lane that has caught up. `reload` is the number of the last one that was asked for.
-pub fn begin_if_due(active: &mut ActiveLane, plan: &TablePlan, reload: i64) -> bool {
+/// The rows that a reload sends. If the plan no longer has a condition's column, it sends them all.
+fn chosen_rows(plan: &TablePlan, resend: &Resend) -> Option<Filter> {
+    let filter = |text: &String| exact_filter(&Condition::parse(text).ok()?, &plan.table).ok();
+    let filter = Filter::Or(resend.conditions.iter().map(filter).collect::<Option<_>>()?);
+    let is_fetched = filter.columns().iter().all(|column| plan.fetched.contains(column));
+    (is_fetched && !resend.conditions.is_empty()).then_some(filter)
+}
+
+/// Begins what is due, for a lane that has caught up.
+pub fn begin_if_due(active: &mut ActiveLane, plan: &TablePlan, reloads: &Reloads) -> bool {
     let lane = &mut active.lane;
     let reached = lane.position.epoch().unwrap_or(Epoch::END);
     let open = plan
@@ -57,20 +67,19 @@ pub fn begin_if_due(active: &mut ActiveLane, plan: &TablePlan, reload: i64) -> b
         .iter()
         .filter(|backfill| backfill.number > lane.backfilled && backfill.rows != BackfillRows::None);
     let backfill = open.take_while(|backfill| backfill.from <= reached).map(|backfill| backfill.number).last();
-    if backfill.is_none() {
-        if reload <= lane.reload {
-            return false;
-        }
-        lane.reload = reload;
-    }
-    lane.resend = Some(Resend { backfill, then: std::mem::replace(&mut lane.position, Position::Snapshot(None)) });
-    active.chunk_ends = None;
+    let conditions = match backfill {
+        Some(_) => Vec::new(),
+        None if reloads.last() <= lane.reload => return false,
+        None => reloads.conditions_after(std::mem::replace(&mut lane.reload, reloads.last())),
+    };
+    let then = std::mem::replace(&mut lane.position, Position::Snapshot(None));
+    (lane.resend, active.chunk_ends) = (Some(Resend { backfill, then, conditions }), Default::default());
     true
 }
 
 /// Gives where the lane goes on, if its snapshot was one that it has read again.
 pub fn end(lane: &mut Lane) -> Option<Position> {
-    let Resend { backfill, then } = lane.resend.take()?;
+    let Resend { backfill, then, .. } = lane.resend.take()?;
     lane.backfilled = backfill.unwrap_or(lane.backfilled);
     Some(then)
 }

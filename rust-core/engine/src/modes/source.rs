@@ -62,6 +62,8 @@ pub type Departures<'a> = &'a dyn Fn(&mut Session, &BTreeSet<Name>) -> Result<()
 pub struct StartRequest<'a> {
     pub resumed: &'a [ResumedTable],
     pub new: &'a [NewTable],
+    /// The tables that wait for their repair, each with its gap.
+    pub paused: &'a [(Tracking, Error)],
     /// Where the new tables begin.
     pub startup: Startup,
     /// The same for all jobs that descend from one state.
@@ -120,7 +122,7 @@ pub trait Listener: Send + Sync {
     /// Takes all of them at once, so that no checkpoint falls between them.
     fn update(&self, updates: Vec<Update>);
 
-    /// Ends the source. Only the first failure counts, and an interruption is none.
+    /// Ends the source, or pauses a table that has a gap if it is to. Only the first failure counts, and an interruption is none.
     fn fail(&self, error: Error);
 
     fn failure(&self) -> Option<Error>;

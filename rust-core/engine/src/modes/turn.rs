@@ -1,12 +1,10 @@
 //! What a mode is given on a reader's side, for one turn with a lane.
 
-use std::collections::VecDeque;
-
-use super::{log::read::stretch::Stretches, timestamp::ReadAhead};
+use super::{ChunkEnds, log::read::stretch::Stretches, timestamp::ReadAhead};
 use crate::{
     config::Config,
     db::{Batch, Flow, Session},
-    model::{Epoch, Key, Lane, Position, Result, Ticks},
+    model::{Epoch, Lane, Position, Result, Ticks},
     output::{Change, OutputTable, RowOrder},
 };
 
@@ -54,7 +52,7 @@ pub trait RowSink {
 pub struct ActiveLane {
     pub lane: Lane,
     /// The ends of the snapshot's chunks that are still to come.
-    pub(super) chunk_ends: Option<VecDeque<Key>>,
+    pub(super) chunk_ends: ChunkEnds,
     /// An attempt whose work is lost may have emitted rows past the position.
     pub(super) is_resumed: bool,
     /// The epoch that such an attempt cannot have read past, once that is known.
@@ -74,13 +72,14 @@ impl ActiveLane {
         matches!(ours.position, Position::Epoch(_))
             && (ours.table, &ours.position, ours.last_seal, ours.backfilled)
                 == (theirs.table, &theirs.position, theirs.last_seal, theirs.backfilled)
+            && ours.audit.answered.lapse == theirs.audit.answered.lapse
     }
 
     pub fn new(lane: Lane) -> Self {
         Self {
             is_resumed: !lane.is_fresh,
             lane: Lane { is_fresh: false, ..lane },
-            chunk_ends: None,
+            chunk_ends: ChunkEnds::default(),
             lost_through_epoch: None,
             lost_through_stamp: None,
             is_verified: false,

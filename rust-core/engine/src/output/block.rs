@@ -4,9 +4,9 @@ use std::{ops::Range, sync::Arc};
 
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, cast::AsArray, make_array, new_null_array, types::Int64Type};
 
-use super::conform;
+use super::{Summer, conform};
 use crate::{
-    model::{ColumnChange, Declared, Epoch, Error, Millis, Position, Result, Ticks},
+    model::{Audit, ColumnChange, Declared, Epoch, Error, Millis, Position, Result, Sums, Ticks},
     plan::{Cell, TablePlan, key_at, value_at},
 };
 
@@ -74,6 +74,15 @@ pub struct Block {
     pub read_at: Millis,
     /// By their places: the columns that were brought to a declared type beforehand.
     pub(crate) conformed: Vec<Option<(Declared, ArrayRef)>>,
+    pub(crate) summed: Option<Summed>,
+}
+
+/// What a block adds to its lane's audit.
+pub(crate) struct Summed {
+    summer: Arc<Summer>,
+    /// Its rows say whether the lane's pass has come to their keys.
+    is_in_pass: bool,
+    pub whole: [Sums; 2],
 }
 
 impl Change {
@@ -103,7 +112,43 @@ impl Block {
     /// Rows that belong to no lane.
     pub(crate) fn of_rows(table: Arc<OutputTable>, rows: RecordBatch) -> Self {
         let changes = Change::each(&rows, |_| Op::Read);
-        Self { table, lane: 0, changes, rows, order: RowOrder::Aside, read_at: Millis::now(), conformed: Vec::new() }
+        Self {
+            table,
+            lane: 0,
+            changes,
+            rows,
+            order: RowOrder::Aside,
+            read_at: Millis::now(),
+            conformed: Vec::new(),
+            summed: None,
+        }
+    }
+
+    pub(crate) fn sum(&mut self, summer: &Arc<Summer>, has_pass: bool) {
+        let is_in_pass = has_pass && matches!(self.order, RowOrder::Log);
+        let whole = self.weigh(summer, is_in_pass, self.changes.len());
+        self.summed = Some(Summed { summer: summer.clone(), is_in_pass, whole });
+    }
+
+    /// Adds the first `count` changes to the audit.
+    pub(crate) fn count_in(&self, audit: &mut Audit, count: usize) {
+        match &self.summed {
+            Some(Summed { whole, .. }) if count >= self.changes.len() => audit.count(whole),
+            Some(Summed { summer, is_in_pass, .. }) => audit.count(&self.weigh(summer, *is_in_pass, count)),
+            None => {}
+        }
+    }
+
+    /// Rows that are sent again add nothing to the columns that a pass has.
+    fn weigh(&self, summer: &Summer, is_in_pass: bool, count: usize) -> [Sums; 2] {
+        let mut weights = vec![0; self.rows.num_rows()];
+        for change in &self.changes[..count] {
+            change.before().into_iter().for_each(|row| weights[row as usize] = -1);
+            change.after().into_iter().for_each(|row| weights[row as usize] = 1);
+        }
+        let flags = if is_in_pass { numbers(&self.rows, LogColumn::Audited.at(&self.table.plan)) } else { &[] };
+        let passed = Vec::from_iter(weights.iter().zip(flags).map(|(weight, flag)| weight * flag));
+        summer.weigh(&self.rows, [&weights, &passed])
     }
 
     pub fn is_snapshot(&self) -> bool {
@@ -188,13 +233,15 @@ impl Block {
     }
 }
 
-/// The log's sort key. In [`RowOrder::Log`], these columns follow the fetched ones, in this order.
+/// The log's sort key, and more. In [`RowOrder::Log`], these columns follow the fetched ones, in this order.
 #[derive(Clone, Copy)]
 pub enum LogColumn {
     Epoch,
     Ord,
     Op,
     Seq,
+    /// Only while one of the lanes has an audit under way: 1 if that has come to the row's key.
+    Audited,
 }
 
 impl LogColumn {

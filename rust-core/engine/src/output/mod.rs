@@ -7,8 +7,10 @@ mod block;
 mod conform;
 pub mod debezium;
 pub mod lines;
+mod sums;
 
 pub use self::{
     arrow::{ArrowTypes, TimestampUnit},
     block::{Block, Change, LogColumn, Op, OutputTable, RowOrder, concat, numbers},
+    sums::Summer,
 };

@@ -11,6 +11,7 @@ mod table_plan;
 
 pub use self::{
     check::{check_all, refuse_arrays, refuse_misleading, refuse_tables},
+    condition::exact_filter,
     filter::Filter,
     predicate::{Alias, LOG, MIRROR, NO_ALIAS, TABLE, above},
     table_plan::{Cell, Output, TablePlan, Unfilled, bindable, key_at, value_at, with_declared_key},

@@ -34,7 +34,10 @@ pub fn sealed_through(epoch: i64) -> ReadLimit {
         mirror: None,
         is_suspended: false,
         mended_through: Epoch(0),
-        reload: 0,
+        lapse: None,
+        is_unlogged: false,
+        reloads: Default::default(),
+        audit_request: 0,
     })
 }
 
@@ -53,6 +56,7 @@ pub fn lane_at(id: u32, epoch: i64) -> Lane {
         resend: None,
         layout: 0,
         is_fresh: true,
+        audit: Default::default(),
     }
 }
 

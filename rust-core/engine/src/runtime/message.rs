@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::table::SourceTable;
 use crate::{
-    model::{Epoch, Error, Result},
+    model::{AuditStatus, Cause, Epoch, Error, Result},
     modes::ReadLimit,
 };
 
@@ -56,6 +56,8 @@ pub enum ToCoordinator {
     Time(SourceTime),
     /// The reader is about to fail its job for good, with this message.
     Failed(String),
+    /// The reader has stopped the lanes of this table.
+    Gap(u32, Cause),
     /// The reader runs on after this checkpoint, so that did not stop the job.
     Resumed {
         checkpoint: i64,
@@ -73,6 +75,7 @@ pub struct LaneReport {
     /// The numbers of the last backfill that it has ended, and of the last reload that it has begun.
     pub backfilled: u32,
     pub reload: i64,
+    pub audit: AuditStatus,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

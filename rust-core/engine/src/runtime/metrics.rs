@@ -7,4 +7,6 @@ use serde::Serialize;
 pub struct Metrics {
     pub counters: BTreeMap<&'static str, i64>,
     pub gauges: BTreeMap<&'static str, i64>,
+    /// The gauges of each table, by its name.
+    pub tables: BTreeMap<String, BTreeMap<&'static str, i64>>,
 }

@@ -14,6 +14,7 @@
 //! | Given a new version of its plan | The coordinator, if its columns or their types differ from the state's: at a restart, or when its mode sees them change | [`SourceTable::replan`] |
 //! | Shown in its new layout | Each reader, in a pipeline when the coordinator permits | `reader/layouts.rs`, `coordinator/layout_order.rs` |
 //! | Backfilled, or sent again for `hana-cdc reload` | Each lane by itself | `modes/resend.rs` |
+//! | Paused over a gap, until it starts anew as another table | The coordinator, under `capture.on-gap=pause` | [`SourceTable::pause`] |
 //! | Forgotten | A restore whose options no longer choose it. Readers then end its lanes | `coordinator/restore.rs` |
 
 use std::{collections::BTreeSet, ops::Range};
@@ -23,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use super::assumptions::Assumptions;
 use crate::{
     config::{Config, Spec},
-    model::{Backfill, BackfillRows, ColumnChange, Cut, Epoch, Key, Lane, Position, Table},
+    model::{Backfill, BackfillRows, Cause, ColumnChange, Cut, Epoch, Key, Lane, Position, Table},
     modes::{TableStart, Tracking},
     plan::TablePlan,
 };
@@ -48,6 +49,8 @@ pub struct SourceTable {
     /// The table before the last of those, oldest first, until a checkpoint shows that all readers have passed them on.
     pub earlier_layouts: Vec<Table>,
     pub backfills: Vec<Backfill>,
+    /// It is paused over this gap, and has no lanes.
+    pub gap: Option<Cause>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +84,8 @@ impl SourceTable {
             let rows = match changes.iter().any(|change| matches!(change, ColumnChange::Rename { .. })) {
                 _ if !self.took_snapshot => BackfillRows::None,
                 true => BackfillRows::All,
-                false => BackfillRows::WithValues,
+                false if config.backfills_columns => BackfillRows::WithValues,
+                false => BackfillRows::None,
             };
             self.backfills.push(Backfill { number: self.backfills.len() as u32 + 1, columns, from: Epoch::END, rows });
         }
@@ -90,6 +94,14 @@ impl SourceTable {
             self.layout += 1;
         }
         (self.table, self.assumptions) = (plan.table.clone(), assumptions);
+        self.plan_version += 1;
+    }
+
+    /// Ends its lanes, and lets go of its log.
+    pub fn pause(&mut self, cause: Cause) {
+        (self.gap, self.lanes.start) = (Some(cause), self.lanes.end);
+        self.tracking.move_slot(Epoch::END);
+        self.earlier_layouts.clear();
         self.plan_version += 1;
     }
 
@@ -122,6 +134,7 @@ impl SourceTable {
             resend: None,
             layout: 0,
             is_fresh: !start.began_before,
+            audit: Default::default(),
         };
         self.lanes.clone().zip(cuts).map(lane).collect()
     }

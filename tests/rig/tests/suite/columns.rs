@@ -160,7 +160,7 @@ fn without_a_mirror_a_dropped_column_is_a_gap_and_a_changed_key_always_is() {
         sandbox.db.run(ddl);
         assert_says(&job.failure(), &[cause, "hana-cdc reload", "--sink-emptied"]);
         drop(job);
-        reload::run(&options.admin(), &reload::Request { slot: None, sink_emptied: true }).unwrap();
+        reload::run(&options.admin(), &reload::Request { slot: None, sink_emptied: true, condition: None }).unwrap();
         saved.sinks.clear();
         Job::restore(&options, 1, &saved).unwrap().converge(&mut sandbox.db, ALL);
     }

@@ -54,12 +54,12 @@ fn dropped_partition() {
 /// Case B07.
 #[test]
 fn dropped_trigger() {
-    check("DROP TRIGGER {trigger}", "dropped trigger");
+    check("DROP TRIGGER {trigger}; UPDATE T SET V = 'unseen'", "dropped trigger");
 }
 
 #[test]
 fn disabled_trigger() {
-    check("ALTER TABLE T DISABLE TRIGGER", "disabled trigger");
+    check("ALTER TABLE T DISABLE TRIGGER; UPDATE T SET V = 'unseen'", "disabled trigger");
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn recreated_table() {
 /// Case B06.
 #[test]
 fn changed_column() {
-    check("ALTER TABLE T DROP (V)", "changed column V");
+    check("ALTER TABLE T ALTER (V NCLOB)", "changed column V");
 }
 
 /// Case B06.

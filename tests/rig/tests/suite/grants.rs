@@ -83,7 +83,8 @@ fn a_reload_outlives_the_claim_of_its_slot_whatever_an_upsert_does() {
     let mut sandbox = Sandbox::on(&hana);
     let options = sandbox.simple_table("T", 2);
     let saved = Job::start(&options, 1).stream().checkpoint();
-    admin::reload::run(&options.admin(), &admin::reload::Request { slot: None, sink_emptied: false }).unwrap();
+    admin::reload::run(&options.admin(), &admin::reload::Request { slot: None, sink_emptied: false, condition: None })
+        .unwrap();
     Job::restore(&options, 1, &saved).unwrap().records(6);
 }
 

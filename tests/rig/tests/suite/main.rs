@@ -1,6 +1,7 @@
 //! The engine against the stand-in. One binary, so that the tests share a server.
 
 mod at_least_once;
+mod audits;
 mod ceiling;
 mod changelog;
 mod claims;

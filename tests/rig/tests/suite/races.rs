@@ -99,7 +99,10 @@ fn a_chunk_or_verify_outlives_the_mirror_that_it_was_to_read() {
             scope.spawn(|| match statement.starts_with("BETWEEN") {
                 true => drop(Job::start(&options, 1).records(10_004)),
                 false => {
-                    match verify::against_mirrors(&options.admin(), &verify::Request { ranges: 1, reset: false }) {
+                    match verify::against_mirrors_and_jobs(
+                        &options.admin(),
+                        &verify::Request { ranges: 1, reset: false },
+                    ) {
                         Ok(verdicts) => assert!(matches!(verdicts[0].1, verify::Verdict::Unknown { .. })),
                         Err(error) => assert_says(&error, &["has no mirror"]),
                     }

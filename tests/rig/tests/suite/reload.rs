@@ -4,7 +4,7 @@ use hana_engine::api::{Result, admin::reload};
 use hana_rig::{Exactness, Job, Options, Sandbox, assert_says};
 
 fn reload(options: &Options, slot: Option<&str>, sink_emptied: bool) -> Result<()> {
-    reload::run(&options.admin(), &reload::Request { slot, sink_emptied }).map(drop)
+    reload::run(&options.admin(), &reload::Request { slot, sink_emptied, condition: None }).map(drop)
 }
 
 #[test]

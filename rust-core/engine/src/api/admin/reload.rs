@@ -4,20 +4,26 @@ use serde::Serialize;
 
 use super::{Admin, captures};
 use crate::{
-    db::{Session, select_row, selection, sql, sql::quote},
-    model::{Epoch, Name, Result, refuse},
+    config::Condition,
+    db::{Session, abap, select_row, selection, sql, sql::quote},
+    model::{Epoch, Name, Progress, Result, refuse},
     modes::log::{
         Capture,
         life::observed::Observed,
         stored::{reload, slot::SlotRecord},
     },
+    plan::exact_filter,
 };
+
+const MOST_CONDITION_BYTES: usize = 2000;
 
 pub struct Request<'a> {
     /// A slot's name or id, or its job's. It is needed only if several slots follow the table.
     pub slot: Option<&'a str>,
     /// The job's next restore takes a new snapshot of the table.
     pub sink_emptied: bool,
+    /// Only the rows that meet this are sent again.
+    pub condition: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -64,11 +70,14 @@ pub fn run(admin: &Admin, request: &Request<'_>) -> Result<Vec<Asked>> {
         let seen = known.iter().find(|seen| seen.capture().id == link.capture);
         let slot = slots.iter().find(|slot| slot.id == link.slot);
         check(table, request, link, seen, slot)?;
+        if let Some((text, seen)) = request.condition.zip(seen) {
+            check_condition(admin, session, text, seen, &link.slot).map_err(|error| error.during("--where"))?;
+        }
         chosen.push((table, link, seen, slot));
     }
     let ask = |(table, link, seen, slot): (&Name, &LinkRow, Option<&Observed>, Option<&SlotRecord>)| {
         session.retry(|session: &mut Session| match seen {
-            Some(seen) if !request.sink_emptied => reload::ask(session, seen.capture(), &link.slot),
+            Some(seen) if !request.sink_emptied => reload::ask(session, seen.capture(), &link.slot, request.condition),
             _ => reload::ask_new_snapshot(session, &schema.name, &link.capture, &link.slot),
         })?;
         let label = slot.map_or(link.slot.as_str(), SlotRecord::label).to_owned();
@@ -128,17 +137,34 @@ fn check(
     slot: Option<&SlotRecord>,
 ) -> Result<()> {
     let is_whole = |seen: &Observed| link.start.is_some_and(|start| seen.gap_for(start, Epoch::END).is_none());
-    match slot.filter(|slot| slot.in_use()) {
+    let is_paused =
+        |slot: &SlotRecord| slot.link(&link.capture).is_none_or(|link| link.emitted.progress == Progress::Gap);
+    match slot.filter(|slot| slot.in_use() && !is_paused(slot)) {
         Some(slot) if request.sink_emptied => refuse!(
             "Job {} is running with slot {}. Stop it before you empty its sink, or leave out --sink-emptied to have it send {table} again. {}",
             slot.job_label(),
             slot.label(),
             slot.wait_advice()
         ),
-        _ if !request.sink_emptied && !seen.is_some_and(is_whole) => refuse!(
+        _ if !request.sink_emptied && (!seen.is_some_and(is_whole) || slot.is_some_and(is_paused)) => refuse!(
             "Changes of {table} may have been missed, so its sink may hold rows that are gone. If the table flows straight into a sink, \
              empty that, and give --sink-emptied. After a join or a sum, start the job without state."
         ),
         _ => Ok(()),
+    }
+}
+
+/// The job evaluates it on its log, so it must read the condition's columns.
+fn check_condition(admin: &Admin, session: &mut Session, text: &str, seen: &Observed, slot: &str) -> Result<()> {
+    let Some(mut table) = seen.table.clone() else { refuse!("{} cannot be seen just now.", seen.name()) };
+    if text.len() > MOST_CONDITION_BYTES {
+        refuse!("It is longer than {MOST_CONDITION_BYTES} bytes. Divide it among several reloads.");
+    }
+    session.retry(|session| abap::describe(session, &admin.config, std::slice::from_mut(&mut table)))?;
+    let filter = exact_filter(&Condition::parse(text)?, &table)?;
+    let is_read = |name: &String| seen.claims.iter().flat_map(|claims| claims.by(slot)).any(|claim| claim.wants(name));
+    match filter.columns().into_iter().map(|at| &table.columns[at].name).find(|name| !is_read(name)) {
+        Some(name) => refuse!("The job does not read column {name} of {}. Choose its rows by another.", table.name),
+        None => Ok(()),
     }
 }

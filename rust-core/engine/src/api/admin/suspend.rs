@@ -1,17 +1,17 @@
 //! Taking the triggers off for a transport, and putting them back.
 //!
 //! While a table is suspended, its mirror keeps what the sinks have. After `resume`, the jobs compare the
-//! two, and emit the difference. Each step is safe to repeat.
+//! two, and emit the difference. Without a mirror they audit it, and go on only if nothing differs. Each step is safe to repeat.
 
 use serde::Serialize;
 
 use super::{Admin, captures};
 use crate::{
-    db::Session,
+    db::{Session, server},
     model::{Class, Error, Result, refuse},
     modes::log::{
         life::{
-            goal::{Action, Goal},
+            goal::{Action, Goal, Next},
             observed::Observed,
             reconcile::{Outcome, Reconciler, Site},
             state::Triggers,
@@ -32,13 +32,26 @@ pub struct Entry {
     pub is_changed: bool,
     /// About what a mirror takes that is made for this.
     pub mirror_bytes: Option<i64>,
+    /// That mirror lies on disk, and not in memory.
+    pub is_mirror_on_disk: bool,
+    /// It has no mirror, so its jobs audit it.
+    pub is_audited: bool,
     pub problem: Option<String>,
 }
 
 impl Entry {
     fn of(seen: &Observed, is_changed: bool) -> Self {
         let (name, capture) = (seen.name().clone(), seen.capture().id.clone());
-        Self { schema: name.schema, table: name.table, capture, is_changed, mirror_bytes: None, problem: None }
+        Self {
+            schema: name.schema,
+            table: name.table,
+            capture,
+            is_changed,
+            mirror_bytes: None,
+            is_mirror_on_disk: false,
+            is_audited: seen.state().mirrored().is_none(),
+            problem: None,
+        }
     }
 }
 
@@ -63,29 +76,55 @@ fn reach(admin: &Admin, session: &mut Session, site: &Site, seen: &Observed, goa
 
 /// `agrees` is shown the captures that need a mirror first, if any do.
 pub fn suspend(admin: &Admin, all: bool, agrees: impl FnOnce(&[Entry]) -> Result<()>) -> Result<Vec<Entry>> {
-    let session = &mut admin.session();
+    suspend_chosen(admin, all, true, agrees)
+}
+
+/// Makes no mirror for a table that has none.
+pub fn suspend_without_mirror(admin: &Admin, all: bool) -> Result<Vec<Entry>> {
+    suspend_chosen(admin, all, false, |_| Ok(()))
+}
+
+/// With `all`, a table that cannot be suspended has a problem in its entry, and the others go on.
+fn suspend_chosen(
+    admin: &Admin,
+    all: bool,
+    needs_mirror: bool,
+    agrees: impl FnOnce(&[Entry]) -> Result<()>,
+) -> Result<Vec<Entry>> {
+    let (session, goal) = (&mut admin.session(), Goal::Suspended { needs_mirror });
     let (site, chosen) = choose(admin, session, all)?;
-    let (mut entries, mut problems) = (Vec::new(), Vec::new());
+    let (mut entries, is_mirror_on_disk) = (Vec::new(), session.retry(server::has_paged_tables)?);
     for seen in &chosen {
         let (mut entry, name) = (Entry::of(seen, !seen.sealed().is_suspended), seen.name());
+        let gets_mirror = needs_mirror && seen.state().mirrored().is_none() && !seen.state().is_unlogged();
         if let Some(cause) = seen.gap() {
-            problems.push(format!("{name} cannot be suspended, since its capture is broken: {cause}."));
-        } else if let Some(table) = seen.table.as_ref().filter(|_| seen.state().mirrored().is_none()) {
-            problems.extend(mirror_obstacle(seen.logged().iter().filter_map(|logged| table.column(&logged.name))).map(|reason| {
-                format!("{name} cannot be suspended, since it cannot have a mirror: {reason}. Stop logging that with `hana-cdc install --columns`.")
-            }));
-            entry.mirror_bytes = Some(budget::estimate(table, seen.sizes.table, seen.logged().len()));
+            entry.problem = Some(format!("{name} cannot be suspended, since its capture is broken: {cause}."));
+        } else if let Some(table) = seen.table.as_ref().filter(|_| gets_mirror) {
+            entry.problem = mirror_obstacle(seen.logged().iter().filter_map(|logged| table.column(&logged.name))).map(|reason| {
+                format!("{name} cannot be suspended, since it cannot have a mirror: {reason}. Give --no-mirror, or stop logging that with `hana-cdc install --columns`.")
+            });
+            let mirror_bytes =
+                entry.problem.is_none().then(|| budget::estimate(table, seen.sizes.table, seen.logged().len()));
+            entry = Entry { mirror_bytes, is_mirror_on_disk, is_audited: false, ..entry };
+        } else if let Next::Refuse(problem) = site.next(seen, &goal) {
+            entry.problem = Some(problem);
         }
+        entry.is_changed &= entry.problem.is_none();
         entries.push(entry);
     }
-    Error::all(problems)?;
+    Error::all(entries.iter().filter(|_| !all).filter_map(|entry| entry.problem.clone()))?;
     if entries.iter().any(|entry| entry.mirror_bytes.is_some()) {
         agrees(&entries)?;
     }
-    for seen in &chosen {
-        admin.doing(format!("Suspending {}", seen.name()));
-        reach(admin, session, &site, seen, &Goal::Suspended)
-            .map_err(|error| error.during(format!("Suspending {}", seen.name())))?;
+    for (seen, entry) in chosen.iter().zip(&mut entries).filter(|(_, entry)| entry.problem.is_none()) {
+        let doing = format!("Suspending {}", seen.name());
+        admin.doing(doing.clone());
+        match reach(admin, session, &site, seen, &goal).map_err(|error| error.during(doing)) {
+            Err(error) if all && matches!(error.class, Class::Gap | Class::Stop) => {
+                (entry.is_changed, entry.problem) = (false, Some(error.message));
+            }
+            reached => drop(reached?),
+        }
     }
     Ok(entries)
 }

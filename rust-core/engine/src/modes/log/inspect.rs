@@ -145,6 +145,10 @@ impl Observed {
         Ok(Records::one(session, self.capture())?.is_some_and(|now| identity(&now) == identity(&self.record)))
     }
 
+    pub fn is_suspended_now(&self, session: &mut Session) -> Result<bool> {
+        Ok(Records::one(session, self.capture())?.is_some_and(|now| now.sealed().is_suspended))
+    }
+
     pub fn layout(&self, session: &mut Session) -> Result<Arc<Layout>> {
         Layout::of(session, &self.record)
     }

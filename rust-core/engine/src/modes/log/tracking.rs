@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::capture::{Capture, Generation};
-use crate::model::{Epoch, Position, SealId};
+use crate::model::{Epoch, Lane, Lapse, Position, Reloads, SealId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tracking {
@@ -41,6 +41,18 @@ pub struct Sealed {
     pub is_suspended: bool,
     /// The last epoch that is known to hold mended rows, or [`Epoch::END`] while a mend is to come.
     pub mended_through: Epoch,
-    /// The number of the last reload that was asked for this source.
-    pub reload: i64,
+    pub lapse: Option<Lapse>,
+    /// That lapse has not ended.
+    pub is_unlogged: bool,
+    /// What was asked of this source.
+    pub reloads: Reloads,
+    pub audit_request: i64,
+}
+
+impl Sealed {
+    /// The epoch at which the lane waits for its audit, if it must.
+    pub fn unproved_from(&self, tracking: &Tracking, lane: &Lane) -> Option<Epoch> {
+        let lapse = self.lapse.as_ref().filter(|lapse| lapse.is_owed(tracking.start_epoch(), lane.audit.answered));
+        lapse.map(|lapse| lapse.epoch)
+    }
 }

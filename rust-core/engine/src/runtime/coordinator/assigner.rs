@@ -15,7 +15,7 @@ use super::layout_order::{LayoutOrder, Step};
 use crate::{
     config::Spec,
     db::Registry,
-    model::{Class, Clock, Epoch, Error, Lane, Millis, Result},
+    model::{Class, Clock, Epoch, Error, Gap, Lane, Millis, Result},
     modes::{ReadLimit, Update},
     runtime::{
         message::{self, LaneReport, Reading, SourceTime, ToCoordinator, ToReader},
@@ -145,7 +145,8 @@ impl LaneAssigner {
                 self.schema_changes += 1;
             }
             match self.table_mut(table.id).filter(|_| is_replan) {
-                Some(running) if running.plan_version == table.plan_version => {
+                // A table may have been paused while the new plan was made.
+                Some(running) if running.plan_version == table.plan_version || running.gap.is_some() => {
                     table.clone_from(running);
                     continue;
                 }
@@ -163,7 +164,9 @@ impl LaneAssigner {
             self.readers.values_mut().for_each(|reader| reader.unsent_tables.push_back(table.id));
         }
         let state = &mut self.state;
-        state.unassigned.retain(|lane| tables.binary_search_by_key(&lane.table, |table| table.id).is_ok());
+        let has_lanes =
+            |id| tables.binary_search_by_key(&id, |table| table.id).is_ok_and(|at| tables[at].gap.is_none());
+        state.unassigned.retain(|lane| has_lanes(lane.table));
         state.unassigned.extend(new_lanes);
         self.first_subtask = self.placed_lanes.fetch_add(state.unassigned.len(), Ordering::Relaxed);
         state.next_table = tables.iter().map(|table| table.id + 1).fold(state.next_table, u32::max);
@@ -171,6 +174,19 @@ impl LaneAssigner {
         (state.run, state.tables) = (run, tables);
         self.snapshot_began.get_or_insert(self.clock.millis());
         self.is_published = true;
+    }
+
+    /// Pauses the table. `None` if the state does not have it, and false if it was paused already.
+    pub fn pause(&mut self, Gap { table: name, cause }: &Gap) -> Option<bool> {
+        let table = self.state.tables.iter_mut().find(|table| table.table.name == *name)?;
+        if table.gap.is_some() {
+            return Some(false);
+        }
+        table.pause(cause.clone());
+        self.state.unassigned.retain(|lane| lane.table != table.id);
+        let readers = self.readers.values_mut().filter(|_| self.is_published);
+        readers.for_each(|reader| reader.unsent_tables.push_back(table.id));
+        Some(true)
     }
 
     /// Takes the steps that are due. `patience` is how long a change may wait for a job's first checkpoint.
@@ -256,11 +272,11 @@ impl LaneAssigner {
 
     /// Takes a lane that a failed reader was given after its last checkpoint.
     pub fn take_back(&mut self, lane: Lane) {
-        if self.is_published && self.table_mut(lane.table).is_none() {
+        if self.is_published && self.table_mut(lane.table).is_none_or(|table| table.gap.is_some()) {
             return;
         }
         self.past_snapshot.remove(&lane.id);
-        self.move_slots(lane.needs_log_after().map(|epoch| (lane.id, epoch)));
+        self.move_slots(lane.slot_epoch().map(|epoch| (lane.id, epoch)));
         self.state.unassigned.retain(|other| other.id != lane.id);
         self.state.unassigned.push(Lane { is_fresh: false, ..lane });
     }
@@ -299,7 +315,7 @@ impl LaneAssigner {
             ToCoordinator::Completed { checkpoint } => {
                 self.layout_orders.values_mut().for_each(|order| order.checkpoint_completed(checkpoint))
             }
-            ToCoordinator::ChunkRead => {}
+            ToCoordinator::ChunkRead | ToCoordinator::Gap(..) => {}
         }
     }
 
@@ -346,7 +362,10 @@ impl LaneAssigner {
     fn instruction_for(&mut self, subtask: usize) -> Option<Instruction> {
         let send = |message| Some(Instruction::Send { subtask, message: message::encode(&message) });
         if let Some(id) = self.readers.get_mut(&subtask)?.unsent_tables.pop_front() {
-            return send(ToReader::Table(Box::new(self.table_mut(id)?.clone())));
+            return match self.table_mut(id) {
+                Some(table) => send(ToReader::Table(Box::new(table.clone()))),
+                None => self.instruction_for(subtask),
+            };
         }
         let is_quiet = self.readers.len() == self.parallelism && self.readers.values().all(|reader| reader.is_quiet);
         let time = SourceTime { watermark: self.watermark, is_quiet };

@@ -35,6 +35,7 @@ fn assigner(mode: Mode) -> (LaneAssigner, impl Fn(Duration)) {
         layout: 0,
         earlier_layouts: Vec::new(),
         backfills: Vec::new(),
+        gap: None,
         tracking: if mode.has_log() { Tracking::Log(log) } else { Tracking::Scan },
     };
     let (clock, advance) = Clock::manual();

@@ -1,9 +1,14 @@
 //! The coordinator's metrics.
 
-use super::assigner::LaneAssigner;
+use std::collections::BTreeMap;
+
+use super::{assigner::LaneAssigner, progress};
 use crate::{
     model::Millis,
-    runtime::{Metrics, table::Phase},
+    runtime::{
+        Metrics,
+        table::{Phase, SourceTable},
+    },
 };
 
 pub fn read(assigner: &LaneAssigner, reconnects: u64) -> Metrics {
@@ -15,9 +20,23 @@ pub fn read(assigner: &LaneAssigner, reconnects: u64) -> Metrics {
         }));
     let lanes: i64 = state.tables.iter().map(|table| table.lanes.len() as i64).sum();
     let (remaining, unassigned): (i64, _) = (lanes_left.iter().sum(), state.unassigned.len() as i64);
-    let logs = || state.tables.iter().filter_map(|table| table.tracking.log());
+    let logs = || state.tables.iter().filter(|table| table.gap.is_none()).filter_map(|table| table.tracking.log());
     let time = |time: Option<Millis>| time.map_or(-1, |time| time.0);
+    let (emitted, now) = (progress::read(assigner), assigner.clock.millis());
+    let audit_gauges = |table: &SourceTable| {
+        let audit = emitted.get(&table.id).map(|emitted| emitted.audit).filter(|audit| audit.is_on)?;
+        let gauges = [
+            ("auditTime", time(audit.proved_at())),
+            ("auditAge", audit.fresh_at.filter(|_| table.took_snapshot).map_or(-1, |at| (now.0 - at.0).max(0))),
+            ("auditPercent", audit.percent.map_or(-1, i64::from)),
+            ("auditDuration", audit.pass_millis.unwrap_or(-1)),
+        ];
+        Some((table.table.name.to_string(), BTreeMap::from(gauges)))
+    };
+    let tables = BTreeMap::from_iter(state.tables.iter().filter_map(audit_gauges));
     let gauges = [
+        ("auditAge", tables.values().map(|gauges| gauges["auditAge"]).max().unwrap_or(-1)),
+        ("numTablesPaused", state.tables.iter().filter(|table| table.gap.is_some()).count() as i64),
         ("unassignedSplits", unassigned),
         ("isSnapshotting", (remaining > 0).into()),
         ("isStreamReading", (!state.mode.is_bounded() && remaining < lanes).into()),
@@ -45,5 +64,6 @@ pub fn read(assigner: &LaneAssigner, reconnects: u64) -> Metrics {
         ]
         .into(),
         gauges: gauges.into(),
+        tables,
     }
 }

@@ -35,11 +35,12 @@ use crate::{
     config::Spec,
     db::{Connector, Signal, Stop, Threads},
     model::{Class, Clock, Emitted, Epoch, Error, Result, catch_panic, random},
-    modes::{self, Listener, Source, Update},
+    modes::{self, Listener, Review, Source, Update},
 };
 
 /// Flink does not tell a source whether the job takes checkpoints. Without one in this many heartbeats, it takes none.
 const HEARTBEATS_TO_A_CHECKPOINT: u32 = 20;
+const REPAIR_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Coordinator {
     shared: Arc<Shared>,
@@ -87,12 +88,15 @@ impl Coordinator {
         if coordinator.shared.source.config.takes_new_tables {
             coordinator.spawn("hana-cdc-new-tables", |shared| look_for_new_tables(shared))?;
         }
+        if coordinator.shared.source.config.pauses_on_gap {
+            coordinator.spawn("hana-cdc-repairs", |shared| look_for_repairs(shared))?;
+        }
         Ok(coordinator)
     }
 
     fn spawn(&self, name: &str, work: fn(&Arc<Shared>) -> Result<()>) -> Result<()> {
         let shared = self.shared.clone();
-        self.threads.spawn(name, move || catch_panic(|| work(&shared)).unwrap_or_else(|error| shared.fail(error)))
+        self.threads.spawn(name, move || catch_panic(|| work(&shared)).unwrap_or_else(|error| shared.stop(error)))
     }
 
     /// Waits until [`Coordinator::next_instruction`] may have something new.
@@ -124,6 +128,18 @@ impl Coordinator {
     pub fn report(&self, subtask: usize, message: &[u8]) -> Result<()> {
         match message::decode(message)? {
             ToCoordinator::ChunkRead => self.shared.chunk_read.raise(),
+            ToCoordinator::Gap(id, cause) => {
+                let name = self
+                    .shared
+                    .assigner
+                    .lock()
+                    .state
+                    .tables
+                    .iter()
+                    .find(|table| table.id == id)
+                    .map(|table| table.table.name.clone());
+                name.into_iter().for_each(|name| self.shared.fail(Error::gap(&name, cause.clone())));
+            }
             message => self.shared.change(|assigner| assigner.receive(subtask, message)),
         }
         Ok(())
@@ -165,12 +181,16 @@ fn run(shared: &Arc<Shared>) -> Result<()> {
         }
         let turn = start_turn::wait(source)?;
         let started = start::start(source, &mut session, &saved, &listener, following.as_ref());
-        let started = started.map_err(|error| {
-            modes::after_failed_start(source, &mut session, &saved.slot_id, saved.tables.is_empty(), error)
-        });
+        let started = match started {
+            Err(error) if shared.pause(&error) == Some(true) => Ok(None),
+            Err(error) => {
+                Err(modes::after_failed_start(source, &mut session, &saved.slot_id, saved.tables.is_empty(), error))
+            }
+            started => started,
+        };
         session.disconnect();
         drop(turn);
-        let Some(started) = started.inspect_err(|error| shared.fail(error.clone()))? else {
+        let Some(started) = started.inspect_err(|error| shared.stop(error.clone()))? else {
             source.connector.stop().sleep(source.config.poll_interval)?;
             continue;
         };
@@ -206,7 +226,51 @@ fn look_for_new_tables(shared: &Shared) -> Result<()> {
     }
 }
 
+/// Has the source planned anew once `hana-cdc reload --sink-emptied` was run for a paused table.
+fn look_for_repairs(shared: &Shared) -> Result<()> {
+    let source = &shared.source;
+    let session = &mut source.connector.session().known_good();
+    loop {
+        source.connector.stop().sleep(source.config.heartbeat_interval.min(REPAIR_CHECK_INTERVAL))?;
+        let (paused, slot_id) = {
+            let state = &shared.assigner.lock().state;
+            (Vec::from_iter(state.tables.iter().filter(|table| table.gap.is_some()).cloned()), state.slot_id.clone())
+        };
+        let paused = Vec::from_iter(paused.iter().map(|table| (&table.table, &table.tracking)));
+        let reviews = session.retry(|session| modes::review(source, session, &slot_id, &paused))?;
+        if reviews.values().any(|review| matches!(review, Review::StartsAnew)) {
+            shared.ask_for_replan();
+        }
+    }
+}
+
 impl Shared {
+    /// Pauses the table of a gap, if the source is to. `None` if it is not, and false if that was paused already.
+    fn pause(&self, error: &Error) -> Option<bool> {
+        let (gap, mut assigner) =
+            (error.gap.as_deref().filter(|_| self.source.config.pauses_on_gap)?, self.assigner.lock());
+        let is_news = assigner.pause(gap)?;
+        if is_news {
+            let (table, slot) = (gap.table.argument(), &assigner.state.slot_id);
+            tracing::error!(
+                "Changes of {} may have been missed: {}. It is paused, and the other tables go on. Empty its sink, and run `hana-cdc reload {table} --slot {slot} --sink-emptied`",
+                gap.table,
+                gap.cause
+            );
+        }
+        self.has_news.raise();
+        Some(is_news)
+    }
+
+    fn stop(&self, error: Error) {
+        if error.class != Class::Interrupted {
+            let mut assigner = self.assigner.lock();
+            let error = error.with_reload_advice(assigner.state.mode, Some(&assigner.state.slot_id));
+            assigner.failure.get_or_insert(error);
+        }
+        self.end();
+    }
+
     fn change(&self, change: impl FnOnce(&mut LaneAssigner)) {
         change(&mut self.assigner.lock());
         self.has_news.raise();
@@ -224,12 +288,7 @@ impl Listener for Shared {
     }
 
     fn fail(&self, error: Error) {
-        if error.class != Class::Interrupted {
-            let mut assigner = self.assigner.lock();
-            let error = error.with_reload_advice(assigner.state.mode, Some(&assigner.state.slot_id));
-            assigner.failure.get_or_insert(error);
-        }
-        self.end();
+        if self.pause(&error).is_some() { self.ask_for_replan() } else { self.stop(error) }
     }
 
     fn failure(&self) -> Option<Error> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::assigner::LaneAssigner;
 use crate::{
-    model::{BackfillRows, Emitted, Epoch, Progress},
+    model::{AuditStatus, BackfillRows, Emitted, Epoch, Progress},
     runtime::{
         message::{LaneReport, Reading},
         table::SourceTable,
@@ -18,12 +18,13 @@ pub fn read(assigner: &LaneAssigner) -> BTreeMap<u32, Emitted> {
         let slot_epoch = table.tracking.log()?.slot_epoch;
         let lanes: Option<Vec<_>> = table.lanes.clone().map(|lane| assigner.emitted.get(&lane)).collect();
         let progress = match &lanes {
-            _ if gap.is_some_and(|gap| gap.table == table.table.name) => Progress::Gap,
+            _ if table.gap.is_some() || gap.is_some_and(|gap| gap.table == table.table.name) => Progress::Gap,
             Some(lanes) => progress(table, lanes),
             None => Progress::Starting,
         };
         let epoch = lanes.iter().flatten().map(|lane| lane.epoch).min().unwrap_or(Epoch(0));
-        Some((table.id, Emitted { progress, epoch: epoch.max(slot_epoch) }))
+        let audit = AuditStatus::of_lanes(&Vec::from_iter(lanes.iter().flatten().map(|lane| lane.audit)));
+        Some((table.id, Emitted { progress, epoch: epoch.max(slot_epoch), audit }))
     };
     assigner.state.tables.iter().filter_map(emitted).collect()
 }

@@ -54,6 +54,7 @@ pub fn review(
                 tracing::warn!("{} gets a new snapshot, as `hana-cdc reload --sink-emptied` has asked", old.table.name);
                 continue;
             }
+            _ if old.gap.is_some() => drop(waiting.insert(old.table.name.clone(), old.table.clone())),
             Some(Review::Present { table, keeps_columns }) => {
                 if table.oid != old.table.oid {
                     (old.table, old.plan_version) = (old.table.moved_to(table), old.plan_version + 1);

@@ -8,7 +8,7 @@ use super::restore;
 use crate::{
     config::Startup,
     db::{Session, abap, access, catalog, server},
-    model::{Lane, Name, Result},
+    model::{Error, Lane, Name, Result},
     modes::{self, Follower, Listener, NewTable, ResumedTable, Source, StartRequest, log::Following},
     plan::{self, TablePlan, partition},
     runtime::{assumptions::Assumptions, stored::SourceState, table::SourceTable},
@@ -61,12 +61,18 @@ fn try_start(
     session.retry(|session| abap::describe(session, config, &mut current))?;
     let chosen = BTreeSet::from_iter(current.iter().map(|table| table.name.clone()));
 
-    let (mut tables, mut resumed, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut tables, mut resumed, mut paused, mut unknown) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for table in current {
         let Some(old) = kept.iter().find(|old| old.table.name == table.name) else {
             unknown.push(table);
             continue;
         };
+        if let Some(cause) = &old.gap {
+            let gap = Error::gap(&old.table.name, cause.clone());
+            paused.push((old.tracking.clone(), if config.pauses_on_gap { gap } else { return Err(gap) }));
+            tables.push(old.clone());
+            continue;
+        }
         let (mut plan, mut table) = (restore::resume(source, session, old, table)?, old.clone());
         table.replan(&plan, config);
         plan.backfills.clone_from(&table.backfills);
@@ -97,6 +103,7 @@ fn try_start(
     let request = StartRequest {
         resumed: &resumed,
         new: &new,
+        paused: &paused,
         startup,
         slot_id: &saved.slot_id,
         saved_tables: &Vec::from_iter(saved.tables.iter().map(|old| (old.table.name.clone(), old.tracking.clone()))),
@@ -127,6 +134,7 @@ fn try_start(
             layout: 0,
             earlier_layouts: Vec::new(),
             backfills: follower.backfills(id).unwrap_or_default(),
+            gap: None,
         };
         next_lane = table.lanes.end;
         new_lanes.extend(table.first_lanes(partitioning.lanes, partitioning.omitted_key, &start));

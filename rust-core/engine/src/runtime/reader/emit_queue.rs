@@ -250,11 +250,13 @@ impl EmitQueue {
 }
 
 fn advance(lanes: &mut BTreeMap<u32, Lane>, block: &Block, count: usize) {
-    if let Some((lane, position)) = lanes.get_mut(&block.lane).zip(block.position_after(count)) {
+    let Some(lane) = lanes.get_mut(&block.lane) else { return };
+    block.count_in(&mut lane.audit, count);
+    if let Some(position) = block.position_after(count) {
         lane.position = position;
     }
 }
 
 fn slot_epochs(lanes: &BTreeMap<u32, Lane>) -> Vec<(u32, Epoch)> {
-    lanes.values().filter_map(|lane| Some((lane.id, lane.needs_log_after()?))).collect()
+    lanes.values().filter_map(|lane| Some((lane.id, lane.slot_epoch()?))).collect()
 }

@@ -129,5 +129,5 @@ pub fn read(state: &ReaderState, reconnects: u64) -> Metrics {
         ("snapshotProgress", progress),
         ("snapshot-read-duration", metrics.snapshot_span.map_or(0, |(first, last)| (last - first).as_millis() as i64)),
     ];
-    Metrics { counters: counters.into(), gauges: gauges.into() }
+    Metrics { counters: counters.into(), gauges: gauges.into(), tables: Default::default() }
 }

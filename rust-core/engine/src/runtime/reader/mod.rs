@@ -1,6 +1,7 @@
 //! A reader: it serves its lanes in turn over a few connections that it shares with the job's other
 //! readers, and no call into it waits for HANA.
 
+mod auditor;
 mod emit_queue;
 #[cfg(test)]
 mod emit_queue_tests;
@@ -16,7 +17,7 @@ mod worker;
 
 use std::{
     collections::BTreeMap,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicU64},
     time::{Duration, Instant},
 };
 
@@ -37,7 +38,7 @@ use super::{
 use crate::{
     config::{Config, Spec},
     db::{Connector, PoolMember, Signal, Stop, Threads},
-    model::{Clock, Error, Result},
+    model::{AuditStatus, Cause, Clock, Error, Lane, Mode, Position, Result},
     output::{Block, OutputTable},
 };
 
@@ -88,6 +89,8 @@ struct Shared {
     has_news: Signal,
     /// When the rate limit allows the next row.
     next_row_at: Mutex<Instant>,
+    /// How much of the time the lanes' rows have taken under that limit. Audits get the rest.
+    rated_micros: AtomicU64,
     /// Held while LOBs are read, so that only one large row is in memory.
     large_rows: Mutex<()>,
 }
@@ -132,12 +135,17 @@ impl Reader {
             changed: Condvar::new(),
             has_news: Signal::default(),
             next_row_at: Mutex::new(Instant::now()),
+            rated_micros: AtomicU64::new(0),
             large_rows: Mutex::new(()),
         });
         let reader = Self { shared, threads: Threads::default() };
         for _ in 0..reader.shared.config.pool_size {
             let shared = reader.shared.clone();
             reader.threads.spawn("hana-cdc-reader", move || worker::run(&shared))?;
+        }
+        if matches!(reader.shared.config.mode, Mode::Rows | Mode::Compare) {
+            let shared = reader.shared.clone();
+            reader.threads.spawn("hana-cdc-auditor", move || auditor::run(&shared))?;
         }
         Ok(reader)
     }
@@ -163,7 +171,10 @@ impl Reader {
         match message::decode(message)? {
             ToReader::Table(table) => {
                 let table = ReaderTable::new(*table, &self.shared.spec, &self.shared.config)?;
-                self.shared.change(|state| state.add_table(table));
+                self.shared.change(|state| {
+                    state.add_table(table);
+                    state.end_forgotten_lanes();
+                });
             }
             ToReader::Permit { table, layout, may_read } => {
                 self.shared.change(|state| state.permit(table, layout, may_read))
@@ -232,9 +243,14 @@ impl Reader {
         if let Some(failure) = &state.failure {
             return Err(failure.clone());
         }
-        let ReaderState { queue, progress, knows_all_tables, .. } = &mut *state;
+        let ReaderState { queue, progress, knows_all_tables, tables, .. } = &mut *state;
         if *knows_all_tables {
-            progress.report_if_due(queue);
+            progress.report_if_due(queue, |Lane { table, audit, position, resend, .. }| {
+                let is_due = tables.get(table).is_some_and(|table| auditor::is_due(&self.shared, table, audit));
+                let status = audit.status(config.audit_interval.is_some(), is_due);
+                let has_emitted_nothing = status.is_on && *position == Position::Snapshot(None) && resend.is_none();
+                AuditStatus { knows_sums: status.knows_sums || has_emitted_nothing, ..status }
+            });
         }
         let event = queue.next_event(at_limit);
         if let Some(Event::Rows(block)) = &event {
@@ -298,6 +314,12 @@ impl Shared {
     fn readers(&self) -> usize {
         self.spec.parallelism.max(1)
     }
+
+    /// This reader's share of the rate limit.
+    fn rows_per_second(&self) -> Option<f64> {
+        let busy_readers = || self.readers().min(self.state.lock().source_lanes()).max(1);
+        self.config.rate_limit.map(|rate| rate as f64 / busy_readers() as f64)
+    }
 }
 
 impl ReaderState {
@@ -306,11 +328,19 @@ impl ReaderState {
         self.tables.values().map(|table| table.table.lanes.len()).sum()
     }
 
+    /// Those of a table that the source no longer has, or has paused.
     fn end_forgotten_lanes(&mut self) {
+        let is_forgotten = |lane: &Lane| self.tables.get(&lane.table).is_none_or(|known| known.table.gap.is_some());
         if self.knows_all_tables {
-            for lane in self.schedule.remove_lanes(|lane| !self.tables.contains_key(&lane.table)) {
+            for lane in self.schedule.remove_lanes(is_forgotten) {
                 self.queue.push(Item::Ended { table: None, lane });
             }
         }
+    }
+
+    /// The lanes stay in checkpoints until the coordinator has stopped the source or paused the table.
+    fn stop_at_gap(&mut self, table: u32, cause: Cause) {
+        self.schedule.stop(table);
+        self.queue.report_first(ToCoordinator::Gap(table, cause));
     }
 }

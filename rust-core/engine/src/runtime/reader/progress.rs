@@ -7,7 +7,7 @@ use std::{
 
 use super::emit_queue::EmitQueue;
 use crate::{
-    model::{Lane, Resend},
+    model::{AuditStatus, Lane, Resend},
     output::Block,
     runtime::message::{LaneReport, Reading, ToCoordinator},
 };
@@ -35,13 +35,14 @@ impl ProgressReporter {
         }
     }
 
-    pub fn report_if_due(&mut self, queue: &mut EmitQueue) {
+    pub fn report_if_due(&mut self, queue: &mut EmitQueue, audit: impl Fn(&Lane) -> AuditStatus) {
         let now = Instant::now();
         if self.next_report_at.is_some_and(|at| now < at) {
             return;
         }
         self.next_report_at = Some(now + REPORT_INTERVAL);
-        let mut reports = Vec::from_iter(queue.lanes().values().filter_map(|lane| self.report_of(lane)));
+        let report = |lane: &Lane| Some(LaneReport { audit: audit(lane), ..self.report_of(lane)? });
+        let mut reports = Vec::from_iter(queue.lanes().values().filter_map(report));
         reports.retain(|report| self.reported.insert(report.lane, *report) != Some(*report));
         if !reports.is_empty() {
             queue.report_first(ToCoordinator::Emitted(reports));
@@ -59,6 +60,14 @@ impl ProgressReporter {
         let is_same_pass =
             |last: &&LaneReport| (last.reading, last.backfilled, last.reload) == (reading, backfilled, reload);
         let rows = self.counted.get(&id).filter(is_same_pass).map_or(0, |last| last.rows);
-        Some(LaneReport { lane: id, epoch: lane.needs_log_after()?, reading, rows, backfilled, reload })
+        Some(LaneReport {
+            lane: id,
+            epoch: lane.needs_log_after()?,
+            reading,
+            rows,
+            backfilled,
+            reload,
+            audit: AuditStatus::default(),
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -11,9 +11,9 @@ use arrow_array::RecordBatch;
 use super::{Shared, emit_queue::Item};
 use crate::{
     db::{Batch, Borrower, Flow, Session},
-    model::{Lane, Millis, Result},
+    model::{Audit, Lane, Millis, Result},
     modes::RowSink,
-    output::{Block, Change, OutputTable, RowOrder},
+    output::{Block, Change, OutputTable, RowOrder, Summer},
     runtime::message::ToCoordinator,
 };
 
@@ -42,6 +42,8 @@ pub struct QueueWriter<'a> {
     /// The last wait ended without room, so no more rows may be queued.
     must_close: bool,
     queued: usize,
+    /// Unless the source has no audits.
+    summer: Option<Arc<Summer>>,
     /// The lanes that it has queued changes of.
     pub lanes_with_rows: BTreeSet<u32>,
     /// The turn has ended at a value that does not fit the plan.
@@ -75,6 +77,7 @@ impl RowSink for QueueWriter<'_> {
                 order,
                 read_at: Millis::now(),
                 conformed: Vec::new(),
+                summed: None,
             };
             if plan.nulls_invalid_dates {
                 self.note_invalid_dates(&mut block);
@@ -82,6 +85,11 @@ impl RowSink for QueueWriter<'_> {
             // A value may not fit because its column has changed, which only a worker can find out.
             if !self.shared.config.mode.is_bounded() {
                 block.conform().inspect_err(|_| self.has_misfit = true)?;
+            }
+            let audit = &mut lane.audit;
+            if let Some(summer) = self.summer.as_ref().filter(|_| !audit.emitted.0.is_empty() || audit.pass.is_some()) {
+                block.sum(summer, audit.pass.is_some());
+                block.count_in(audit, changes.len());
             }
             let position = block.position_after(changes.len());
             self.can_resume = !last.is_lead_in && (position.is_some() || !lane.position.is_snapshot());
@@ -116,12 +124,11 @@ impl RowSink for QueueWriter<'_> {
 
 impl<'a> QueueWriter<'a> {
     pub fn new(shared: &'a Shared, table: &'a Arc<OutputTable>, session: &Session) -> Self {
-        let busy_readers = || shared.readers().min(shared.state.lock().source_lanes()).max(1);
-        let rows_per_second = shared.config.rate_limit.map(|rate| rate as f64 / busy_readers() as f64);
         Self {
             shared,
             table,
-            rows_per_second,
+            rows_per_second: shared.rows_per_second(),
+            summer: None,
             waited: Duration::ZERO,
             borrower: session.borrower().cloned(),
             patience: None,
@@ -130,6 +137,21 @@ impl<'a> QueueWriter<'a> {
             queued: 0,
             lanes_with_rows: BTreeSet::new(),
             has_misfit: false,
+        }
+    }
+
+    /// Fits the lanes' sums to the columns of this turn, before any of its rows.
+    pub fn prepare_sums<'l>(&mut self, lanes: impl Iterator<Item = &'l mut Lane>) {
+        self.summer = self.shared.config.audit_interval.map(|_| Arc::new(Summer::new(&self.table.plan)));
+        for lane in lanes {
+            let before = lane.audit.clone();
+            match &self.summer {
+                Some(summer) => summer.fit(lane),
+                None => lane.audit = Audit { answered: before.answered, ..Audit::default() },
+            }
+            if lane.audit != before {
+                self.lane_changed(lane);
+            }
         }
     }
 
@@ -154,13 +176,15 @@ impl<'a> QueueWriter<'a> {
 
     /// Waits for room afterwards, so that a large row is gone before the next is read.
     fn push(&mut self, block: Block) -> Result<()> {
-        let Shared { connector, state, changed, has_news, next_row_at, .. } = self.shared;
+        let Shared { connector, state, changed, has_news, next_row_at, rated_micros, .. } = self.shared;
         let (start, order) = (Instant::now(), block.order);
         if let Some(rate) = self.rows_per_second {
             let mut next = next_row_at.lock();
             let due = start.max(*next);
-            *next = due + Duration::from_secs_f64(block.changes.len() as f64 / rate);
+            let share = Duration::from_secs_f64(block.changes.len() as f64 / rate);
+            *next = due + share;
             drop(next);
+            rated_micros.fetch_add(share.as_micros() as u64, Ordering::Relaxed);
             connector.stop().sleep(due - start)?;
         }
         let mut state = state.lock();

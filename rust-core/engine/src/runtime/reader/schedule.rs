@@ -26,6 +26,10 @@ pub struct LaneSchedule {
     limits: BTreeMap<u32, ReadLimit>,
     /// The tables whose lanes must not read.
     held: BTreeSet<u32>,
+    /// The same for good, after a gap.
+    stopped: BTreeSet<u32>,
+    /// The lane that the auditor waits for.
+    pub reserved: Option<u32>,
     /// The lanes that are ahead of the job's other watermarks.
     pub ahead: BTreeSet<u32>,
     /// They read all the same while the reader's watermark is held, since that waits for them.
@@ -69,6 +73,8 @@ impl LaneSchedule {
             waiting: VecDeque::new(),
             limits: BTreeMap::new(),
             held: BTreeSet::new(),
+            stopped: BTreeSet::new(),
+            reserved: None,
             ahead: BTreeSet::new(),
             is_aligned: false,
             watermark: None,
@@ -112,6 +118,18 @@ impl LaneSchedule {
         };
     }
 
+    pub fn stop(&mut self, table: u32) {
+        self.stopped.insert(table);
+    }
+
+    pub fn is_stopped(&self, table: u32) -> bool {
+        self.stopped.contains(&table)
+    }
+
+    pub fn waiting_lane(&mut self, id: u32) -> Option<&mut Lane> {
+        self.waiting.iter_mut().map(|lane| &mut lane.active.lane).find(|lane| lane.id == id)
+    }
+
     /// Gives the table's waiting lanes a turn, even if they have caught up or are paused.
     pub fn wake(&mut self, table: u32) {
         for lane in self.waiting.iter_mut().filter(|lane| lane.active.lane.table == table) {
@@ -129,7 +147,7 @@ impl LaneSchedule {
         let index = self.waiting.iter().position(|lane| {
             let limit = self.limit(lane.active.lane.table);
             !self.held.contains(&lane.active.lane.table)
-                && !self.is_ahead(lane)
+                && !self.must_wait(lane)
                 && lane.paused_until.is_none_or(|until| until <= now)
                 && (lane.is_behind(limit)
                     || limit.is_some()
@@ -141,8 +159,9 @@ impl LaneSchedule {
         Some((lane, limit))
     }
 
-    fn is_ahead(&self, lane: &ScheduledLane) -> bool {
-        self.is_aligned && self.ahead.contains(&lane.active.lane.id)
+    fn must_wait(&self, lane: &ScheduledLane) -> bool {
+        let Lane { id, table, .. } = lane.active.lane;
+        self.is_aligned && self.ahead.contains(&id) || self.reserved == Some(id) || self.is_stopped(table)
     }
 
     /// The waiting lanes that can read along with this one.
@@ -150,7 +169,7 @@ impl LaneSchedule {
         let mut room = MOST_COMPANIONS;
         let (mut companions, others): (VecDeque<_>, _) =
             std::mem::take(&mut self.waiting).into_iter().partition(|other| {
-                let is_companion = room > 0 && !self.is_ahead(other) && other.active.reads_along_with(&lane.active);
+                let is_companion = room > 0 && !self.must_wait(other) && other.active.reads_along_with(&lane.active);
                 room -= usize::from(is_companion);
                 is_companion
             });

@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use super::{Shared, emit_queue::Item, layouts::ReaderTable, queue_writer::QueueWriter, schedule::ScheduledLane};
 use crate::{
     db::{Session, catalog},
-    model::{Class, Error, Result, catch_panic, code},
+    model::{Class, Error, Lane, Millis, Result, catch_panic, code},
     modes::{Outcome, ReadLimit, RowSink, Turn, resend},
     output::OutputTable,
     plan::TablePlan,
@@ -21,8 +21,7 @@ pub fn run(shared: &Shared) {
         loop {
             let (lanes, table, limit) = next_lanes(shared)?;
             let _table = tracing::info_span!("table", about = %table.table.table.name).entered();
-            serve(shared, &mut session, lanes, &table, limit)
-                .map_err(|error| explain(shared, &mut session, &table, error))?;
+            serve(shared, &mut session, lanes, &table, limit)?;
             session.give_back();
         }
     });
@@ -62,21 +61,36 @@ fn serve(
     let own_plan = resend::plan_for(&table.output.plan, &lanes[0].active.lane, !shared.config.mode.emits_upserts());
     let output = own_plan
         .map_or(table.output.clone(), |plan| Arc::new(OutputTable { plan, ..OutputTable::clone(&table.output) }));
-    let mut writer = QueueWriter::new(shared, &output, session);
-    let outcome = match lanes[0].is_behind(limit.as_ref()) {
-        true => match take_turn(shared, session, (&table.table, &output), &mut lanes, &mut writer, limit.as_ref()) {
+    let (mut writer, is_behind) = (QueueWriter::new(shared, &output, session), lanes[0].is_behind(limit.as_ref()));
+    let mut read = || {
+        writer.prepare_sums(lanes.iter_mut().map(|scheduled| &mut scheduled.active.lane));
+        match take_turn(shared, session, (&table.table, &output), &mut lanes, &mut writer, limit.as_ref()) {
             Err(error)
                 if (writer.has_misfit || error.code == Some(code::NO_SUCH_COLUMN))
                     && !shared.config.mode.is_bounded()
                     && awaits_new_plan(session, &output.plan, limit.as_ref())? =>
             {
                 writer.chunk_read();
-                Outcome::Paused
+                Ok(Outcome::Paused)
             }
-            outcome => outcome?,
-        },
-        false => Outcome::CaughtUp,
+            outcome => outcome,
+        }
     };
+    let outcome = if is_behind { read() } else { Ok(Outcome::CaughtUp) };
+    let outcome = match outcome.map_err(|error| explain(shared, session, table, error)) {
+        Err(Error { gap: Some(gap), .. }) if shared.config.pauses_on_gap => {
+            shared.change(|state| state.stop_at_gap(table.table.id, gap.cause));
+            Outcome::Paused
+        }
+        outcome => outcome?,
+    };
+    for Lane { audit, .. } in
+        lanes.iter_mut().map(|scheduled| &mut scheduled.active.lane).filter(|lane| !lane.position.is_snapshot())
+    {
+        if shared.config.audit_interval.is_some() && audit.began_at.is_none() {
+            (audit.began_at, audit.fresh_at) = (Some(Millis::now()), Some(Millis::now()));
+        }
+    }
     shared.change(|state| {
         for (index, scheduled) in lanes.into_iter().enumerate() {
             let lane = scheduled.active.lane.clone();
@@ -109,6 +123,7 @@ fn serve(
         state.layouts.entry(id).or_default().turns -= 1;
         if state.tables.get(&id).is_some_and(|now| !Arc::ptr_eq(&now.output, &table.output)) {
             state.schedule.wake(id);
+            state.end_forgotten_lanes();
         }
         state.pass_on_layouts(id);
     });

@@ -3,7 +3,7 @@
 use hana_wire::Value;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{audit::Audit, is_default};
 use crate::model::{self, Epoch, Key, SealId, Ticks};
 
 #[derive(Serialize, Deserialize)]
@@ -26,12 +26,16 @@ pub struct Lane {
     resend: Option<Resend>,
     #[serde(default, skip_serializing_if = "is_default")]
     layout: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    audit: Option<Audit>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Resend {
     backfill: Option<u32>,
     then: Position,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    conditions: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,8 +76,13 @@ impl From<model::Lane> for Lane {
             pinned: lane.omitted_key,
             set_back: lane.clock_set_back.0,
             fresh: lane.is_fresh,
+            audit: Some(lane.audit).filter(|audit| !is_default(audit)).map(Audit::from),
             backfilled: lane.backfilled,
-            resend: lane.resend.map(|model::Resend { backfill, then }| Resend { backfill, then: then.into() }),
+            resend: lane.resend.map(|model::Resend { backfill, then, conditions }| Resend {
+                backfill,
+                then: then.into(),
+                conditions,
+            }),
             layout: lane.layout,
             reload: lane.reload,
         }
@@ -91,8 +100,13 @@ impl From<Lane> for model::Lane {
             omitted_key: lane.pinned,
             clock_set_back: Ticks(lane.set_back),
             is_fresh: lane.fresh,
+            audit: lane.audit.map(model::Audit::from).unwrap_or_default(),
             backfilled: lane.backfilled,
-            resend: lane.resend.map(|Resend { backfill, then }| model::Resend { backfill, then: then.into() }),
+            resend: lane.resend.map(|Resend { backfill, then, conditions }| model::Resend {
+                backfill,
+                then: then.into(),
+                conditions,
+            }),
             layout: lane.layout,
             reload: lane.reload,
         }

@@ -3,6 +3,7 @@
 //! It has types of its own, so that no change to the runtime's can break a savepoint. Every
 //! later release must open the files in `tests/rig/tests/fixtures`.
 
+mod audit;
 mod format1;
 mod lane;
 mod source;

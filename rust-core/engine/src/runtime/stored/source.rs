@@ -59,6 +59,8 @@ struct Table {
     earlier_layouts: Vec<table::Table>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     backfills: Vec<table::Backfill>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    gap: Option<model::Cause>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -162,6 +164,7 @@ impl From<SourceTable> for Table {
             layout: table.layout,
             earlier_layouts: table.earlier_layouts.into_iter().map(table::Table::from).collect(),
             backfills: table.backfills.into_iter().map(table::Backfill::from).collect(),
+            gap: table.gap,
         }
     }
 }
@@ -197,6 +200,7 @@ impl Source {
                 layout: table.layout,
                 earlier_layouts: table.earlier_layouts.into_iter().map(model::Table::from).collect(),
                 backfills: table.backfills.into_iter().map(model::Backfill::from).collect(),
+                gap: table.gap,
             })
         };
         let clock = |clock: Clock| ClockReading {

@@ -16,7 +16,7 @@ use hana_rig::{Db, Hana};
 
 use super::world::World;
 
-pub const STARTS: [&str; 14] = [
+pub const STARTS: [&str; 16] = [
     "none",
     "none-unmirrored",
     "recording",
@@ -31,9 +31,11 @@ pub const STARTS: [&str; 14] = [
     "successor",
     "successor-unmirrored",
     "job-behind",
+    "suspended-unmirrored",
+    "disabled-unmirrored",
 ];
 /// They can be the actor or the rival.
-pub const ACTORS: [&str; 15] = [
+pub const ACTORS: [&str; 16] = [
     "start",
     "restore",
     "replan",
@@ -43,6 +45,7 @@ pub const ACTORS: [&str; 15] = [
     "narrow",
     "maintain",
     "suspend",
+    "suspend-unmirrored",
     "resume",
     "uninstall",
     "uninstall-force",
@@ -69,6 +72,9 @@ pub const HARMS: [&str; 11] = [
 const MAIN: &str = "main";
 /// The starts where a first job or a `tail` is held in the middle of its work, by the fault and under the name `first`.
 const UNFINISHED: [&str; 3] = ["recording", "building", "tailing"];
+
+/// The starts where a table without a mirror has no working triggers, and nothing was written since.
+const LAPSED: [&str; 2] = ["suspended-unmirrored", "disabled-unmirrored"];
 
 #[derive(Clone, Copy)]
 pub struct Case {
@@ -113,6 +119,8 @@ impl Case {
             || self.has(&["uninstall-force", "drop-column", "rename-column", "replace-column"])
                 && (!self.keeps_mirror() || self.has(&["start", "uninstall-force", "replace-column"]))
             || self.has(&["outgrow"]) && ["overflowed", "disabled"].contains(&self.start);
+        let has_lapse = LAPSED.contains(&self.start) || self.has(&["suspend-unmirrored"]) && !self.keeps_mirror();
+        world.may_stop |= has_lapse && self.has(&["upkeep", "outgrow", "widen"]);
         if !self.has_main() {
             self.leave_unfinished(&mut world);
             return world;
@@ -124,6 +132,9 @@ impl Case {
             world.add_job(name, &options, Some(("V", "STRING")).filter(|_| !follows_columns));
             world.run_job(name);
             world.until("the first job has its snapshot", |world| world.has_converged(name));
+            world.until("its slot knows of its sums", |world| {
+                world.sandbox.count("SLOT_CAPTURES WHERE PROGRESS = 0") == 0
+            });
             world.checkpoint(name);
             world.stop_job(name);
         }
@@ -148,8 +159,13 @@ impl Case {
     }
 
     fn leave_start_state(&self, world: &mut World) {
+        if LAPSED.contains(&self.start) {
+            world.write().unwrap();
+        }
         let (admin, sandbox) = (world.options.admin(), &mut world.sandbox);
         match self.start {
+            "suspended-unmirrored" => return drop(suspend::suspend_without_mirror(&admin, false).unwrap()),
+            "disabled-unmirrored" => return sandbox.db.run("ALTER TABLE T DISABLE TRIGGER"),
             "suspended" | "mending" => drop(suspend::suspend(&admin, false, |_| Ok(())).unwrap()),
             "overflowed" => sandbox.db.run(&format!("UPDATE {}.CEILINGS SET LAST_NUMBER = 0", sandbox.capture_schema)),
             "disabled" => sandbox.db.run("ALTER TABLE T DISABLE TRIGGER"),
@@ -229,17 +245,20 @@ impl Deed {
             "suspend" => {
                 world.run_command(name, &options, |admin| suspend::suspend(admin, false, |_| Ok(())).map(drop))
             }
+            "suspend-unmirrored" => {
+                world.run_command(name, &options, |admin| suspend::suspend_without_mirror(admin, false).map(drop))
+            }
             "resume" => world.run_command(name, &options, |admin| suspend::resume(admin, false, false).map(drop)),
             "uninstall" | "uninstall-force" => {
                 let request = uninstall::Request { all: false, capture: None, force: self.what != "uninstall" };
                 world.run_command(name, &options, move |admin| uninstall::run(admin, &request).map(drop));
             }
             "reload" => world.run_command(name, &options, |admin| {
-                reload::run(admin, &reload::Request { slot: None, sink_emptied: false }).map(drop)
+                reload::run(admin, &reload::Request { slot: None, sink_emptied: false, condition: None }).map(drop)
             }),
             "status" => world.run_command(name, &everywhere, |admin| status::run(admin).map(drop)),
             "verify" => world.run_command(name, &options, |admin| {
-                verify::against_mirrors(admin, &verify::Request { ranges: 2, reset: false }).map(drop)
+                verify::against_mirrors_and_jobs(admin, &verify::Request { ranges: 2, reset: false }).map(drop)
             }),
             "outgrow" => {
                 let mut db = world.sandbox.connect_as(name);

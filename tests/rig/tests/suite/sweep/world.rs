@@ -41,6 +41,7 @@ impl World {
             ("capture.mirror", mirror),
             ("capture.mirror.max-size", "64 KiB"),
             ("capture.retention", "0"),
+            ("capture.audit-interval", "1 ms"),
             ("heartbeat.interval", "250 ms"),
             ("connection.max-retry-timeout", "50 ms"),
             ("scan.partition.num", "1"),
@@ -166,6 +167,12 @@ impl World {
         self.until("each sink equals the table", |world| {
             names.iter().for_each(|name| world.checkpoint(name));
             names.iter().all(|name| world.has_converged(name))
+        });
+        let request = if self.jobs.values().any(|member| member.job.is_some()) { self.sandbox.ask_audit() } else { 0 };
+        self.until("each job has audited itself", |world| {
+            let audits =
+                |member: &&Member| member.job.is_some() && member.options.config().unwrap().audit_interval.is_some();
+            world.sandbox.audit_answers(request).len() >= world.jobs.values().filter(audits).count()
         });
         for (name, member) in &self.jobs {
             if let Some(error) = &member.failure {

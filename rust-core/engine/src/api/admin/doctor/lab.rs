@@ -283,6 +283,7 @@ impl Subject {
         row_count::check(session, &[&self.capture], BUDGET)?;
         let seen = self.seen(session)?;
         let images = Images {
+            audited: &[],
             generations: &seen.sealed().generations,
             lanes: LaneCuts::WHOLE_TABLE,
             from: &Position::Epoch(self.epoch),

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     db::Session,
-    model::{Cause, Epoch, Name, Progress, Result, names::shell_word},
+    model::{Cause, Epoch, Gap, Millis, Name, Progress, Result, names::shell_word},
     modes::log::{
         Capture,
         life::{observed::Observed, state::Triggers},
@@ -54,6 +54,19 @@ pub struct JobTable {
     unconfirmed: Option<Lag>,
     /// What a restart would emit.
     pub since_checkpoint: Option<Lag>,
+    /// `None` if the job does not audit it.
+    pub audit: Option<AuditShown>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AuditShown {
+    /// How long ago the job's records were last proved equal to the table.
+    pub proved_seconds_ago: Option<u64>,
+    /// Of the pass that is under way.
+    pub percent: Option<u8>,
+    /// How long a pass should take.
+    pub pass_seconds: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -122,7 +135,10 @@ fn gap(slot: &SlotRecord, link: Option<&Link>, seen: Option<&Observed>) -> Optio
     let Some(link) = link else { return Some("a new snapshot was asked for".to_owned()) };
     // A running job may have passed the horizon since its last heartbeat.
     let position = if slot.in_use() { Epoch::END } else { link.emitted.epoch };
-    let own = || slot.failure.clone().unwrap_or("the job's own error has the cause".to_owned());
+    let own = || {
+        let cause = slot.failure.as_deref().and_then(|failure| Gap::cause_in(failure, seen?.name()));
+        cause.unwrap_or("the job's own error has the cause").to_owned()
+    };
     let cause = seen.map_or(Some(Cause::Removed), |seen| seen.gap_for(link.start, position));
     cause.map(|cause| cause.to_string()).or_else(|| (link.emitted.progress == Progress::Gap).then(own))
 }
@@ -194,11 +210,20 @@ fn job_table(session: &mut Session, follow: &Follow<'_>, lags: &mut Lags) -> Res
         lag: None,
         unconfirmed: None,
         since_checkpoint: None,
+        audit: None,
     };
     let (Some(seen), Some(link), None) = (follow.seen, follow.link, &follow.gap) else { return Ok(table) };
     let (progress, state) = (link.emitted.progress, seen.state());
     // Until a mend is done, the log lacks changes that the job owes its sink.
-    let is_whole = !state.is_mending();
+    let audit = link.emitted.audit;
+    let owes_proof =
+        state.is_unlogged() || state.lapse().is_some_and(|lapse| lapse.is_owed(link.start, audit.answered));
+    let (is_whole, seconds) = (!state.is_mending() && !owes_proof, |millis: i64| millis.max(0) as u64 / 1000);
+    table.audit = audit.is_on.then(|| AuditShown {
+        proved_seconds_ago: audit.proved_at().map(|at| seconds(Millis::now().0 - at.0)),
+        percent: audit.percent,
+        pass_seconds: audit.pass_millis.map(seconds),
+    });
     table.phase = match progress {
         _ if state.triggers() == Triggers::Suspended => "suspended",
         Progress::Snapshot(_) => "snapshot",
@@ -206,6 +231,7 @@ fn job_table(session: &mut Session, follow: &Follow<'_>, lags: &mut Lags) -> Res
         Progress::Reload(_) => "reload",
         _ if !follow.slot.in_use() => "stopped",
         Progress::Starting => "starting",
+        _ if owes_proof => "auditing",
         _ if !is_whole || !seen.capture().mode.has_triggers() => "comparing",
         _ => "streaming",
     };
@@ -252,6 +278,8 @@ fn advise(status: &mut Status, facts: &Facts<'_>, job: &JobStatus, follows: &[&F
     let retire = format!("drop-slot {}", shell_word(id));
     for follow in follows.iter().filter(|follow| follow.is_stuck()) {
         let cause = follow.gap.as_deref().unwrap_or_default();
+        let reload =
+            |table: &Name| format!("reload {} --slot {} --sink-emptied", table.argument(), shell_word(&follow.slot.id));
         status.problems.push(match (follow.table, follow.link) {
             (Some(table), Some(_)) if facts.captures.iter().any(|seen| seen.name() == table && seen.table.is_none()) => Advice::new(
                 format!(
@@ -260,12 +288,16 @@ fn advise(status: &mut Status, facts: &Facts<'_>, job: &JobStatus, follows: &[&F
                 ),
                 &retire,
             ),
+            (Some(table), Some(link)) if follow.slot.in_use() && link.emitted.progress == Progress::Gap => Advice::new(
+                format!("Changes of {table} may have been missed: {cause}. Job {name} has paused it. Empty that table's sink, and run this:"),
+                reload(table),
+            ),
             (Some(table), Some(_)) => Advice::new(
                 format!(
                     "Changes of {table} may have been missed: {cause}. Job {name} cannot go on. If it will not return, or starts anew \
                      without state, run `hana-cdc {retire}`. Otherwise empty that table's sink, run this, and restore the job:"
                 ),
-                format_args!("reload {} --slot {} --sink-emptied", table.argument(), shell_word(&follow.slot.id)),
+                reload(table),
             ),
             (table, None) => Advice::new(
                 format!(

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use self::lag::Lags;
 pub use self::{
-    jobs::{JobStatus, JobTable, SlotStatus},
+    jobs::{AuditShown, JobStatus, JobTable, SlotStatus},
     lag::Lag,
     tables::{MirrorStatus, TableStatus},
 };

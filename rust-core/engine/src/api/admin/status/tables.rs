@@ -159,15 +159,14 @@ fn state(
         }
         (_, None) => {}
     }
-    let cause = now
-        .mends
-        .cause
-        .as_ref()
-        .filter(|_| !now.mends.is_planned)
-        .map_or("it is suspended".to_owned(), ToString::to_string);
+    let cause = now.mend_cause().map_or("it is suspended".to_owned(), ToString::to_string);
     let resume = || format!("resume {}", table.argument());
     let (state, until) = match now.triggers() {
         Triggers::Suspended => ("suspended", Some(("so its jobs emit nothing for it until", resume()))),
+        Triggers::Off if now.is_unlogged() => (
+            "auditing",
+            Some(("so its jobs stop at the first write that they miss, until the triggers are enabled, or", resume())),
+        ),
         Triggers::Off => {
             ("comparing", Some(("so its jobs compare it with its mirror until the triggers are enabled, or", resume())))
         }

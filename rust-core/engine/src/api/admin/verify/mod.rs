@@ -6,6 +6,7 @@
 //! the images in between.
 
 mod checksums;
+mod jobs;
 mod mirror;
 mod sum;
 
@@ -23,6 +24,7 @@ use crate::{
         life::{observed::Observed, reconcile::Site},
         read::view::{self, later_than},
     },
+    output::Summer,
     plan::{LOG, TABLE, TablePlan, partition, select, value_at},
 };
 
@@ -42,6 +44,12 @@ pub enum Verdict {
     Differs {
         key: Vec<String>,
         ranges: Vec<Difference>,
+    },
+    /// A job has found a gap.
+    #[serde(rename = "differs")]
+    Missed {
+        job: String,
+        reason: String,
     },
     Unknown {
         reason: String,
@@ -94,8 +102,8 @@ pub fn run(admin: &Admin, request: &Request, checksums: &mut Vec<Checksums>) -> 
     Ok(verdicts)
 }
 
-/// Checks each table against its mirror.
-pub fn against_mirrors(admin: &Admin, request: &Request) -> Result<Vec<(Name, Verdict)>> {
+/// Checks each table against its mirror, and has its running jobs audit it. A table's verdict is the worst of those.
+pub fn against_mirrors_and_jobs(admin: &Admin, request: &Request) -> Result<Vec<(Name, Verdict)>> {
     admin.require_tables()?;
     let session = &mut admin.session();
     let tables = session.retry(|session| tables::selected(admin, session))?;
@@ -105,20 +113,42 @@ pub fn against_mirrors(admin: &Admin, request: &Request) -> Result<Vec<(Name, Ve
         .map(|site| session.retry(|session| captures::chosen(admin, session, site)))
         .collect::<Result<Vec<_>>>()?
         .concat();
-    let mirrored = |table: &Table| {
-        known.iter().find(|seen| {
-            *seen.name() == table.name && seen.capture().mode == Mode::Rows && seen.sealed().mirror.is_some()
-        })
+    let is_mirrored = |seen: &Observed| seen.capture().mode == Mode::Rows && seen.sealed().mirror.is_some();
+    let captures = |table: &Table| {
+        let can_tell = |seen: &&Observed| is_mirrored(seen) || jobs::auditing(seen).next().is_some();
+        Vec::from_iter(known.iter().filter(|seen| *seen.name() == table.name).filter(can_tell))
     };
     let problem = |table: &Table| {
-        format!("{} has no mirror in 'capture.mode' = 'rows', so `verify` needs --checksums FILE.", table.name)
+        format!(
+            "{} has no mirror in 'capture.mode' = 'rows', and no running job audits it, so `verify` needs --checksums FILE.",
+            table.name
+        )
     };
-    Error::all(tables.iter().filter(|table| mirrored(table).is_none()).map(problem))?;
-    let verdict = |seen: &Observed| match mirror::verify(admin, request, session, seen) {
-        Err(error) if error.is_gap() => Ok((seen.name().clone(), Verdict::Unknown { reason: error.message })),
-        verdict => verdict.map(|verdict| (seen.name().clone(), verdict)),
-    };
-    tables.iter().filter_map(mirrored).map(verdict).collect()
+    Error::all(tables.iter().filter(|table| captures(table).is_empty()).map(problem))?;
+    let mut worst = Vec::new();
+    for table in &tables {
+        let mut verdicts = Vec::new();
+        for seen in captures(table) {
+            verdicts.extend(
+                match is_mirrored(seen).then(|| mirror::verify(admin, request, session, seen)).transpose() {
+                    Err(error) if error.is_gap() => Some(Verdict::Unknown { reason: error.message }),
+                    verdict => verdict?,
+                },
+            );
+            // A job proves itself against the mirror, which says nothing once that differs.
+            if verdicts.iter().all(|verdict| matches!(verdict, Verdict::Equal { .. })) {
+                verdicts.extend(jobs::audit(admin, session, seen)?);
+            }
+        }
+        let mildness = |verdict: &Verdict| match verdict {
+            Verdict::Missed { .. } | Verdict::Differs { .. } => 0,
+            Verdict::Unknown { .. } => 1,
+            Verdict::Started { .. } => 2,
+            Verdict::Equal { .. } => 3,
+        };
+        worst.extend(verdicts.into_iter().min_by_key(mildness).map(|verdict| (table.name.clone(), verdict)));
+    }
+    Ok(worst)
 }
 
 fn no_capture(table: &Name) -> Error {
@@ -259,17 +289,17 @@ impl Reading<'_> {
     fn sums(&self, session: &mut Session, cuts: &[Cut]) -> Result<(Sum, Sum)> {
         let Self { plan, until, .. } = self;
         self.check_log(session)?;
-        let columns = plan.fetched.len();
+        let (columns, summer) = (plan.fetched.len(), Summer::new(plan));
         let (mut sum, mut changes) = (Sum::default(), Sum::default());
         let rows = select::finish(select::from_table(plan, TABLE.rows(plan, cuts)), &[], None);
         session.stream(&rows, plan.fetch, |batch| {
-            sum = sum::of_rows(&batch.rows, columns).fold(sum, |sum, row| sum + row);
+            sum = sum::of_rows(&summer, &batch.rows).fold(sum, |sum, row| sum + row);
             (self.admin.progress)(Activity::Advanced(batch.rows.num_rows()));
             Ok(Flow::Continue)
         })?;
         let (op_at, epoch_at) = (columns, columns + 1);
         session.stream(&self.images(cuts), plan.fetch, |batch| {
-            for (row, image) in sum::of_rows(&batch.rows, columns).enumerate() {
+            for (row, image) in sum::of_rows(&summer, &batch.rows).enumerate() {
                 let retracts = matches!(value_at(&batch.rows, op_at, row), Value::Integer(op::BEFORE | op::DELETE));
                 let image = if retracts { -image } else { image };
                 match value_at(&batch.rows, epoch_at, row) {

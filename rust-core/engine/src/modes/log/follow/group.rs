@@ -150,7 +150,12 @@ impl Group {
         match if members.is_empty() { Ok(pause) } else { round(&self.board, session, &members) } {
             Err(error @ (Error { class: Class::Gap, .. } | Error { class: Class::Stop, code: Some(_), .. })) => {
                 member::check(session, &self.board.site, &self.running_members(), |_, _, _| {})?;
-                if members.iter().any(|member| member.has_ended()) { Ok(pause) } else { Err(error) }
+                let has_paused = |member: &Member| member.source.config.pauses_on_gap && member.listener.wants_replan();
+                if members.iter().any(|member| member.has_ended() || has_paused(member)) {
+                    Ok(pause)
+                } else {
+                    Err(error)
+                }
             }
             outcome => outcome,
         }

@@ -32,6 +32,8 @@ struct NextBeat {
     /// Who last wrote to the slot, and how far its least advanced table was then.
     writer: Weak<Member>,
     progress: Progress,
+    /// It rises with each audit that somebody waits for.
+    answers: i64,
 }
 
 impl Heartbeat {
@@ -39,17 +41,29 @@ impl Heartbeat {
         let (now, interval) = (Instant::now(), board.config().heartbeat_interval);
         for member in members {
             // Claiming the slot was its first beat.
-            let claimed =
-                || NextBeat { at: now + interval, writer: Arc::downgrade(member), progress: Progress::Starting };
+            let claimed = || NextBeat {
+                at: now + interval,
+                writer: Arc::downgrade(member),
+                progress: Progress::Starting,
+                answers: 0,
+            };
             let next = self.next_beats.entry(member.slot.id.clone()).or_insert_with(claimed);
             if !next.writer.ptr_eq(&Arc::downgrade(member)) {
                 *next = NextBeat { at: next.at, ..claimed() };
             }
-            // It comes early when the source as a whole enters another phase, which is seldom.
-            let progress = member.listener.emitted().values().map(|table| table.progress).min().unwrap_or_default();
-            if next.at <= now || discriminant(&progress) != discriminant(&next.progress) {
+            // It comes early when the source as a whole enters another phase or has a verdict, which is seldom.
+            let emitted = member.listener.emitted();
+            let progress = emitted
+                .values()
+                .map(|table| table.progress)
+                .filter(|progress| *progress != Progress::Gap)
+                .min()
+                .unwrap_or_default();
+            let answers =
+                emitted.values().map(|table| table.audit.answered).map(|demands| demands.lapse + demands.request).sum();
+            if next.at <= now || discriminant(&progress) != discriminant(&next.progress) || answers != next.answers {
                 member.beat(session)?;
-                (next.at, next.progress) = (now + interval, progress);
+                (next.at, next.progress, next.answers) = (now + interval, progress, answers);
             }
         }
         if self.next_watch.is_none_or(|next| next <= now) {

@@ -74,11 +74,11 @@ impl Member {
         let (requests, mut told, mut updates) = (requests.transpose()?, self.told.lock(), Vec::new());
         for (FollowedTable { id, .. }, record) in tables.iter().zip(&records) {
             let (before, state) = (told.remove(id), &record.state);
-            let asked = requests.as_ref().and_then(|requests| Some(requests.get(&record.capture.id)?.reload));
-            let sealed = Sealed {
-                reload: asked.or(before.as_ref().map(|told| told.sealed.reload)).unwrap_or(0),
-                ..record.sealed()
-            };
+            let asked = requests.as_ref().and_then(|requests| requests.get(&record.capture.id));
+            let asked = asked.map(|asked| (asked.reloads.clone(), asked.audit));
+            let told_before = || before.as_ref().map(|told| (told.sealed.reloads.clone(), told.sealed.audit_request));
+            let (reloads, audit_request) = asked.or_else(told_before).unwrap_or_default();
+            let sealed = Sealed { reloads, audit_request, ..record.sealed() };
             updates.extend(tell_of_mend(record, before.as_ref()));
             if before.is_none_or(|told| told.sealed != sealed) {
                 updates.push(Update::Limit(*id, ReadLimit::Log(sealed.clone())));
@@ -126,12 +126,15 @@ impl Member {
 
 /// One line and one count for each event, however many compares it takes.
 fn tell_of_mend(Record { table, state, .. }: &Record, before: Option<&Told>) -> Option<Update> {
-    let (mends, cause) = (&state.mends, state.mends.cause.as_ref().filter(|_| !state.mends.is_planned));
+    let (mends, cause) = (&state.mends, state.mend_cause());
     let is_event = before
         .map_or(state.is_mending(), |told| !told.is_mending && (state.is_mending() || mends.asked > told.mends_asked));
     if state.triggers() == Triggers::Suspended && before.is_none_or(|told| !told.sealed.is_suspended) {
         let why = cause.map_or("it is suspended".to_owned(), Cause::to_string);
         tracing::warn!("Emitting nothing for {table} until `hana-cdc resume {}`, since {why}", table.argument());
+    } else if is_event && state.is_unlogged() {
+        let why = cause.map(Cause::to_string).unwrap_or_default();
+        tracing::warn!("Auditing {table}, which has no mirror, since changes may have been missed: {why}");
     } else if is_event {
         let why = cause.map_or("it was resumed or has a new column".to_owned(), Cause::to_string);
         tracing::warn!("Mending {table} from its mirror, since changes may have been missed: {why}");

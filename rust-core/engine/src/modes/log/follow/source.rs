@@ -134,12 +134,9 @@ impl Following {
                 site.withdraw(session, &slot.id, true)?;
             }
         } else {
+            let failure = listener.failure().filter(Error::is_permanent);
+            failure.iter().try_for_each(|error| slot.note_failure(session, error))?;
             slot.release(session, &member.link_news(), listener.has_checkpointed())?;
-            listener
-                .failure()
-                .filter(Error::is_permanent)
-                .iter()
-                .try_for_each(|error| slot.note_failure(session, error))?;
         }
         let failing: Vec<harm::FailingWrites> =
             is_last.then(|| site.disarm_all(session)).transpose()?.unwrap_or_default();

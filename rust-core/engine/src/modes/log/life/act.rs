@@ -125,10 +125,9 @@ impl Act<'_> {
             (Action::GiveUpMirror(reason), Some(_)) => self.give_up_mirror(&seen, reason),
             (Action::Suspend, Some(_)) => {
                 backlog::seal_everything(self.session, &[capture], seal_rows, |session, seal| {
+                    let suspended = state.turning_triggers(Triggers::Suspended, seal.id.epoch, None);
                     match seal.records.first_mut().filter(|held| held.state == *state) {
-                        Some(held) => {
-                            held.change(session, state.with_triggers(Triggers::Suspended, None)).map(|()| Acted::Done)
-                        }
+                        Some(held) => held.change(session, suspended).map(|()| Acted::Done),
                         None => Ok(Acted::NotYet),
                     }
                 })
@@ -289,6 +288,7 @@ impl Act<'_> {
             let counts = match (&state.phase, state.triggers()) {
                 (Phase::Broken(_), _) => Some(capture.update(sql!("HORIZON = {epoch}, RECOUNTS = 0", epoch))),
                 (_, Triggers::On) => None,
+                _ if state.is_unlogged() => Some(capture.update(sql!("PARTITION_COUNT = NULL, RECOUNTS = 0"))),
                 _ => Some(capture.update(sql!("PARTITION_COUNT = NULL"))),
             };
             let ended = state.live().map(|_| record.current().update(sql!("SEALED_THROUGH = {rows}", rows)));
@@ -325,7 +325,11 @@ impl Act<'_> {
         let (record, table) = (&seen.record, self.table(seen)?);
         let columns = seen.logged().iter().filter_map(|logged| table.column(&logged.name));
         let stray = seen.mirror.as_ref().map(|stray| statements::drop_table(&stray.name));
-        for statement in stray.into_iter().chain([statements::create_mirror(&record.capture, &table, columns)]) {
+        let mut create = statements::create_mirror(&record.capture, &table, columns);
+        if limit == Some(0) && server::has_paged_tables(self.session)? {
+            create = sql!("{create} PAGE LOADABLE", create);
+        }
+        for statement in stray.into_iter().chain([create]) {
             lock.run(self.session, ALREADY_GONE, &statement)?;
         }
         let bytes = budget::estimate(&table, seen.sizes.table, seen.logged().len());

@@ -10,10 +10,13 @@ use super::{
 };
 use crate::{
     config::{CaptureOptions, MirrorChoice},
-    model::{Cause, Column, Store, Table},
+    model::{Cause, Column, Progress, Store, Table},
     modes::log::{
         objects::columns::{is_comparable, mirror_obstacle},
-        stored::{claims::INSTALL, slot::SlotRecord},
+        stored::{
+            claims::INSTALL,
+            slot::{Link, SlotRecord},
+        },
         write::mirror::budget,
     },
 };
@@ -28,7 +31,7 @@ pub fn decide(seen: &Observed, goal: &Goal, options: &CaptureOptions, memory: &M
     let at = Decision { seen, state: &seen.record.state, goal, options, memory };
     let cleaning = match goal {
         Goal::Serve(_) | Goal::Resumed { .. } => Need::May,
-        Goal::Gone { .. } | Goal::Suspended => Need::Must,
+        Goal::Gone { .. } | Goal::Suspended { .. } => Need::Must,
         _ => Need::Should,
     };
     let pursue = || match goal {
@@ -39,7 +42,7 @@ pub fn decide(seen: &Observed, goal: &Goal, options: &CaptureOptions, memory: &M
         Goal::Upkeep => at.keep_up(),
         Goal::Tidy => at.remove_unwanted().or_else(|| at.keep_up()).or_else(|| at.improve()),
         Goal::Withdrawn => at.remove_unwanted().or_else(|| at.improve()),
-        Goal::Suspended => at.suspend(),
+        Goal::Suspended { needs_mirror } => at.suspend(*needs_mirror),
         Goal::Resumed { force } => at.resume(*force),
     };
     at.uninstall()
@@ -237,8 +240,12 @@ impl Decision<'_> {
                 && seen.has_key_of(table)
                 && needs.columns.iter().all(|name| table.column(name).is_some())
         };
+        // A newcomer's snapshot needs triggers that work, or a mirror.
+        let is_stranded = needs.is_new && self.state.is_unlogged();
+        let must_renew = must_renew || is_stranded;
         match self.state.triggers() {
-            Triggers::Off | Triggers::Suspended if must_renew => Some(Next::Wait(Wait::Resume)),
+            Triggers::Suspended if must_renew => Some(Next::Wait(Wait::Resume)),
+            Triggers::Off if must_renew && !is_stranded => Some(Next::Wait(Wait::Resume)),
             Triggers::Suspended => None,
             _ if (must_renew || needs.is_new) && !seen.table.as_ref().is_some_and(is_as_planned) => Some(Next::Replan),
             _ if must_renew => {
@@ -249,12 +256,35 @@ impl Decision<'_> {
         }
     }
 
-    fn suspend(&self) -> Option<Next> {
+    fn suspend(&self, needs_mirror: bool) -> Option<Next> {
         match self.state.successor {
             _ if self.state.live().is_none() || self.state.triggers() == Triggers::Suspended => None,
             Some(_) => self.take(Action::Discard, Need::Must),
+            None if self.state.mirrored().is_some() => {
+                self.fill_columns().or_else(|| self.take(Action::Suspend, Need::Must))
+            }
+            // A mirror that is filled now would hold what the triggers have missed.
+            None if !needs_mirror || self.state.is_unlogged() => {
+                self.refuse_unaudited().or_else(|| self.take(Action::Suspend, Need::Must))
+            }
             None => self.provide_mirror(Some(0)).or_else(|| self.take(Action::Suspend, Need::Must)),
         }
+    }
+
+    /// Refuses to suspend without a mirror what some job could not audit afterwards.
+    fn refuse_unaudited(&self) -> Option<Next> {
+        let (record, is_needed) = (&self.seen.record, |slot: &&SlotRecord| !slot.expired);
+        let is_blind = |link: &Link| !link.emitted.audit.knows_sums && link.emitted.progress != Progress::Gap;
+        let obstacle = match self.keepers().filter(is_needed).find(|slot| slot.links.iter().any(is_blind)) {
+            _ if self.state.is_unlogged() => return None,
+            _ if !record.capture.logs_rows() => "'capture.mode' = 'keys' has no audit".to_owned(),
+            slot => format!(
+                "job {} does not know the sums of all its columns. Give it a 'capture.audit-interval' other than 0, and run `hana-cdc verify {}` while it runs",
+                slot?.job_label(),
+                record.table.argument()
+            ),
+        };
+        Some(Next::Refuse(format!("{} cannot be suspended without a mirror, since {obstacle}.", record.table)))
     }
 
     fn resume(&self, force: bool) -> Option<Next> {
@@ -430,14 +460,14 @@ impl Decision<'_> {
 
     /// A complete mirror, or else a note of why there is none. A limit of 0 is for a `suspend`.
     fn provide_mirror(&self, limit: Option<i64>) -> Option<Next> {
-        let (is_for_suspend, make) = (matches!(self.goal, Goal::Suspended), Action::MakeMirror(limit));
+        let (is_for_suspend, make) = (matches!(self.goal, Goal::Suspended { .. }), Action::MakeMirror(limit));
         let need = if is_for_suspend || !self.has_triggers() { Need::Must } else { Need::Should };
         if self.state.mirror().is_some() {
             let fill = self
                 .take(Action::FillMirror, Need::Must)
                 .filter(|_| self.state.mirrored().is_none() && self.may_read_table());
             return self.raise_limit().filter(|_| !is_for_suspend).or(fill).or_else(|| self.fill_columns());
-        } else if self.options.mirror.choice == MirrorChoice::Never && !is_for_suspend {
+        } else if self.options.mirror.choice == MirrorChoice::Never && !is_for_suspend || self.state.is_unlogged() {
             return None;
         }
         let (note, made) = (self.state.no_mirror_because.as_ref(), self.memory.mirrors_made);

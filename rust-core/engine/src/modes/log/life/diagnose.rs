@@ -16,7 +16,7 @@ pub enum Diagnosis {
     Gap(Cause),
     /// Something is missing that may only be hidden from this user, which must not stop other users' jobs.
     Unproven(Cause),
-    /// Its mirror makes up for this, while its triggers are in that state.
+    /// Its mirror or an audit can make up for this, while its triggers are in that state.
     Mendable(Cause, Triggers),
     /// Its mirror's table is gone, and nothing depended on it.
     LostMirror,
@@ -38,15 +38,31 @@ impl Observed {
             }
             cause => Diagnosis::Gap(cause),
         };
-        if state.mirrored().is_none() || self.mirror.is_none() {
-            let is_needed =
-                state.mirrored().is_some() && (state.is_mending() || !self.record.capture.mode.has_triggers());
-            return match flaw {
-                _ if is_needed => Diagnosis::Gap(Cause::LostMirror),
-                Some(cause) => gap(cause),
-                None if state.mirror().is_some() && self.mirror.is_none() => Diagnosis::LostMirror,
-                None => Diagnosis::Sound,
+        let (is_mirrored, has_mirror_table) = (state.mirrored().is_some(), self.mirror.is_some());
+        if is_mirrored && !has_mirror_table && (state.is_mending() || !self.record.capture.mode.has_triggers()) {
+            return Diagnosis::Gap(Cause::LostMirror);
+        } else if state.mirror().is_some() && !has_mirror_table {
+            return Diagnosis::LostMirror;
+        } else if !is_mirrored {
+            // An audit can tell that triggers have missed nothing. It needs whole rows, a whole log and the same table.
+            let can_audit = |cause: &Cause| {
+                let is_off =
+                    matches!(cause, Cause::DisabledTrigger(_) | Cause::ReplacedTrigger | Cause::DroppedTrigger { .. });
+                let is_invalid = matches!(cause, Cause::InvalidTrigger(_) | Cause::ChangedColumn { now: None, .. });
+                (is_off || is_invalid)
+                    && self.record.capture.logs_rows()
+                    && gap(cause.clone()) == Diagnosis::Gap(cause.clone())
             };
+            let is_suspended = state.triggers() == Triggers::Suspended;
+            let is_ours = |cause: &Cause| state.is_unlogged() && matches!(cause, Cause::DroppedTrigger { .. });
+            match &flaw {
+                Some(cause) if !is_suspended && !is_ours(cause) && !can_audit(cause) => return gap(cause.clone()),
+                Some(cause) if self.lost_rows().is_some() && !is_suspended => {
+                    return gap(self.lost_rows().filter(|_| is_ours(cause)).unwrap_or(cause.clone()));
+                }
+                _ if self.record.has_overflowed() => return gap(Cause::Overflow),
+                _ => {}
+            }
         }
         let fits = || self.table.as_ref().is_some_and(|table| self.obstacle_to_successor(table).is_none());
         let (cause, triggers) = match (self.lost_rows(), flaw) {
@@ -80,10 +96,10 @@ impl Observed {
         Some(match self.diagnose() {
             Diagnosis::Gap(cause) => state.broken(cause),
             Diagnosis::Mendable(cause, triggers) => {
-                state.with_triggers(triggers, Some((self.record.last_seal.epoch.next(), cause)))
+                state.turning_triggers(triggers, self.record.last_seal.epoch, Some(cause))
             }
             Diagnosis::LostMirror => state.without_mirror("its table was dropped", true),
-            Diagnosis::Enabled => state.with_triggers(Triggers::On, None),
+            Diagnosis::Enabled => state.turning_triggers(Triggers::On, self.record.last_seal.epoch, None),
             Diagnosis::Unproven(_) => return None,
             Diagnosis::Sound if state.triggers() != Triggers::On => return None,
             // A script cannot know it.

@@ -14,7 +14,10 @@ pub enum Goal {
     /// The same for `maintain`, which also improves triggers and removes what nobody wants.
     Tidy,
     Serve(Box<Needs>),
-    Suspended,
+    /// Without `needs_mirror`, a table that has none is left to its jobs' audits.
+    Suspended {
+        needs_mirror: bool,
+    },
     /// With `force`, a table that no longer fits gets a gap.
     Resumed {
         force: bool,

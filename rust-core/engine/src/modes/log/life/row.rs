@@ -32,6 +32,7 @@ select_row! {
         mend_planned: Option<i64> = "C.MEND_PLANNED",
         mend_epoch: Option<Epoch> = "C.MEND_EPOCH",
         mend_cause: Option<String> = "C.MEND_CAUSE",
+        lapse: Option<String> = "C.LAPSE",
     }
 }
 
@@ -89,6 +90,7 @@ impl StateRow {
             mend_planned: mends.is_planned.then_some(1),
             mend_epoch: Some(mends.epoch).filter(|epoch| *epoch > Epoch(0)),
             mend_cause: mends.cause.as_ref().map(cause_text),
+            lapse: state.lapse().map(|lapse| serde_json::json!(lapse).to_string()),
         }
     }
 
@@ -106,6 +108,7 @@ impl StateRow {
             mirror_note "MIRROR_NOTE" unfilled "UNFILLED_COLUMNS" column_digest "COLUMN_DIGEST" table_oid "TABLE_OID"
             current "GENERATION_ID" gap_epoch "GAP_EPOCH" gap_cause "GAP_CAUSE" mends_asked "MENDS_ASKED"
             mends_done "MENDS_DONE" mend_planned "MEND_PLANNED" mend_epoch "MEND_EPOCH" mend_cause "MEND_CAUSE"
+            lapse "LAPSE"
         );
         changes
     }
@@ -121,6 +124,7 @@ impl StateRow {
                 ended: having("ENDED").filter_map(|row| row.id.clone().zip(row.through)).collect(),
                 gap: self.gap_epoch.zip(cause_of(&self.gap_cause)),
                 feed: self.feed(),
+                lapse: self.lapse.as_ref().and_then(|text| serde_json::from_str(text).ok()),
             }),
             (Some("ACTIVE"), _) => Phase::Broken(Cause::DroppedLog),
             (Some("BROKEN"), _) => Phase::Broken(cause_of(&self.gap_cause).unwrap_or(Cause::DroppedLog)),
@@ -153,10 +157,11 @@ impl StateRow {
 
     fn feed(&self) -> Feed {
         let mirror = self.mirror_id.map(|id| Mirror { id, limit: self.mirror_limit });
-        let Some(mirror) = mirror.filter(|_| self.mirror_complete == Some(1)) else {
-            return Feed::Plain { filling: mirror };
-        };
         let triggers = TRIGGER_WORDS.iter().find(|pair| Some(pair.1) == self.triggers.as_deref());
+        let Some(mirror) = mirror.filter(|_| self.mirror_complete == Some(1)) else {
+            let unlogged = triggers.filter(|_| self.lapse.is_some()).map(|pair| Feed::Unlogged(pair.0));
+            return unlogged.unwrap_or(Feed::Plain { filling: mirror });
+        };
         let flags = self.unfilled.iter().flat_map(|flags| flags.match_indices('1'));
         Feed::Mirrored(Mirrored {
             mirror,

@@ -5,7 +5,7 @@
 //!      └──────────────────┴────────────────────────────┴──▶ Removing ──▶ no record
 //!
 //! A generation:  being built ──▶ ready ──▶ current ──▶ ended ──▶ discarded ──▶ no record
-//! Its triggers, with a mirror:   On ⇄ Off ──▶ Dropped ⇄ Suspended
+//! Its triggers:  On ⇄ Off ──▶ Dropped ⇄ Suspended
 //! ```
 //!
 //! A generation never goes back, its id is never used again, and triggers that were once to be dropped never count
@@ -13,7 +13,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Cause, Epoch};
+use crate::model::{Cause, Epoch, Lapse};
 
 /// Leaves room for HANA's words in a column of 1,000.
 const MOST_REASON_CHARS: usize = 400;
@@ -49,6 +49,8 @@ pub struct Live {
     /// The changes before this epoch are incomplete.
     pub gap: Option<(Epoch, Cause)>,
     pub feed: Feed,
+    /// The last one.
+    pub lapse: Option<Lapse>,
 }
 
 /// How changes reach the log.
@@ -59,6 +61,8 @@ pub enum Feed {
         filling: Option<Mirror>,
     },
     Mirrored(Mirrored),
+    /// Its triggers are not on, and it has no mirror. Each job must prove by an audit that it has missed nothing.
+    Unlogged(Triggers),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -150,19 +154,39 @@ impl State {
         match &self.live()?.feed {
             Feed::Plain { filling } => *filling,
             Feed::Mirrored(mirrored) => Some(mirrored.mirror),
+            Feed::Unlogged(_) => None,
         }
     }
 
-    /// Only a mirror can stand in for them, so without one they count as on.
+    /// Those of a capture that is not live count as on.
     pub fn triggers(&self) -> Triggers {
-        self.mirrored().map_or(Triggers::On, |mirrored| mirrored.triggers)
+        match self.live().map(|live| &live.feed) {
+            Some(Feed::Mirrored(Mirrored { triggers, .. }) | Feed::Unlogged(triggers)) => *triggers,
+            Some(Feed::Plain { .. }) | None => Triggers::On,
+        }
+    }
+
+    pub fn is_unlogged(&self) -> bool {
+        self.live().is_some_and(|live| matches!(live.feed, Feed::Unlogged(_)))
+    }
+
+    pub fn lapse(&self) -> Option<&Lapse> {
+        self.live()?.lapse.as_ref()
+    }
+
+    /// Why it is mending, unless a command has asked for that.
+    pub fn mend_cause(&self) -> Option<&Cause> {
+        match self.lapse().filter(|_| self.is_unlogged()) {
+            Some(lapse) => Some(&lapse.cause).filter(|cause| **cause != Cause::SuspendedWithoutMirror),
+            None => self.mends.cause.as_ref().filter(|_| !self.mends.is_planned),
+        }
     }
 
     pub fn owes_compare(&self) -> bool {
         self.mirrored().is_some_and(|mirrored| mirrored.owes_compare)
     }
 
-    /// Whether the sinks may lack changes that only a compare with the mirror can give them.
+    /// Whether the sinks may lack changes that no trigger has logged.
     pub fn is_mending(&self) -> bool {
         self.triggers() != Triggers::On || self.owes_compare()
     }
@@ -208,10 +232,12 @@ impl State {
             (Phase::Broken(_), Phase::Live(live)) => live.gap.is_some(),
             (Phase::Live(old), Phase::Live(new)) => {
                 let is_dropped = |state: &Self| matches!(state.triggers(), Triggers::Dropped | Triggers::Suspended);
+                let lapses = |state: &Self| state.lapse().map(|lapse| lapse.number);
                 let id = |state: &Self| state.mirrored().map(|mirrored| mirrored.mirror.id);
                 (old.current != new.current || !is_dropped(self) || is_dropped(next))
                     && (!self.is_mending() || id(self) == id(next))
-                    && (self.triggers() == Triggers::On || next.is_mending())
+                    && (self.triggers() == Triggers::On || next.is_mending() || lapses(self) < lapses(next))
+                    && lapses(self) <= lapses(next)
                     && self.gap_epoch() <= next.gap_epoch()
             }
             _ => false,
@@ -279,8 +305,24 @@ impl State {
         next
     }
 
+    /// With a mirror.
     pub fn with_triggers(&self, triggers: Triggers, sign: Option<(Epoch, Cause)>) -> Self {
         self.asking_compare(sign).with_mirrored(|mirrored| mirrored.triggers = triggers)
+    }
+
+    /// The same with or without one, where `sealed` is the last epoch so far. No `cause` means that a command has
+    /// asked for it, or that the triggers are on again.
+    pub fn turning_triggers(&self, triggers: Triggers, sealed: Epoch, cause: Option<Cause>) -> Self {
+        if self.mirrored().is_some() {
+            return self.with_triggers(triggers, cause.map(|cause| (sealed.next(), cause)));
+        }
+        let earlier = self.lapse().filter(|_| triggers == Triggers::On).map(|lapse| lapse.cause.clone());
+        let cause = cause.or(earlier).unwrap_or(Cause::SuspendedWithoutMirror);
+        self.with_live(|live| {
+            live.feed = if triggers == Triggers::On { Feed::Plain { filling: None } } else { Feed::Unlogged(triggers) };
+            live.lapse =
+                Some(Lapse { number: live.lapse.as_ref().map_or(0, |last| last.number) + 1, epoch: sealed, cause });
+        })
     }
 
     pub fn with_new_mirror(&self, mirror: Mirror) -> Self {
@@ -290,7 +332,7 @@ impl State {
     pub fn with_mirror_limit(&self, limit: Option<i64>) -> Self {
         self.with_live(|live| match &mut live.feed {
             Feed::Plain { filling: Some(mirror) } | Feed::Mirrored(Mirrored { mirror, .. }) => mirror.limit = limit,
-            Feed::Plain { filling: None } => {}
+            Feed::Plain { filling: None } | Feed::Unlogged(_) => {}
         })
     }
 
@@ -310,24 +352,27 @@ impl State {
         Self { no_mirror_because: Some(reason.chars().take(MOST_REASON_CHARS).collect()), ..next }
     }
 
-    /// Makes the successor current. Whatever the old triggers did not log, a compare must find.
+    /// Makes the successor current. Whatever the old triggers did not log, a compare or an audit must find.
     pub fn switched(&self, switch: Switch) -> Self {
         let Some(Successor { id: current, .. }) = self.successor.clone() else { return self.clone() };
         let Switch { epoch, table_oid, trigger_digest, column_digest, unfilled } = switch;
-        let mut next =
-            if self.triggers() == Triggers::On { self.clone() } else { self.with_triggers(Triggers::On, None) };
+        let mut next = if self.triggers() == Triggers::On {
+            self.clone()
+        } else {
+            self.turning_triggers(Triggers::On, epoch, None)
+        };
         next = next
             .with_mirrored(|mirrored| (mirrored.unfilled, mirrored.column_digest) = (unfilled, Some(column_digest)));
-        let (mut ended, mut gap, mut feed) = (BTreeMap::new(), None, Feed::Plain { filling: None });
+        let (mut ended, mut gap, mut feed, mut lapse) = (BTreeMap::new(), None, Feed::Plain { filling: None }, None);
         match next.phase {
             Phase::Live(old) => {
-                (ended, gap, feed) = (old.ended, old.gap, old.feed);
+                (ended, gap, feed, lapse) = (old.ended, old.gap, old.feed, old.lapse);
                 ended.insert(old.current, epoch);
             }
             Phase::Broken(cause) => gap = Some((epoch, cause)),
             Phase::Installing | Phase::Removing => {}
         }
-        let live = Live { current, trigger_digest, ended, gap, feed };
+        let live = Live { current, trigger_digest, ended, gap, feed, lapse };
         Self { phase: Phase::Live(live), table_oid, successor: None, ..next }
     }
 }

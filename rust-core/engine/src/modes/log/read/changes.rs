@@ -11,10 +11,14 @@ use super::{
     snapshot, view,
 };
 use crate::{
-    db::{Batch, Flow, Session, Sql, sql, sql::list},
-    model::{Epoch, Error, Lane, Position, Result},
+    db::{
+        Batch, Flow, Session, Sql, sql,
+        sql::{join, list},
+    },
+    model::{Cut, Epoch, Error, Lane, Position, Result},
     modes::{
         ActiveLane, Outcome, RowSink, Turn,
+        chunk_ends::within,
         log::{
             capture::{Generation, log_sql, op},
             stored::records::{self, Records},
@@ -47,12 +51,17 @@ pub fn read_changes(
     } else if sealed.is_suspended && !capture.logs_rows() {
         return Ok(Outcome::Paused);
     }
+    let unproved_from = sealed.unproved_from(tracking, &active.lane);
+    if matches!((&from, unproved_from), (Position::Epoch(reached), Some(epoch)) if *reached >= epoch) {
+        return Ok(Outcome::Paused);
+    }
     let through = if let Position::Keys { through, .. } = from {
         through
     } else {
         let end =
             if capture.logs_rows() { active.stretches.next_end(turn.session, sealed, position)? } else { newest.epoch };
-        end.min(plan.unfilled.through.unwrap_or(Epoch::END))
+        let to_prove = unproved_from.map_or(Epoch::END, |epoch| epoch.max(position.next()));
+        end.min(plan.unfilled.through.unwrap_or(Epoch::END)).min(to_prove)
     };
     for companion in &mut turn.companions {
         companion.stretches.clone_from(&active.stretches);
@@ -66,6 +75,10 @@ pub fn read_changes(
         needs_lead_ins |= position < *active.lost_through_epoch.get_or_insert(newest.epoch);
     }
     let cuts = Vec::from_iter(actives.iter().map(|active| active.lane.cuts.clone()));
+    let passed = |ActiveLane { lane, .. }: &ActiveLane| {
+        Some(within(&lane.cuts, None, lane.audit.pass.as_ref()?.through.clone()))
+    };
+    let audited = Vec::from_iter(actives.iter().filter_map(|active| passed(active)));
     let mut router = LaneRouter::new(actives.into_iter().map(|active| &mut active.lane).collect(), newest);
     let mut reached_end = true;
     if sealed.last_change > position {
@@ -74,7 +87,7 @@ pub fn read_changes(
         let guard = records::holds(capture, start, position, &seals, mirror);
         let mut read = |session: &mut Session| match capture.logs_rows() {
             true => {
-                let images = Images { generations, lanes, from: &from, through, most_rows };
+                let images = Images { generations, lanes, audited: &audited, from: &from, through, most_rows };
                 read_images(session, &images.statement(plan, guard.clone()), plan, turn.sink, &mut router, most_rows)
             }
             false => {
@@ -127,13 +140,15 @@ pub fn read_changes(
 pub struct Images<'a> {
     pub generations: &'a [Generation],
     pub lanes: LaneCuts<'a>,
+    /// The ranges that the lanes' audits have come to.
+    pub audited: &'a [Vec<Cut>],
     pub from: &'a Position,
     pub through: Epoch,
     pub most_rows: usize,
 }
 
 impl Images<'_> {
-    /// The fetched columns, then epoch, ord, op, seq, the lane and the time. Unless `guard` holds, it has no rows.
+    /// The fetched columns, then each [`LogColumn`], the lane and the time. Unless `guard` holds, it has no rows.
     pub fn statement(&self, plan: &TablePlan, guard: Sql) -> Sql {
         let order = ["L.CDC$EPOCH", "L.CDC$ORD", "L.CDC$OP", "L.CDC$SEQ"].map(|column| sql!(column));
         let after = self.from.epoch().unwrap_or_default();
@@ -141,10 +156,16 @@ impl Images<'_> {
             Position::Change { epoch, ord, op, seq } => above(&order, &[epoch.0, *ord, *op, *seq].map(Value::from)),
             _ => sql!("L.CDC$EPOCH > {after}", after),
         };
+        let audited = self.audited.iter().map(|cuts| sql!("({within})", within = LOG.within(&plan.table, cuts)));
+        let audited = match self.audited {
+            [] => Sql::default(),
+            _ => sql!("CASE WHEN {any} THEN 1 ELSE 0 END AS CDC$AUDITED, ", any = join(" OR ", audited)),
+        };
         let statement = log_sql!(
-            "SELECT {columns}, {order}, {lane}L.CDC$TIME FROM {log} L WHERE {past} AND L.CDC$EPOCH <= {through} AND L.CDC$OP > {MARKER} AND {rows} AND {guard}",
+            "SELECT {columns}, {order}, {audited}{lane}L.CDC$TIME FROM {log} L WHERE {past} AND L.CDC$EPOCH <= {through} AND L.CDC$OP > {MARKER} AND {rows} AND {guard}",
             columns = select::fetched(LOG, plan),
             order = list(&order),
+            audited,
             lane = self.lanes.column(LOG, plan),
             log = view::after(self.generations, after, plan.read_columns()),
             past,

@@ -1,5 +1,6 @@
 //! What reads a log.
 
+pub mod audit;
 pub mod changes;
 pub mod keys;
 pub mod lag;

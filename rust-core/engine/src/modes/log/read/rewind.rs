@@ -44,12 +44,14 @@ pub struct Rewind<'a> {
 
 impl Rewind<'_> {
     /// The statement for a chunk: a plain `SELECT` if nothing in it has changed. Both must run on one snapshot.
-    pub(super) fn chunk(&self, session: &mut Session, plan: &TablePlan, cuts: &[Cut]) -> Result<Sql> {
+    pub(super) fn chunk(&self, session: &mut Session, plan: &TablePlan, cuts: &[Cut], is_sorted: bool) -> Result<Sql> {
         let log = view::after(self.generations, self.epoch, plan.read_columns());
-        if session.exists(&sql!("SELECT 1 FROM {log} L WHERE {later} LIMIT 1", log, later = self.later(plan, cuts)))? {
-            return Ok(self.rewound(plan, cuts));
-        }
-        Ok(select::finish(self.present(plan, cuts), &self.source(plan).0.key(&plan.table), None))
+        let changed = sql!("SELECT 1 FROM {log} L WHERE {later} LIMIT 1", log, later = self.later(plan, cuts));
+        let (rows, alias) = match session.exists(&changed)? {
+            true => (self.rewound_rows(plan, cuts), RESULT),
+            false => (self.present(plan, cuts), self.source(plan).0),
+        };
+        Ok(select::finish(rows, &if is_sorted { alias.key(&plan.table) } else { Vec::new() }, None))
     }
 
     fn source<'a>(&'a self, plan: &'a TablePlan) -> (Alias, &'a Name) {
@@ -83,6 +85,10 @@ impl Rewind<'_> {
 
     /// The fetched columns of the chunk as of the epoch, in key order. Every table in it has the chunk's range.
     pub fn rewound(&self, plan: &TablePlan, cuts: &[Cut]) -> Sql {
+        select::finish(self.rewound_rows(plan, cuts), &RESULT.key(&plan.table), None)
+    }
+
+    fn rewound_rows(&self, plan: &TablePlan, cuts: &[Cut]) -> Sql {
         let (table, log) = (&plan.table, view::after(self.generations, self.epoch, plan.read_columns()));
         let ((alias, name), later) = (self.source(plan), self.later(plan, cuts));
         let unchanged = sql!(
@@ -119,12 +125,11 @@ impl Rewind<'_> {
             rows = LOG.rows(plan, &[])
         );
         let columns = list(plan.columns().map(|column| RESULT.column(&column.name)));
-        let both = sql!(
+        sql!(
             "SELECT {columns} FROM ({unchanged} UNION ALL {first_retractions}) R",
             columns,
             unchanged,
             first_retractions
-        );
-        select::finish(both, &RESULT.key(table), None)
+        )
     }
 }

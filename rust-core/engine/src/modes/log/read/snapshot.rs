@@ -9,7 +9,7 @@ use crate::{
         ActiveLane, Outcome, Turn,
         chunk::Chunk,
         log::{
-            capture::log_sql,
+            capture::{Capture, log_sql},
             stored::records::Records,
             tracking::{Sealed, Tracking},
         },
@@ -25,7 +25,7 @@ pub fn read_chunk(
     active: &mut ActiveLane,
     sealed: Option<&Sealed>,
 ) -> Result<Outcome> {
-    if !tracking.capture.logs_rows() && sealed.is_some_and(|sealed| sealed.is_suspended) {
+    if sealed.is_some_and(|sealed| sealed.is_suspended && (sealed.is_unlogged || !tracking.capture.logs_rows())) {
         return Ok(Outcome::Paused);
     }
     match read(turn, tracking, active, sealed.is_some_and(|sealed| sealed.mirror.is_some())) {
@@ -41,19 +41,26 @@ pub(super) fn pause_or(
     sealed: Option<&Sealed>,
     error: Error,
 ) -> Result<Outcome> {
-    let can_mend = |records: Records| records.records.values().any(|record| record.state.mirrored().is_some());
+    let can_mend = |records: Records| {
+        records.records.values().any(|record| record.state.mirrored().is_some() || record.state.is_unlogged())
+    };
     let has_mirror = sealed.is_some_and(|sealed| sealed.mirror.is_some())
         || Records::of(session, &[&tracking.capture]).is_ok_and(can_mend);
     if has_mirror { Ok(Outcome::Paused) } else { Err(error) }
 }
 
+/// Chunks are cut by the keys of what they are read from.
+pub(super) fn plan_to_cut(plan: &TablePlan, capture: &Capture, has_mirror: bool) -> TablePlan {
+    let mut plan = plan.clone();
+    if has_mirror && capture.logs_rows() {
+        (plan.table.name, plan.table.store) = (capture.mirror(), Store::Column);
+    }
+    plan
+}
+
 fn read(turn: &mut Turn<'_>, tracking: &Tracking, active: &mut ActiveLane, has_mirror: bool) -> Result<Outcome> {
     let (plan, capture) = (&turn.table.plan, &tracking.capture);
-    let mut cut_by = plan.clone();
-    if has_mirror && capture.logs_rows() {
-        (cut_by.table.name, cut_by.table.store) = (capture.mirror(), Store::Column);
-    }
-    let chunk = Chunk::next_in(turn, active, &cut_by)?;
+    let chunk = Chunk::next_in(turn, active, &plan_to_cut(plan, capture, has_mirror))?;
     let (shown, resend) = (active.lane.last_seal.ok_or_else(Error::corrupt_state)?, active.lane.resend.clone());
     let repeats_deletes = !capture.logs_rows() && active.is_resumed && turn.is_normalized && resend.is_none();
     let flow = turn.session.transaction(|session| {
@@ -61,9 +68,12 @@ fn read(turn: &mut Turn<'_>, tracking: &Tracking, active: &mut ActiveLane, has_m
         let record = records.verify(&plan.table.name, capture, tracking.start_epoch(), shown.epoch, &[shown])?;
         let (generations, mirror) = (record.generations(), record.state.mirrored().map(|_| capture.mirror()));
         let statement = match capture.logs_rows() {
-            true => {
-                Rewind { generations: &generations, mirror, epoch: shown.epoch }.chunk(session, plan, &chunk.cuts)?
-            }
+            true => Rewind { generations: &generations, mirror, epoch: shown.epoch }.chunk(
+                session,
+                plan,
+                &chunk.cuts,
+                true,
+            )?,
             false => keys::chunk(plan, mirror.as_ref(), &chunk.cuts),
         };
         if repeats_deletes {

@@ -11,7 +11,7 @@ use super::{
     verdict::{FollowedTable, Inspection},
 };
 use crate::{
-    config::{MirrorChoice, Startup},
+    config::{Config, MirrorChoice, Startup},
     db::{Session, grants},
     model::{Backfill, BackfillRows, Cause, Class, Epoch, Error, Result, SealId, refuse},
     modes::{
@@ -90,7 +90,9 @@ pub fn start(
     }
     for (table, earlier) in request.new.iter().zip(&earlier) {
         match earlier {
-            Some((capture, seal)) => known.push(begin_again(session, &site, table, capture, request.startup, *seal)?),
+            Some((capture, seal)) => {
+                known.push(begin_again(session, (&site, config), table, capture, request.startup, *seal)?)
+            }
             None => unstarted.push(table),
         }
     }
@@ -125,7 +127,10 @@ pub fn start(
         };
         records::note_use(session, &captures)?;
         check_slot(session)?;
-        slot.take(session, &Vec::from_iter(tables.iter().zip(starts).map(link)))?;
+        let paused =
+            Vec::from_iter(request.paused.iter().filter_map(|(tracking, _)| Some(tracking.log()?.capture.id.as_str())));
+        slot.take(session, &Vec::from_iter(tables.iter().zip(starts).map(link)), &paused)?;
+        request.paused.last().iter().try_for_each(|(_, gap)| slot.note_failure(session, gap))?;
         claims::hold(session, &slot.schema, &slot.id, &claims, config.capture.retention).map(|()| Some(tables))
     };
     let (seal_rows, at_seal) =
@@ -276,7 +281,7 @@ fn set_backfill_epoch(plan: &mut TablePlan, seen: &Observed) {
 /// A table that an earlier attempt has started. Columns that it has gained since are backfilled, as they were in that attempt.
 fn begin_again(
     session: &mut Session,
-    site: &Site,
+    (site, config): (&Site, &Config),
     table: &NewTable,
     capture: &Capture,
     startup: Startup,
@@ -285,7 +290,11 @@ fn begin_again(
     let seen = observe::one(session, &site.schema, capture, Depth::Catalog)?
         .ok_or_else(|| Error::gap(&table.plan.table.name, Cause::Removed))?;
     let (mut plan, mut columns) = (table.plan.clone(), Vec::new());
-    let rows = if startup == Startup::Initial { BackfillRows::WithValues } else { BackfillRows::None };
+    let rows = if startup == Startup::Initial && config.backfills_columns {
+        BackfillRows::WithValues
+    } else {
+        BackfillRows::None
+    };
     while let Some(Cause::UnloggedColumn(name)) =
         seen.unlogged_column(seal.epoch, &plan).filter(|_| seen.gap().is_none())
     {

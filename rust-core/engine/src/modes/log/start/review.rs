@@ -32,7 +32,7 @@ pub fn review(
     let current = catalog::describe(session, &Vec::from_iter(saved.iter().map(|(table, _)| table.name.clone())))?;
     let review = |(table, tracking): &(&Table, &Tracking)| {
         let asked = requests.get(&tracking.capture.id).map_or(0, |requests| requests.new_snapshot);
-        if asked != 0 && asked != tracking.new_snapshot {
+        if asked != 0 && asked != tracking.new_snapshot && current.contains_key(&table.name) {
             return Some(Review::StartsAnew);
         }
         let state = &records
@@ -44,7 +44,7 @@ pub fn review(
             .filter(|now| now.oid == state.table_oid && state.triggers() != Triggers::Suspended)
         {
             Some(now) => Some(Review::Present { table: now.clone(), keeps_columns: state.triggers() == Triggers::Off }),
-            None => state.mirrored().map(|_| Review::Waits),
+            None => (state.mirrored().is_some() || state.is_unlogged()).then_some(Review::Waits),
         }
     };
     Ok(saved.iter().filter_map(|saved| Some((saved.0.name.clone(), review(saved)?))).collect())

@@ -55,7 +55,7 @@ pub struct Record {
     /// When the last compare of the whole table ended, and how long ago that was when the record was read.
     pub compared_at: Option<Ticks>,
     pub since_compared: Duration,
-    /// How often a reload was asked for, for any slot.
+    /// How often a reload or an audit was asked for, for any slot.
     pub reloads: i64,
     pub created_at: Ticks,
     /// The time since a job or `install` last took it up.
@@ -315,7 +315,7 @@ impl Record {
         self.state.live().is_some()
             && self.capture.mode.has_triggers()
             && !self.has_overflowed()
-            && matches!(self.state.triggers(), Triggers::On | Triggers::Off)
+            && (matches!(self.state.triggers(), Triggers::On | Triggers::Off) || self.state.is_unlogged())
     }
 
     /// Why a source that began after this epoch cannot go on, if it cannot.
@@ -360,7 +360,10 @@ impl Record {
             } else {
                 self.state.mends.epoch.min(self.last_seal.epoch)
             },
-            reload: 0,
+            lapse: self.state.lapse().cloned(),
+            is_unlogged: self.state.is_unlogged(),
+            reloads: Default::default(),
+            audit_request: 0,
         }
     }
 }

@@ -18,8 +18,8 @@ const UNCHECKPOINTED_TIMEOUT: Duration = Duration::from_secs(3600);
 const LINK_AFTERLIFE: Ticks = Ticks::DAY.times(30);
 const MOST_FAILURE_CHARS: usize = 1000;
 const MISSED_HEARTBEATS: u32 = 3;
-/// A heartbeat binds 13 values for each, and HANA takes 32,767.
-const LINKS_AT_ONCE: usize = 2500;
+/// A heartbeat binds 17 values for each, and HANA takes 32,767.
+const LINKS_AT_ONCE: usize = 1900;
 const OWNER_RANDOM_BITS: u32 = 20;
 
 /// This coordinator's hold on its slot.
@@ -88,6 +88,7 @@ select_row! {
         start: Option<Epoch> = "C.START_EPOCH",
         emitted: Option<Epoch> = "C.EMITTED_EPOCH",
         progress: Option<i64> = "C.PROGRESS",
+        audit: Option<String> = "C.AUDIT_STATUS",
     }
 }
 
@@ -142,11 +143,12 @@ impl SlotRecord {
         let duration = |millis: i64| Duration::from_millis(millis.max(0) as u64);
         let link = |row: &SlotRow| {
             let (epoch, progress) = (row.epoch?, Progress::from_number(row.progress.unwrap_or(0)));
+            let audit = row.audit.as_ref().and_then(|text| serde_json::from_str(text).ok());
             Some(Link {
                 capture: row.capture.clone()?,
                 epoch,
                 start: row.start.unwrap_or(epoch).min(epoch),
-                emitted: Emitted { progress, epoch: row.emitted.unwrap_or(epoch) },
+                emitted: Emitted { progress, epoch: row.emitted.unwrap_or(epoch), audit: audit.unwrap_or_default() },
             })
         };
         let slots = rows.chunk_by(|one, other| one.id == other.id).map(|rows| {
@@ -315,8 +317,14 @@ impl Slot {
     }
 
     /// Takes the slot, which fences its last owner, for exactly these captures, each with the epoch that it is kept
-    /// after. A link keeps its start unless it is given one. Runs in a transaction.
-    pub fn take(&self, session: &mut Session, links: &[(String, Epoch, Option<SealId>)]) -> Result<()> {
+    /// after. A link keeps its start unless it is given one. The links of `paused` captures stay for their repair, and
+    /// keep no log. Runs in a transaction.
+    pub fn take(
+        &self,
+        session: &mut Session,
+        links: &[(String, Epoch, Option<SealId>)],
+        paused: &[&str],
+    ) -> Result<()> {
         let epoch = links.iter().map(|(_, epoch, _)| *epoch).min().unwrap_or_default();
         let (schema, id) = (quote(&self.schema), &self.id);
         session.execute(&sql!(
@@ -336,7 +344,28 @@ impl Slot {
         let old = self.starts(session)?;
         let linked: Vec<String> =
             session.column(&sql!("SELECT CAPTURE_ID FROM {schema}.SLOT_CAPTURES WHERE SLOT_ID = {id}", schema, id))?;
-        for capture in old.keys().filter(|capture| links.iter().all(|link| link.0 != **capture)) {
+        for capture in paused {
+            let template = match linked.iter().any(|id| id == capture) {
+                true => {
+                    "UPDATE {schema}.SLOT_CAPTURES SET EPOCH = {end}, PROGRESS = {gap}, DROPPED_AT = NULL WHERE SLOT_ID = {id} AND CAPTURE_ID = {capture} AND EPOCH IS NOT NULL"
+                }
+                false => {
+                    "INSERT INTO {schema}.SLOT_CAPTURES (SLOT_ID, CAPTURE_ID, EPOCH, PROGRESS) VALUES ({id}, {capture}, {end}, {gap})"
+                }
+            };
+            session.execute(&sql!(
+                template,
+                schema,
+                id,
+                capture = *capture,
+                end = Epoch::END,
+                gap = Progress::Gap.to_number()
+            ))?;
+        }
+        for capture in old
+            .keys()
+            .filter(|capture| links.iter().all(|link| link.0 != **capture) && !paused.contains(&capture.as_str()))
+        {
             session.execute(&sql!(
                 "DELETE FROM {schema}.SLOT_CAPTURES WHERE SLOT_ID = {id} AND CAPTURE_ID = {capture}",
                 schema,
@@ -426,10 +455,11 @@ impl Slot {
                 };
                 // A link without an epoch waits for a new snapshot, and must stay so.
                 session.execute(&sql!(
-                    "UPDATE {schema}.SLOT_CAPTURES SET EPOCH = {epoch}, EMITTED_EPOCH = {emitted}, PROGRESS = {progress} \
-                     WHERE SLOT_ID = {id} AND CAPTURE_ID IN ({captures}) AND EPOCH IS NOT NULL \
-                     AND (EPOCH <> {epoch} OR EMITTED_EPOCH <> {emitted} OR PROGRESS <> {progress})",
+                    "UPDATE {schema}.SLOT_CAPTURES SET EPOCH = {epoch}, EMITTED_EPOCH = {emitted}, PROGRESS = {progress}, \
+                     AUDIT_STATUS = COALESCE({audit}, AUDIT_STATUS) WHERE SLOT_ID = {id} AND CAPTURE_ID IN ({captures}) AND EPOCH IS NOT NULL \
+                     AND (EPOCH <> {epoch} OR EMITTED_EPOCH <> {emitted} OR PROGRESS <> {progress} OR COALESCE(AUDIT_STATUS, '') <> {audit})",
                     schema,
+                    audit = sql!("CASE {cases} END", cases = sql::join(" ", links.iter().map(audit_case))),
                     epoch = by_capture(|link| link.epoch.0),
                     emitted = by_capture(|link| link.emitted.epoch.0),
                     progress = by_capture(|link| link.emitted.progress.to_number()),
@@ -445,4 +475,10 @@ impl Slot {
 
 fn millis(duration: Duration) -> i64 {
     duration.as_millis() as i64
+}
+
+/// Until its readers have reported, a link keeps what its job has last known.
+fn audit_case(LinkNews { capture, emitted, .. }: &LinkNews) -> Sql {
+    let status = (emitted.progress > Progress::Starting).then(|| serde_json::json!(emitted.audit).to_string());
+    sql!("WHEN CAPTURE_ID = {capture} THEN CAST({status} AS NVARCHAR(500))", capture, status)
 }

@@ -65,7 +65,7 @@ fn a_plain_capture_gains_columns_by_a_successor_and_breaks_with_its_triggers() {
     );
     assert_eq!(action(&world, &serve("new", "KW")), build("KVW"));
     assert!(matches!(action(&world, &serve("new", "KV")), Action::MakeMirror(Some(1..))));
-    assert_eq!(action(&world, &Goal::Suspended), Action::MakeMirror(Some(0)));
+    assert_eq!(action(&world, &Goal::Suspended { needs_mirror: true }), Action::MakeMirror(Some(0)));
     let disabled = first(world, |made| made.is_disabled = true);
     assert!(matches!(recorded(&disabled, &Goal::Harmless).phase, Phase::Broken(Cause::DisabledTrigger(_))));
 }
@@ -111,7 +111,7 @@ fn a_mirror_stands_in_for_triggers() {
         recorded(&World { table: "KW".to_owned(), ..World::mirrored() }, &Goal::Harmless).triggers(),
         Triggers::Dropped
     );
-    assert_eq!(action(&World::mirrored(), &Goal::Suspended), Action::Suspend);
+    assert_eq!(action(&World::mirrored(), &Goal::Suspended { needs_mirror: true }), Action::Suspend);
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn dropped_triggers_are_replaced_once_there_is_room_and_no_start_waits_for_that(
 fn only_resume_touches_a_suspended_table() {
     let world = without_triggers(Triggers::Suspended);
     let gone = Observed { table: None, is_absent: true, ..world.observe() };
-    for goal in [Goal::Upkeep, Goal::Tidy, Goal::Suspended, serve("old", "KV")] {
+    for goal in [Goal::Upkeep, Goal::Tidy, Goal::Suspended { needs_mirror: true }, serve("old", "KV")] {
         assert_eq!(next(&gone, &goal), Next::Settled);
     }
     assert!(matches!(next(&gone, &RESUMED), Next::Refuse(_)));

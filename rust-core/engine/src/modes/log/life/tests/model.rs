@@ -40,6 +40,7 @@ struct Run {
     made: usize,
     /// The sinks of the job that was there first lack a change.
     has_missed: bool,
+    lapses: i64,
     has_crashed: bool,
     is_sabotaged: bool,
 }
@@ -109,9 +110,12 @@ impl Model {
         )?;
         let logs = |made: &Made| made.triggers == 4 && !made.is_disabled && !made.has_overflowed;
         run.has_missed |= !state.live().is_some_and(|live| world.generations.get(&live.current).is_some_and(logs));
+        // The jobs' audits rule on what was missed before a lapse ended.
+        let lapses = state.lapse().map_or(0, |lapse| lapse.number);
+        run.has_missed &= state.is_unlogged() || std::mem::replace(&mut run.lapses, lapses) == lapses;
         let is_told =
             state.gap_since(Default::default()).is_some() || state.is_mending() || world.observe().finding().is_some();
-        require(!run.has_missed || is_told, "no harm without a gap or a mend").map(|()| run)
+        require(!run.has_missed || is_told, "no harm without a gap, a mend or an audit").map(|()| run)
     }
 
     fn step(&self, mut run: Run, actor: usize) -> Verdict<Run> {
@@ -134,7 +138,7 @@ impl Model {
                 if let Some((Next::Settled, seen)) = ended {
                     let is_served =
                         goal.needs().is_none_or(|needs| needs.columns.iter().all(|column| seen.logs(column)));
-                    let is_suspended = !matches!(goal, Goal::Suspended)
+                    let is_suspended = !matches!(goal, Goal::Suspended { .. })
                         || seen.objects.values().all(|objects| objects.triggers.is_empty());
                     require(
                         is_served && is_suspended && !matches!(goal, Goal::Gone { .. }),
@@ -214,7 +218,7 @@ impl Model {
             Action::FillColumns => Some(seen.with_mirrored(|mirrored| mirrored.unfilled.clear())),
             Action::Compare => (stands && world.mirror.is_some())
                 .then(|| (*has_missed = false, seen.with_mirrored(|mirrored| mirrored.owes_compare = false)).1),
-            Action::Suspend => Some(seen.with_triggers(Triggers::Suspended, None)),
+            Action::Suspend => Some(seen.turning_triggers(Triggers::Suspended, Default::default(), None)),
         };
         if let Some((next, state)) = next.filter(|_| stands).zip(world.state.as_mut()) {
             require(state.may_become(&next), "each change of state is legal")?;
@@ -253,7 +257,8 @@ fn check(bug: Bug, stride: usize) -> Result<usize, String> {
         serve("old", "KVL"),
         Goal::Upkeep,
         Goal::Tidy,
-        Goal::Suspended,
+        Goal::Suspended { needs_mirror: true },
+        Goal::Suspended { needs_mirror: false },
         Goal::Resumed { force: false },
         Goal::Gone { force: true },
     ];

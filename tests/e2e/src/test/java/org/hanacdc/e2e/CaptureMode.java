@@ -24,6 +24,7 @@ enum CaptureMode {
     Map<String, String> options(Sandbox box, String... more) {
         Map<String, String> options = box.options(more);
         options.put("poll.interval", this == COMPARE ? "200 ms" : "50 ms");
+        options.put("capture.audit-interval", "1 ms");
         options.put("capture.mode", name().toLowerCase(Locale.ROOT));
         if (this == TIMESTAMP) {
             options.remove("capture.schema");

@@ -20,6 +20,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.api.parallel.Isolated;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** The examples give the right answers, and {@code sql-examples/run} keeps its promises. */
 @StandInOnly
@@ -132,12 +133,13 @@ class ExamplesIT extends Sandboxed {
         assertThat(outcome.status).isZero();
     }
 
-    @Test
-    void aSumFollowsATruncateAndTheLoadAfterIt() throws Exception {
-        Outcome outcome = run("mend");
+    @ParameterizedTest
+    @ValueSource(strings = {"mend", "audit"})
+    void aGapIsMendedOrFound(String name) throws Exception {
+        Outcome outcome = run(name);
         assertThat(outcome.stderr).isEmpty();
         assertThat(outcome.stdout)
-                .isEqualTo(Files.readString(EXAMPLES.resolve("mend/transcript.txt")));
+                .isEqualTo(Files.readString(EXAMPLES.resolve(name + "/transcript.txt")));
         assertThat(outcome.status).isZero();
     }
 

@@ -1,7 +1,10 @@
 package org.hanacdc.flink.source;
 
+import java.lang.ref.WeakReference;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.Map;
+import java.util.Set;
 import java.util.WeakHashMap;
 import org.apache.flink.metrics.Counter;
 import org.apache.flink.metrics.Gauge;
@@ -16,15 +19,20 @@ final class NativeMetrics {
     private static final Map<MetricGroup, NativeMetrics> REGISTERED = new WeakHashMap<>();
 
     private final Map<String, Counter> counters = new HashMap<>();
+    private final Set<String> knownTables = new HashSet<>();
+    private final WeakReference<MetricGroup> own;
     private volatile JsonNode gauges;
+    private volatile JsonNode tables;
 
     static synchronized NativeMetrics in(MetricGroup group, String json) {
         // Flink wraps the group anew each time, but gives the same child.
         return REGISTERED.computeIfAbsent(
-                group.addGroup("hana"), child -> new NativeMetrics(json, group));
+                group.addGroup("hana"), child -> new NativeMetrics(json, group, child));
     }
 
-    private NativeMetrics(String json, MetricGroup group) {
+    private NativeMetrics(String json, MetricGroup group, MetricGroup child) {
+        // The child is our key, which we must not keep alive.
+        own = new WeakReference<>(child);
         Json.parse(json)
                 .get("counters")
                 .fieldNames()
@@ -36,12 +44,26 @@ final class NativeMetrics {
         gauges.fieldNames().forEachRemaining(name -> group.gauge(name, gauge(name)));
     }
 
-    void update(String json) {
+    synchronized void update(String json) {
         JsonNode metrics = Json.parse(json);
         gauges = metrics.get("gauges");
+        tables = metrics.path("tables");
+        tables.fieldNames().forEachRemaining(this::registerTable);
         JsonNode totals = metrics.get("counters");
         counters.forEach(
                 (name, counter) -> counter.inc(totals.get(name).asLong() - counter.getCount()));
+    }
+
+    private void registerTable(String table) {
+        MetricGroup parent = own.get();
+        if (parent != null && knownTables.add(table)) {
+            MetricGroup group = parent.addGroup("table", table);
+            tables.get(table).fieldNames().forEachRemaining(name -> group.gauge(name, tableGauge(table, name)));
+        }
+    }
+
+    private Gauge<Long> tableGauge(String table, String name) {
+        return () -> tables.path(table).path(name).asLong(-1);
     }
 
     private Gauge<Number> gauge(String name) {
