@@ -216,6 +216,8 @@ fn a_nearly_full_log_a_removed_capture_and_a_broken_one_each_end_with_their_comm
     cli(&sandbox.options, &["uninstall", "OTHER", "--force"]).exits(0);
     follow_advice(&sandbox, "drop-slot");
     sandbox.db.run("ALTER TABLE T DISABLE TRIGGER");
+    follow_advice(&sandbox, "resume");
+    sandbox.db.run("ALTER TABLE T ALTER (V NCLOB)");
     follow_advice(&sandbox, "uninstall");
 
     Job::start(&named(&sandbox.table("OTHER").without_mirror(), "ledger"), 1).stream().checkpoint();

@@ -88,14 +88,14 @@ fn broken_capture_is_removed_so_that_writes_work_again() {
     sandbox.simple_table("T", 5);
     sandbox.simple_table("OTHER", 5);
     cli(&sandbox.options, &["install", "T", "OTHER", "--capture.mirror", "never"]).exits(0);
-    sandbox.db.run("ALTER TABLE T DROP (V); DELETE FROM OTHER");
-    assert!(sandbox.db.try_run("INSERT INTO T VALUES (9)").is_err());
-    cli(&sandbox.options, &["status"]).exits(1).says(&["broken", "changed column V"]);
+    sandbox.db.run("RENAME COLUMN T.ID TO K; DELETE FROM OTHER");
+    assert!(sandbox.db.try_run("INSERT INTO T (K) VALUES (9)").is_err());
+    cli(&sandbox.options, &["status"]).exits(1).says(&["broken", "changed column ID"]);
     cli(&sandbox.options, &["status", "OTHER"]).exits(0);
     assert_eq!(sandbox.trigger_count(), 8, "status changes nothing");
     let done = maintain(&sandbox, 1);
     assert_eq!(json!([done["removed"][0]["table"], done["purgedRows"]]), json!(["T", 5]));
-    sandbox.db.run("INSERT INTO T VALUES (9)");
+    sandbox.db.run("INSERT INTO T (K) VALUES (9)");
     assert_eq!(sandbox.trigger_count(), 4);
 }
 

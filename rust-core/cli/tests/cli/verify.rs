@@ -115,8 +115,9 @@ fn it_says_when_the_log_no_longer_tells() {
     cli(&sandbox.options, &["maintain", "--capture.retention", "0"]).exits(0);
     verifier.run(&[]).exits(5).says(&["already purged", "--reset"]);
     verifier.run(&["--reset"]).exits(0);
-    sandbox.db.run("ALTER TABLE T DISABLE TRIGGER");
-    verifier.run(&[]).exits(5).says(&["disabled trigger"]);
+    let log = sandbox.capture_object("T", "LOG");
+    sandbox.db.run(&format!("TRUNCATE TABLE {log}"));
+    verifier.run(&[]).exits(5).says(&["emptied"]);
     cli(&verifier.options, &["uninstall"]).exits(0);
     verifier.run(&[]).exits(5).says(&["capture was removed"]);
     verifier.run(&["--reset"]).exits(2).says(&["hana-cdc install"]);
@@ -148,13 +149,16 @@ fn a_resaved_file_is_read_and_a_damaged_one_is_refused_and_kept() {
     let faults = [
         (text.replace("\"rows\": 10", "\"rows\": 11"), "is damaged"),
         (text[..text.len() / 2].to_owned(), "is damaged"),
-        (text.replace("\"format\": 1", "\"format\": 2"), "has format 2"),
+        (text.replace("\"format\": 2", "\"format\": 3"), "has format 3"),
     ];
     for (text, cause) in faults {
         fs::write(verifier.path(), &text).unwrap();
         verifier.run(&["--reset"]).exits(2).says(&[cause]);
         assert_eq!(fs::read_to_string(verifier.path()).unwrap(), text);
     }
+    fs::write(verifier.path(), text.replace("\"format\": 2", "\"format\": 1")).unwrap();
+    verifier.run(&[]).exits(2).says(&["older release", "--reset"]);
+    verifier.run(&["--reset"]).exits(0);
     assert_eq!(fs::read_dir(&verifier.directory).unwrap().count(), 1);
 }
 
@@ -166,4 +170,24 @@ fn a_table_without_capture_hides_no_other_tables_difference() {
     unlogged(&mut sandbox, "UPDATE T SET V = 'unlogged'");
     verifier.options = sandbox.options.with(&[("tables", "T,BARE")]);
     verifier.run(&[]).exits(1).says(&["DIFFERS", "BARE has no working capture"]);
+}
+
+#[test]
+fn without_a_file_it_waits_for_the_audits_of_the_running_jobs() {
+    let mut sandbox = Sandbox::create();
+    let options = sandbox.simple_table("T", 10).without_mirror();
+    let mut job = hana_rig::Job::start(&options, 2);
+    job.stream();
+    let verify = |job: &mut hana_rig::Job| {
+        let mut child = crate::support::command(&options, &["verify"]).spawn().unwrap();
+        let outcome = job.try_until(|_| child.try_wait().unwrap().is_some());
+        (outcome.is_ok(), crate::support::finish(child))
+    };
+    verify(&mut job).1.exits(0).says(&["10 rows equal"]);
+    sandbox.db.run("ALTER TABLE T DISABLE TRIGGER; UPDATE T SET V = 'x' WHERE ID = 3; ALTER TABLE T ENABLE TRIGGER");
+    let (goes_on, verdict) = verify(&mut job);
+    verdict.exits(1).says(&["DIFFERS", "column V"]);
+    assert!(!goes_on);
+    drop(job);
+    cli(&options, &["verify"]).exits(2).says(&["--checksums"]);
 }

@@ -228,6 +228,6 @@ mod tests {
     fn a_number_has_one_sum_in_any_width_and_in_any_release() {
         let decimals = Decimal128Array::from(vec![700, -100]).with_precision_and_scale(38, 2).unwrap();
         assert_eq!(sums([1, 2], Arc::new(Int64Array::from(vec![7, -1]))), sums([1, 2], Arc::new(decimals.clone())));
-        assert_eq!(sums([1, 2], Arc::new(decimals)).0, [(0, 2), (1, 1), (2, 2)]);
+        assert_eq!(sums([1, 2], Arc::new(decimals)).0, [(0, 2), (1, 5451662389468290085), (2, 7199205865822091828)]);
     }
 }

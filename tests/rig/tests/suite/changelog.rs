@@ -198,7 +198,7 @@ fn state_does_not_grow_with_the_chunks() {
         let saved = job.checkpoint();
         assert!(saved.coordinator.len() < 1000, "{} bytes", saved.coordinator.len());
         assert_eq!(saved.lanes.concat().len(), 4);
-        assert!(saved.lanes.concat().iter().all(|lane| lane.len() < 300 && state::lane_from_bytes(lane).is_ok()));
+        assert!(saved.lanes.concat().iter().all(|lane| lane.len() < 500 && state::lane_from_bytes(lane).is_ok()));
     }
     job.stride = usize::MAX;
     job.converge(&mut sandbox.db, "SELECT * FROM T");

@@ -149,12 +149,12 @@ fn a_table_that_comes_back_from_a_conversion_with_other_columns_is_followed() {
 }
 
 #[test]
-fn without_a_mirror_a_dropped_column_is_a_gap_and_a_changed_key_always_is() {
+fn without_a_mirror_or_an_audit_a_dropped_column_is_a_gap_and_a_changed_key_always_is() {
     for (mirror, ddl, cause) in
         [("never", "ALTER TABLE T DROP (N)", "changed column N"), ("auto", "RENAME COLUMN T.ID TO K", "changed column")]
     {
         let mut sandbox = Sandbox::create();
-        let options = table(&mut sandbox).with(&[("capture.mirror", mirror)]);
+        let options = table(&mut sandbox).with(&[("capture.mirror", mirror), ("capture.audit-interval", "0")]);
         let mut job = Job::start(&options, 1);
         let mut saved = job.stream().checkpoint();
         sandbox.db.run(ddl);

@@ -13,7 +13,10 @@ fn all_tables_take_writes_again_before_a_failing_job_ends() {
     let mut sandbox = Sandbox::create();
     let names = Vec::from_iter((0..6).map(|number| format!("T{number}")));
     names.iter().for_each(|name| drop(sandbox.simple_table(name, 1)));
-    let mut job = Job::start(&sleepy(&sandbox.options).without_mirror().with(&[("tables", "T[0-9]")]), 1);
+    let mut job = Job::start(
+        &sleepy(&sandbox.options).without_mirror().with(&[("tables", "T[0-9]"), ("capture.audit-interval", "0")]),
+        1,
+    );
     job.stream();
     names.iter().for_each(|name| sandbox.db.run(&format!("ALTER TABLE {name} DROP (V)")));
     assert_says(&job.failure(), &["changed column V"]);
@@ -73,7 +76,8 @@ fn a_user_who_may_not_drop_the_trigger_is_told_first_that_writes_fail() {
          GRANT SELECT, INSERT, UPDATE, DELETE, SELECT METADATA ON SCHEMA {} TO {user}",
         sandbox.schema, sandbox.capture_schema
     ));
-    let runner = sleepy(&owner).with(&[("username", &user), ("password", "Runner123")]);
+    let runner =
+        sleepy(&owner).with(&[("username", &user), ("password", "Runner123"), ("capture.audit-interval", "0")]);
     let mut job = Job::start(&runner, 1);
     let saved = job.stream().checkpoint();
     sandbox.db.run("ALTER TABLE T DROP (V)");

@@ -307,7 +307,7 @@ impl Auditor<'_> {
         let outcome = schedule.waiting_lane(id).map(|lane| {
             let (before, outcome) = (lane.audit.clone(), change(lane));
             if lane.audit != before {
-                queue.push(Item::Moved { lane: lane.clone(), sealed_rows: None });
+                queue.push(Item::Moved { lane: Box::new(lane.clone()), sealed_rows: None });
             }
             self.lanes.entry(id).or_default().audit = Some(lane.audit.clone());
             outcome

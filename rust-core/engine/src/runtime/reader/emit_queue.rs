@@ -34,7 +34,7 @@ pub enum Item {
     },
     /// The lane went on without a row. If it has reached the log's end, `sealed_rows` is the log's size.
     Moved {
-        lane: Lane,
+        lane: Box<Lane>,
         sealed_rows: Option<i64>,
     },
     Idle {
@@ -173,7 +173,7 @@ impl EmitQueue {
                 }
                 Item::Moved { lane, sealed_rows } => {
                     self.metrics.moved(&lane, sealed_rows);
-                    self.lanes.insert(lane.id, lane);
+                    self.lanes.insert(lane.id, *lane);
                 }
                 Item::Idle { table, lane } => {
                     self.event_time.note_rest(lane);

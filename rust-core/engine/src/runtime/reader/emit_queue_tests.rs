@@ -47,7 +47,7 @@ fn rows(keys: Range<i64>) -> Item {
 }
 
 fn moved(epoch: i64) -> Item {
-    Item::Moved { lane: lane_at(0, epoch), sealed_rows: None }
+    Item::Moved { lane: Box::new(lane_at(0, epoch)), sealed_rows: None }
 }
 
 fn report(event: Option<Event>) -> Option<ToCoordinator> {

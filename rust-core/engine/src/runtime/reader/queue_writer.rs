@@ -110,7 +110,7 @@ impl RowSink for QueueWriter<'_> {
     }
 
     fn lane_changed(&self, lane: &Lane) {
-        self.shared.state.lock().queue.push(Item::Moved { lane: lane.clone(), sealed_rows: None });
+        self.shared.state.lock().queue.push(Item::Moved { lane: Box::new(lane.clone()), sealed_rows: None });
     }
 
     fn chunk_read(&self) {

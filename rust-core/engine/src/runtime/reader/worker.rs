@@ -110,7 +110,7 @@ fn serve(
             }
             state.queue.push(match outcome {
                 Outcome::Ended => Item::Ended { table: Some(table), lane: id },
-                _ => Item::Moved { lane, sealed_rows },
+                _ => Item::Moved { lane: Box::new(lane), sealed_rows },
             });
             if let Some(watermark) = news.watermark {
                 state.queue.push(Item::Watermark { lane: id, watermark });

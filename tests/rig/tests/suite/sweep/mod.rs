@@ -58,7 +58,7 @@ fn make_way(world: &mut World) {
 /// The longest piece of a statement that is the same in every run.
 fn stable_piece(text: &str) -> &str {
     let is_random = |word: &str| word.split('_').any(|part| part.len() == 8 && u32::from_str_radix(part, 16).is_ok());
-    let mut pieces = vec![0..0];
+    let mut pieces = Vec::from_iter(std::iter::once(0..0));
     for word in text.split_inclusive(['"', '\'']) {
         let last = pieces.last_mut().unwrap();
         let end = last.end + word.len();

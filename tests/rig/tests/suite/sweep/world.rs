@@ -177,8 +177,9 @@ impl World {
         for (name, member) in &self.jobs {
             if let Some(error) = &member.failure {
                 assert!(self.may_stop && !error.message.contains("HANA error"), "job {name} stopped: {error}");
-                let is_told = || !status::run(&self.everywhere().admin()).unwrap().problems.is_empty();
-                assert!(!error.is_gap() || member.saved.coordinator.is_empty() || is_told(), "status hides: {error}");
+                let status = status::run(&self.everywhere().admin()).unwrap();
+                let is_told = !error.is_gap() || member.saved.coordinator.is_empty() || !status.problems.is_empty();
+                assert!(is_told, "status hides: {error}\n{}", serde_json::json!(status));
             }
         }
         names.iter().for_each(|name| self.stop_job(name));

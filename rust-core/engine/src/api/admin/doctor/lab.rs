@@ -257,7 +257,9 @@ impl Subject {
     }
 
     pub fn flaw(&self, session: &mut Session) -> Result<Option<Cause>> {
-        self.seen(session).map(|seen| seen.gap())
+        self.seen(session).map(|seen| {
+            seen.gap().or_else(|| seen.state().mend_cause().cloned().filter(|_| seen.state().is_unlogged()))
+        })
     }
 
     pub fn reach(&self, session: &mut Session, goal: &Goal) -> Result<()> {

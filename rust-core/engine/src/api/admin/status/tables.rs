@@ -170,9 +170,10 @@ fn state(
         Triggers::Off => {
             ("comparing", Some(("so its jobs compare it with its mirror until the triggers are enabled, or", resume())))
         }
-        Triggers::Dropped => {
-            ("comparing", Some(("so it waits for new triggers from a job, or from", "maintain".to_owned())))
-        }
+        Triggers::Dropped => (
+            if now.is_unlogged() { "auditing" } else { "comparing" },
+            Some(("so it waits for new triggers from a job, or from", "maintain".to_owned())),
+        ),
         Triggers::On => (if now.is_mending() { "mending" } else { "active" }, None),
     };
     let problem = until.map(|(until, arguments)| {

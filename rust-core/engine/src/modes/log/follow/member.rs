@@ -57,9 +57,13 @@ impl Member {
             let record = records.verify(name, &tracking.capture, start, seal.epoch, &[seal])?;
             let (mends, takes_mends) =
                 (&record.state.mends, self.source.config.capture.mirror.choice != MirrorChoice::Never);
-            match mends.epoch > start && !takes_mends {
-                true => Err(Error::gap(name, mends.cause.clone().unwrap_or(Cause::DiffersFromMirror))),
-                false => Ok(record),
+            let is_blind = record.state.is_unlogged() && self.source.config.audit_interval.is_none();
+            match record.state.mend_cause().filter(|_| is_blind) {
+                Some(cause) => Err(Error::gap(name, cause.clone())),
+                None if mends.epoch > start && !takes_mends => {
+                    Err(Error::gap(name, mends.cause.clone().unwrap_or(Cause::DiffersFromMirror)))
+                }
+                None => Ok(record),
             }
         };
         let records = tables.iter().map(verify).collect::<Result<Vec<_>>>()?;

@@ -95,7 +95,7 @@ pub fn after_failed_start(
         refused.retain(|(_, at)| at.elapsed() < REFUSAL_MEMORY);
         refused.push((source.spec.job_id.clone(), Instant::now()));
     }
-    begin::after_failure(source, session, slot_id, error)
+    begin::after_failure(source, session, slot_id, is_fresh, error)
 }
 
 impl Follower {

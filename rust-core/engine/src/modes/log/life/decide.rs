@@ -258,8 +258,10 @@ impl Decision<'_> {
 
     fn suspend(&self, needs_mirror: bool) -> Option<Next> {
         match self.state.successor {
-            _ if self.state.live().is_none() || self.state.triggers() == Triggers::Suspended => None,
+            _ if self.state.live().is_none() => None,
+            // That of an interrupted `resume` has triggers too.
             Some(_) => self.take(Action::Discard, Need::Must),
+            None if self.state.triggers() == Triggers::Suspended => None,
             None if self.state.mirrored().is_some() => {
                 self.fill_columns().or_else(|| self.take(Action::Suspend, Need::Must))
             }

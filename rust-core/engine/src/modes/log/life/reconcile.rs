@@ -180,6 +180,7 @@ impl Reconciler {
             }
             Err(error) if error.class == Class::Retry && *need == Need::May => (Wait::Lock, false),
             Err(error) if is_refusal(&error) && *need != Need::Must => {
+                tracing::warn!("{table} goes on without a step of its capture that HANA has refused: {error}");
                 self.skip(action, Some(error), REFUSAL_PAUSE);
                 return Ok(None);
             }

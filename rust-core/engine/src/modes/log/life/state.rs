@@ -50,7 +50,7 @@ pub struct Live {
     pub gap: Option<(Epoch, Cause)>,
     pub feed: Feed,
     /// The last one.
-    pub lapse: Option<Lapse>,
+    pub lapse: Option<Box<Lapse>>,
 }
 
 /// How changes reach the log.
@@ -171,7 +171,7 @@ impl State {
     }
 
     pub fn lapse(&self) -> Option<&Lapse> {
-        self.live()?.lapse.as_ref()
+        self.live()?.lapse.as_deref()
     }
 
     /// Why it is mending, unless a command has asked for that.
@@ -320,8 +320,11 @@ impl State {
         let cause = cause.or(earlier).unwrap_or(Cause::SuspendedWithoutMirror);
         self.with_live(|live| {
             live.feed = if triggers == Triggers::On { Feed::Plain { filling: None } } else { Feed::Unlogged(triggers) };
-            live.lapse =
-                Some(Lapse { number: live.lapse.as_ref().map_or(0, |last| last.number) + 1, epoch: sealed, cause });
+            live.lapse = Some(Box::new(Lapse {
+                number: live.lapse.as_ref().map_or(0, |last| last.number) + 1,
+                epoch: sealed,
+                cause,
+            }));
         })
     }
 

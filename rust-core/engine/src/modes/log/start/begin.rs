@@ -165,16 +165,18 @@ pub fn prepare(source: &Source, session: &mut Session, slot_id: &str, plan: &Tab
 
 /// Takes back what a start has claimed, unless another try is to come. What has stopped it, such as a dropped column, may be
 /// failing the application's writes as well.
-pub fn after_failure(source: &Source, session: &mut Session, slot_id: &str, error: Error) -> Error {
+pub fn after_failure(source: &Source, session: &mut Session, slot_id: &str, is_fresh: bool, error: Error) -> Error {
     let (options, is_final) =
         (&source.config.capture, matches!(error.class, Class::Gap | Class::Stop) && session.is_connected());
     let withdraw = |session: &mut Session| {
         let site = Site::find(session, options)?;
         if site.schema.missing.is_empty() && site.schema.require_usable(session).is_ok() {
             site.withdraw(session, slot_id, false)?;
-            is_final
-                .then(|| Slot::new(&site.schema.name, slot_id, source).note_failure(session, &error))
-                .transpose()?;
+            if is_final {
+                // It may have taken the slot by then, which would pass for a job that runs.
+                let slot = Slot::new(&site.schema.name, slot_id, source);
+                slot.note_failure(session, &error).and_then(|()| slot.release(session, &[], !is_fresh))?;
+            }
         }
         Ok::<_, Error>(())
     };

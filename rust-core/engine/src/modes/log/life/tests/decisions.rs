@@ -57,7 +57,7 @@ fn an_installation_goes_on_for_a_job_and_is_removed_by_maintain() {
 }
 
 #[test]
-fn a_plain_capture_gains_columns_by_a_successor_and_breaks_with_its_triggers() {
+fn a_plain_capture_gains_columns_by_a_successor_and_lapses_with_its_triggers() {
     let world = World::plain();
     assert_eq!(
         [&Goal::Harmless, &Goal::Upkeep, &Goal::Tidy, &RESUMED].map(|goal| next(&world.observe(), goal)),
@@ -67,7 +67,8 @@ fn a_plain_capture_gains_columns_by_a_successor_and_breaks_with_its_triggers() {
     assert!(matches!(action(&world, &serve("new", "KV")), Action::MakeMirror(Some(1..))));
     assert_eq!(action(&world, &Goal::Suspended { needs_mirror: true }), Action::MakeMirror(Some(0)));
     let disabled = first(world, |made| made.is_disabled = true);
-    assert!(matches!(recorded(&disabled, &Goal::Harmless).phase, Phase::Broken(Cause::DisabledTrigger(_))));
+    let lapsed = recorded(&disabled, &Goal::Harmless);
+    assert!(lapsed.is_unlogged() && matches!(lapsed.mend_cause(), Some(Cause::DisabledTrigger(_))));
 }
 
 #[test]

@@ -58,7 +58,9 @@ final class NativeMetrics {
         MetricGroup parent = own.get();
         if (parent != null && knownTables.add(table)) {
             MetricGroup group = parent.addGroup("table", table);
-            tables.get(table).fieldNames().forEachRemaining(name -> group.gauge(name, tableGauge(table, name)));
+            tables.get(table)
+                    .fieldNames()
+                    .forEachRemaining(name -> group.gauge(name, tableGauge(table, name)));
         }
     }
 
