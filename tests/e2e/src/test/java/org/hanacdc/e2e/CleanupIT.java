@@ -68,11 +68,18 @@ class CleanupIT extends Sandboxed {
 
     @Test
     void aValueThatStopsAReaderLeavesItsCauseInTheSlot() throws Exception {
-        sql.execute("CREATE COLUMN TABLE T (ID INT PRIMARY KEY, V INT)", "INSERT INTO T VALUES (1, NULL)");
-        try (Job job = launch("ID INT, V INT NOT NULL, PRIMARY KEY (ID) NOT ENFORCED", capture()).checkpoints().query(ALL)) {
+        sql.execute(
+                "CREATE COLUMN TABLE T (ID INT PRIMARY KEY, V INT)",
+                "INSERT INTO T VALUES (1, NULL)");
+        try (Job job =
+                launch("ID INT, V INT NOT NULL, PRIMARY KEY (ID) NOT ENFORCED", capture())
+                        .checkpoints()
+                        .query(ALL)) {
             assertThat(job.failure()).hasStackTraceContaining("does not fit");
         }
-        String failed = "SELECT COUNT(*) FROM %s.SLOTS WHERE FAILURE LIKE '%%column V%%'".formatted(box.captureSchema);
+        String failed =
+                "SELECT COUNT(*) FROM %s.SLOTS WHERE FAILURE LIKE '%%column V%%'"
+                        .formatted(box.captureSchema);
         Job.await("the cause").until(() -> sql.number(failed) == 1);
     }
 

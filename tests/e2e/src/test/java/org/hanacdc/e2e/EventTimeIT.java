@@ -33,7 +33,8 @@ class EventTimeIT extends Sandboxed {
                 "CREATE COLUMN TABLE T (ID INT PRIMARY KEY, S BIGINT)",
                 "INSERT INTO T SELECT GENERATED_PERIOD_START, MOD(GENERATED_PERIOD_START * 7, 30) * 86400 FROM SERIES_GENERATE_INTEGER(1, 0, 3000)",
                 "INSERT INTO T VALUES (-1, 9000000)");
-        Map<String, String> options = isScan ? scan("scan.partition.num", "4") : following("T", "true");
+        Map<String, String> options =
+                isScan ? scan("scan.partition.num", "4") : following("T", "true");
         options.put("scan.rate-limit", "2000");
         options.put("scan.snapshot.fetch.size", "100");
         if (!alignment.isEmpty()) {
@@ -48,7 +49,8 @@ class EventTimeIT extends Sandboxed {
         try (Job job = launch("ID INT, " + TIME, options).parallelism(parallelism).query(days)) {
             assertThat(job.lines(30)).hasSize(30).containsOnly("+I[100]");
             for (int day = 200; !isScan && day < 203; day++) {
-                sql.execute("INSERT INTO T VALUES (%d, %d)".formatted(day * 100, day * 86400 + 3600));
+                sql.execute(
+                        "INSERT INTO T VALUES (%d, %d)".formatted(day * 100, day * 86400 + 3600));
                 job.lines(30 + day - 200);
             }
         }
@@ -68,10 +70,17 @@ class EventTimeIT extends Sandboxed {
                 new Launch()
                         .table("O", "ID INT, C INT" + key, capture("table-name", "O"))
                         .table("C", "ID INT, REGION STRING" + key, capture("table-name", "C"))
-                        .query("SELECT REGION, COUNT(*) FROM O JOIN C ON O.C = C.ID GROUP BY REGION")) {
+                        .query(
+                                "SELECT REGION, COUNT(*) FROM O JOIN C ON O.C = C.ID GROUP BY REGION")) {
             job.until("both orders", () -> job.output.lines().contains("+U[north, 2]"));
-            sql.execute("UPDATE C SET REGION = 'south'", "DELETE FROM O", "INSERT INTO O VALUES (3, 1)");
-            awaitReplica(job, Replica::strict, "SELECT REGION, COUNT(*) FROM O JOIN C ON O.C = C.ID GROUP BY REGION");
+            sql.execute(
+                    "UPDATE C SET REGION = 'south'",
+                    "DELETE FROM O",
+                    "INSERT INTO O VALUES (3, 1)");
+            awaitReplica(
+                    job,
+                    Replica::strict,
+                    "SELECT REGION, COUNT(*) FROM O JOIN C ON O.C = C.ID GROUP BY REGION");
         }
     }
 
@@ -108,7 +117,10 @@ class EventTimeIT extends Sandboxed {
                 new Launch()
                         .table("E", "ID INT, K INT, " + TIME, following("E", "true"))
                         .table("P", "ID INT, K INT, " + TIME, following("P", "true"))
-                        .table("R", "K INT, PRIMARY KEY (K) NOT ENFORCED, " + TIME, following("R", "false"))
+                        .table(
+                                "R",
+                                "K INT, PRIMARY KEY (K) NOT ENFORCED, " + TIME,
+                                following("R", "false"))
                         .parallelism(2)
                         .checkpoints()
                         .restarts()
@@ -144,7 +156,8 @@ class EventTimeIT extends Sandboxed {
 
     /** Keys are random, so that no lane has its rows in the order of their times. */
     private void insert(String table, List<Change> history, Random random, long second) {
-        Change row = new Change(random.nextInt(1000) * 1000 + history.size(), random.nextInt(5), second);
+        Change row =
+                new Change(random.nextInt(1000) * 1000 + history.size(), random.nextInt(5), second);
         history.add(row);
         sql.execute("INSERT INTO %s VALUES (%d, %d, %d)".formatted(table, row.id, row.key, second));
     }
@@ -158,10 +171,14 @@ class EventTimeIT extends Sandboxed {
         List<String> lines = new ArrayList<>();
         Map<Long, List<Long>> windows = new TreeMap<>();
         for (Change event : events) {
-            windows.computeIfAbsent(event.second / 100, start -> new ArrayList<>()).add(event.second);
+            windows.computeIfAbsent(event.second / 100, start -> new ArrayList<>())
+                    .add(event.second);
             long rate =
                     rates.stream()
-                            .filter(version -> version.key == event.key && version.second <= event.second)
+                            .filter(
+                                    version ->
+                                            version.key == event.key
+                                                    && version.second <= event.second)
                             .mapToLong(Change::second)
                             .max()
                             .orElseThrow();
@@ -173,7 +190,12 @@ class EventTimeIT extends Sandboxed {
                 }
             }
         }
-        windows.values().forEach(seconds -> lines.add("+I[window %d %d]".formatted(seconds.get(0), seconds.size())));
+        windows.values()
+                .forEach(
+                        seconds ->
+                                lines.add(
+                                        "+I[window %d %d]"
+                                                .formatted(seconds.get(0), seconds.size())));
         return lines;
     }
 }

@@ -12,6 +12,7 @@ enum Metadata {
     OP_TS(DataTypes.TIMESTAMP_LTZ(3).notNull(), true),
     ROW_KIND(DataTypes.STRING().notNull(), true);
 
+    @SuppressWarnings("ImmutableEnumChecker") // Flink's types are immutable, but do not say so.
     final DataType type;
 
     /** It describes the change, so a row's retraction has another value than the row had. */

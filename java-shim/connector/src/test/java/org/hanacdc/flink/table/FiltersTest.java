@@ -104,6 +104,12 @@ class FiltersTest {
     }
 
     @Test
+    void tellsOfALikeSoThatARestoreCanCheckIt() {
+        assertThat(Json.of(Filters.translate(call(NOT, call(LIKE, "S", "a%")), COLUMNS)))
+                .hasToString("{\"like\":[\"not-like\",\"S\",\"a%\"]}");
+    }
+
+    @Test
     void leavesToFlinkWhatHanaCouldReadOtherwise() {
         for (ResolvedExpression filter :
                 Arrays.asList(
@@ -114,7 +120,7 @@ class FiltersTest {
                         call(EQUALS, "I", "D"),
                         call(EQUALS, "METADATA", 1),
                         call(NOT, call(EQUALS, "I", 1)),
-                        call(OR, call(EQUALS, "I", 1), call(LIKE, "S", "a%")))) {
+                        call(OR, call(EQUALS, "I", 1), call(EQUALS, "I", "D")))) {
             assertThat(Filters.translate(filter, COLUMNS)).as("%s", filter).isNull();
         }
     }
