@@ -217,7 +217,9 @@ fn a_nearly_full_log_a_removed_capture_and_a_broken_one_each_end_with_their_comm
     follow_advice(&sandbox, "drop-slot");
     sandbox.db.run("ALTER TABLE T DISABLE TRIGGER");
     follow_advice(&sandbox, "resume");
-    sandbox.db.run("ALTER TABLE T ALTER (V NCLOB)");
+    let log =
+        sandbox.db.rows(&format!("SELECT GENERATION_ID FROM {}.CAPTURES", sandbox.capture_schema)).concat().remove(0);
+    sandbox.db.run(&format!("TRUNCATE TABLE {}.{log}_LOG", sandbox.capture_schema));
     follow_advice(&sandbox, "uninstall");
 
     Job::start(&named(&sandbox.table("OTHER").without_mirror(), "ledger"), 1).stream().checkpoint();

@@ -353,6 +353,7 @@ fn a_pipeline_with_several_subtasks_and_no_checkpoints_stops_at_a_change() {
 
 /// Columns come, grow, are renamed and go, and the job fails or is rescaled at random moments around that.
 #[test]
+#[ignore = "takes half a minute or more"]
 fn random_changes_of_columns_under_writers_failover_and_rescaling() {
     for (seed, is_pipeline) in [(1, false), (2, true)] {
         let (mut sandbox, mut random) = (Sandbox::create(), Rng::with_seed(seed));

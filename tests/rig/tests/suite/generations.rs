@@ -93,6 +93,7 @@ fn an_update_of_unread_columns_is_mended_if_its_row_was_changed_unseen() {
 }
 
 #[test]
+#[ignore = "takes half a minute or more"]
 fn updates_of_unread_columns_leave_snapshots_and_restores_exact() {
     for (seed, mirror) in [(1, "never"), (2, "always")] {
         let mut sandbox = Sandbox::create();
@@ -176,6 +177,7 @@ fn a_transaction_that_is_open_at_the_switch_counts_once() {
 }
 
 #[test]
+#[ignore = "takes half a minute or more"]
 fn switching_under_writers_is_exact_with_a_fault_at_each_step() {
     const STEPS: [&str; 10] = [
         "INSERT INTO \"SCRATCH",

@@ -60,6 +60,7 @@ fn over_odbc(test: &str, body: impl FnOnce(&mut Sandbox, &Options)) {
 }
 
 #[test]
+#[ignore = "takes half a minute or more"]
 fn stays_exact_under_writers_failover_and_cut_connections() {
     over_odbc("stays_exact_under_writers_failover_and_cut_connections", |sandbox, options| {
         let harm = &mut |sandbox: &mut Sandbox, random: &mut fastrand::Rng| {

@@ -171,7 +171,7 @@ fn chosen() -> (Vec<Case>, Option<usize>) {
 fn every_interleaving_ends_as_some_serial_order_would() {
     let (mut cases, only) = chosen();
     let is_named = env::var_os("HANA_CDC_SWEEP").is_some();
-    let sample = number("HANA_CDC_SWEEP_SAMPLE").or((!is_named).then_some(if is_full() { 2000 } else { 40 }));
+    let sample = number("HANA_CDC_SWEEP_SAMPLE").or((!is_named).then_some(if is_full() { 2000 } else { 10 }));
     let mut random = fastrand::Rng::with_seed(number("HANA_CDC_SWEEP_SEED").unwrap_or(1));
     if let Ok(shard) = env::var("HANA_CDC_SWEEP_SHARD") {
         let (index, count) = shard.split_once('/').expect("a shard is written as 3/8");

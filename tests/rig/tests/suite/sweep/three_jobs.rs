@@ -59,7 +59,7 @@ fn run(hana: &Hana, seed: u64) {
 fn no_job_stops_and_every_sink_ends_right() {
     let seeds = match number("HANA_CDC_SWEEP_SEED") {
         Some(seed) => seed..seed + number("HANA_CDC_SWEEP_SAMPLE").unwrap_or(1),
-        None => 0..if is_full() { 200 } else { 4 },
+        None => 0..if is_full() { 200 } else { 2 },
     };
     let failures = in_parallel(seeds.collect(), |hana, seed, name| {
         *name = format!("HANA_CDC_SWEEP_SEED={seed}");

@@ -132,11 +132,11 @@ pub fn privileges(admin: &Admin, session: &mut Session) -> Result<Verdict> {
 pub fn captures(session: &mut Session, site: &Site) -> Result<Verdict> {
     let mut known = captures::all(session, site).and_then(|all| site.observe(session, &all))?;
     known.retain(|seen| !matches!(seen.state().phase, Phase::Installing | Phase::Removing));
-    let unsound = known.iter().filter(|seen| seen.gap().is_some()).count();
+    let unsound = known.iter().filter(|seen| seen.gap().is_some() || seen.state().is_unlogged()).count();
     Ok(match unsound {
         0 => Verdict::ok(format!("{} capture(s).", known.len())),
         _ => Verdict::note(format!(
-            "{unsound} of {} are broken, or hidden from this user, whose jobs cannot run on them. `hana-cdc status` names them.",
+            "{unsound} of {} are broken, have no working triggers, or are hidden from this user. `hana-cdc status` names them.",
             known.len()
         )),
     })
