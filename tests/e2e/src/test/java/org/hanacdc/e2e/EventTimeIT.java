@@ -32,7 +32,9 @@ class EventTimeIT extends Sandboxed {
         sql.execute(
                 "CREATE COLUMN TABLE T (ID INT PRIMARY KEY, S BIGINT)",
                 "INSERT INTO T SELECT GENERATED_PERIOD_START, MOD(GENERATED_PERIOD_START * 7, 30) * 86400 FROM SERIES_GENERATE_INTEGER(1, 0, 3000)",
-                "INSERT INTO T VALUES (-1, 9000000)");
+                // It comes last, since Flink 1.18 takes the watermark of the last row, not the
+                // highest.
+                "INSERT INTO T VALUES (5000, 9000000)");
         Map<String, String> options =
                 isScan ? scan("scan.partition.num", "4") : following("T", "true");
         options.put("scan.rate-limit", "2000");
