@@ -81,6 +81,19 @@ fn an_update_of_unread_columns_takes_one_log_row_and_still_arrives() {
 }
 
 #[test]
+fn an_update_of_unread_columns_takes_one_log_row_beside_floating_point_columns() {
+    let mut sandbox = Sandbox::create();
+    sandbox.db.run("CREATE COLUMN TABLE T (ID INTEGER PRIMARY KEY, R REAL, D DOUBLE, B INTEGER); INSERT INTO T VALUES (1, 0.5, 0.5, 1)");
+    let options = sandbox.table("T").spec("checkpointing", true.into());
+    let mut job = Job::start(&options.columns(&[("ID", "INT"), ("R", "FLOAT"), ("D", "DOUBLE")]), 1);
+    job.stream();
+    sandbox.db.run("UPDATE T SET B = 2; UPDATE T SET D = 1.5; UPDATE T SET R = 2.5");
+    let expected = ["-U 1,0.5,0.5", "+U 1,0.5,0.5", "-U 1,0.5,0.5", "+U 1,0.5,1.5", "-U 1,0.5,1.5", "+U 1,2.5,1.5"];
+    assert_eq!(job.records(7)[1..], expected);
+    assert_eq!((sandbox.log_rows("T"), job.metric("numMends")), (5, 0));
+}
+
+#[test]
 fn an_update_of_unread_columns_is_mended_if_its_row_was_changed_unseen() {
     let mut sandbox = Sandbox::create();
     let options = wide_table(&mut sandbox).columns(&COLUMNS[..2]);

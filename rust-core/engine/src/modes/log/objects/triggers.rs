@@ -109,12 +109,14 @@ fn logging(Definition { generation, table, columns, .. }: &Definition, kind: Tri
 }
 
 /// Tests that an update has left the logged columns as they were. There is no such test if all columns are logged,
-/// or if equal values of some column can differ, as the two zeros of a DOUBLE do.
+/// or if equal values of some column can differ, as 1.0 and 1.00 of a floating DECIMAL do. HANA has no negative
+/// zero and no NaN, so equal values of a REAL or DOUBLE are the same.
 fn is_unchanged(table: &Table, logged: &[Column]) -> Option<Sql> {
     use Family::*;
     let is_exact = |column: &Column| {
         let family = column.hana_type.family();
-        matches!(family, Integer { .. } | Decimal { .. } | Boolean | Text | Binary) || column.hana_type.is_temporal()
+        matches!(family, Integer { .. } | Decimal { .. } | Real | Double | Boolean | Text | Binary)
+            || column.hana_type.is_temporal()
     };
     let is_same = |column| {
         sql!("({old} = {new} OR {old} IS NULL AND {new} IS NULL)", old = image("O", column), new = image("N", column))
