@@ -162,8 +162,8 @@ fn check_condition(admin: &Admin, session: &mut Session, text: &str, seen: &Obse
     }
     session.retry(|session| abap::describe(session, &admin.config, std::slice::from_mut(&mut table)))?;
     let filter = exact_filter(&Condition::parse(text)?, &table)?;
-    let is_read = |name: &String| seen.claims.iter().flat_map(|claims| claims.by(slot)).any(|claim| claim.wants(name));
-    match filter.columns().into_iter().map(|at| &table.columns[at].name).find(|name| !is_read(name)) {
+
+    match filter.columns().into_iter().map(|at| &table.columns[at].name).find(|name| !seen.is_read_by(slot, name)) {
         Some(name) => refuse!("The job does not read column {name} of {}. Choose its rows by another.", table.name),
         None => Ok(()),
     }

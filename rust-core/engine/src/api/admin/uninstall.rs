@@ -83,7 +83,7 @@ pub fn run(admin: &Admin, request: &Request<'_>) -> Result<Vec<Removed>> {
                 error
             }
         })?;
-        let slots = seen.claims.iter().flat_map(|claims| &claims.keepers).map(|slot| slot.label().to_owned()).collect();
+        let slots = seen.keepers().map(|slot| slot.label().to_owned()).collect();
         removed.push(Removed { table, capture: seen.capture().id.clone(), slots });
     }
     session.retry(|session| doctor::remove_leftovers(session, &site))?;

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use super::{
     capture::Capture,
     life::{
-        decide::decide,
-        goal::{Goal, Memory, Next},
         observe::{self, Depth},
         observed::Observed,
         reconcile::Site,
@@ -48,11 +46,6 @@ impl Site {
         let mut records = Records::of(session, &Vec::from_iter(listed.iter().map(|listed| &listed.capture)))?.records;
         let records = listed.iter().filter_map(|listed| records.remove(&listed.capture.id)).collect();
         observe::all(session, &self.schema, records, Depth::Claims)
-    }
-
-    /// What the loop would do now.
-    pub fn next(&self, seen: &Observed, goal: &Goal) -> Next {
-        decide(seen, goal, &self.options, &Memory::default())
     }
 
     /// Raises a capture's ceiling as far as the usual limit allows.
@@ -103,9 +96,7 @@ impl Observed {
 
     /// Why a source that began after `start` and has read up to `position` cannot go on, if it cannot.
     pub fn gap_for(&self, start: Epoch, position: Epoch) -> Option<Cause> {
-        let purged =
-            (self.record.horizon > position).then_some(Cause::Purged { wanted: position, oldest: self.record.horizon });
-        self.gap().or_else(|| self.record.gap_since(start)).or(purged)
+        self.gap().or_else(|| self.record.gap_since(start)).or(self.record.purged_past(position))
     }
 
     /// Why its log does not hold the changes between these seals as it did when it was observed, if it does not.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::capture::{Capture, Generation};
-use crate::model::{Epoch, Lane, Lapse, Position, Reloads, SealId};
+use crate::model::{Audit, Epoch, Lane, Lapse, Position, Reloads, SealId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tracking {
@@ -52,7 +52,11 @@ pub struct Sealed {
 impl Sealed {
     /// The epoch at which the lane waits for its audit, if it must.
     pub fn unproved_from(&self, tracking: &Tracking, lane: &Lane) -> Option<Epoch> {
-        let lapse = self.lapse.as_ref().filter(|lapse| lapse.is_owed(tracking.start_epoch(), lane.audit.answered));
-        lapse.map(|lapse| lapse.epoch)
+        self.owed_lapse(tracking, &lane.audit).map(|lapse| lapse.epoch)
+    }
+
+    /// The lapse that a lane with this audit has yet to rule on.
+    pub fn owed_lapse(&self, tracking: &Tracking, audit: &Audit) -> Option<&Lapse> {
+        self.lapse.as_ref().filter(|lapse| lapse.is_owed(tracking.start_epoch(), audit.answered))
     }
 }

@@ -122,8 +122,7 @@ impl Task {
 
     /// The lapse that the lane has yet to rule on.
     fn owed_lapse(&self, audit: &Audit) -> Option<(Epoch, &Cause)> {
-        let start = self.table.table.tracking.log()?.start_epoch();
-        let lapse = self.sealed.lapse.as_ref().filter(|lapse| lapse.is_owed(start, audit.answered));
+        let lapse = self.sealed.owed_lapse(self.table.table.tracking.log()?, audit);
         lapse.map(|lapse| (lapse.epoch, &lapse.cause))
     }
 
@@ -147,8 +146,7 @@ impl Auditor<'_> {
             let (table, notes) = (state.tables.get(&lane.table)?, self.lanes.get(&lane.id));
             let Some(ReadLimit::Log(sealed)) = state.schedule.limit(lane.table) else { return None };
             let audit = notes.and_then(|notes| notes.audit.as_ref()).unwrap_or(&lane.audit);
-            let start = table.table.tracking.log()?.start_epoch();
-            let owes_proof = sealed.lapse.as_ref().is_some_and(|lapse| lapse.is_owed(start, audit.answered));
+            let owes_proof = sealed.owed_lapse(table.table.tracking.log()?, audit).is_some();
             let is_on = shared.config.audit_interval.is_some();
             let urgency = match &audit.pass {
                 _ if state.schedule.is_stopped(lane.table)

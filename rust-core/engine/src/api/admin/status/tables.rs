@@ -74,13 +74,7 @@ pub(super) fn add(
         let own = Vec::from_iter(of_table.iter().copied().filter(|follow| follow.capture == capture.id));
         let is_read = |column: &String| {
             let mut readers = of_table.iter().filter(|follow| !follow.is_replaced && follow.link.is_some());
-            readers.any(|follow| {
-                follow
-                    .seen
-                    .iter()
-                    .flat_map(|seen| &seen.claims)
-                    .any(|claims| claims.by(&follow.slot.id).any(|claim| claim.wants(column)))
-            })
+            readers.any(|follow| follow.seen.is_some_and(|seen| seen.is_read_by(&follow.slot.id, column)))
         };
         let columns =
             Vec::from_iter(seen.table.iter().flat_map(|table| &table.columns).map(|column| column.name.clone()));

@@ -21,7 +21,7 @@ pub fn auditing(seen: &Observed) -> impl Iterator<Item = &SlotRecord> {
         let may_audit = |emitted: crate::model::Emitted| emitted.audit.is_on || emitted.progress <= Progress::Starting;
         slot.in_use() && slot.links.iter().any(|link| may_audit(link.emitted))
     };
-    seen.claims.iter().filter(|_| seen.capture().logs_rows()).flat_map(|claims| &claims.keepers).filter(audits)
+    seen.keepers().filter(|_| seen.capture().logs_rows()).filter(audits)
 }
 
 /// One verdict for each of those jobs.

@@ -82,11 +82,7 @@ impl Act<'_> {
             |lock: &mut TableLock, statement: Sql| lock.run(session, ALREADY_GONE, &statement).map(|()| Acted::Done);
         match (action, lock) {
             (Action::WidenMirror, Some(lock)) => {
-                let coming = state
-                    .successor
-                    .iter()
-                    .filter_map(|successor| seen.objects.get(&successor.id)?.columns.as_ref())
-                    .flatten();
+                let coming = seen.successor_columns().into_iter().flatten();
                 let is_absent =
                     |column: &&Column| seen.mirror.as_ref().is_some_and(|mirror| mirror.column(&column.name).is_none());
                 alter(lock, statements::widen_mirror(capture, &Vec::from_iter(coming.filter(is_absent).cloned())))
@@ -170,12 +166,7 @@ impl Act<'_> {
     fn drop_triggers(&mut self, seen: &Observed, generation: &Generation) -> Result<Acted> {
         let table = seen.of(generation).subject.as_ref().unwrap_or(&seen.record.table);
         let user = self.sees_writers()?.then_some(self.schema.user.as_str());
-        for name in generation.trigger_names().rev() {
-            ddl::change_trigger(self.session, user, table, code::NO_SUCH_TRIGGER, |online| {
-                statements::drop_trigger(&name, online)
-            })?;
-        }
-        Ok(Acted::Done)
+        ddl::drop_triggers(self.session, user, table, generation).map(|()| Acted::Done)
     }
 
     /// A transaction that was open when the triggers were dropped may still fire them.

@@ -79,10 +79,6 @@ impl Decision<'_> {
         Some(format!("HANA refused it, and `hana-cdc install` by the schema's owner may help: {error}"))
     }
 
-    fn keepers(&self) -> impl Iterator<Item = &SlotRecord> {
-        self.seen.claims.iter().flat_map(|claims| &claims.keepers)
-    }
-
     fn has_triggers(&self) -> bool {
         self.seen.record.capture.mode.has_triggers()
     }
@@ -99,7 +95,7 @@ impl Decision<'_> {
             let record = finding.clone().and_then(|next| self.take(Action::Record(Box::new(next)), Need::May));
             record.or_else(|| drop(id, if cleaning == Need::Must { cleaning } else { Need::Should }))
         };
-        let is_dropped = matches!(self.state.triggers(), Triggers::Dropped | Triggers::Suspended);
+        let is_dropped = self.state.drops_triggers();
         let mut hazards = armed().filter(|(generation, _)| self.seen.of(generation).hazard.is_some());
         let mut useless = armed().filter(|(_, role)| *role > Role::Current || *role == Role::Current && is_dropped);
         hazards
@@ -148,12 +144,12 @@ impl Decision<'_> {
     fn uninstall(&self) -> Option<Next> {
         let (Goal::Gone { force }, false) = (self.goal, self.state.phase == Phase::Removing) else { return None };
         let (table, is_whole) = (&self.seen.record.table, self.seen.record.gap_since(self.state.gap_epoch()).is_none());
-        if let Some(slot) = self.keepers().find(|slot| slot.in_use() && !force) {
+        if let Some(slot) = self.seen.keepers().find(|slot| slot.in_use() && !force) {
             let (job, label, wait) = (&slot.job, slot.label(), slot.wait_advice());
             return Some(Next::Refuse(format!(
                 "The capture of {table} is in use by job {job}, with slot {label}. Stop that job first, or give --force to stop it with a gap. {wait}"
             )));
-        } else if let Some(slot) = self.keepers().find(|slot| !slot.expired && !force && is_whole) {
+        } else if let Some(slot) = self.seen.keepers().find(|slot| !slot.expired && !force && is_whole) {
             let (job, label) = (&slot.job, slot.label());
             return Some(Next::Refuse(format!(
                 "The capture of {table} is kept for the stopped job {job}, with slot {label}, which could not be restored without it. \
@@ -277,7 +273,7 @@ impl Decision<'_> {
     fn refuse_unaudited(&self) -> Option<Next> {
         let (record, is_needed) = (&self.seen.record, |slot: &&SlotRecord| !slot.expired);
         let is_blind = |link: &Link| !link.emitted.audit.knows_sums && link.emitted.progress != Progress::Gap;
-        let obstacle = match self.keepers().filter(is_needed).find(|slot| slot.links.iter().any(is_blind)) {
+        let obstacle = match self.seen.keepers().filter(is_needed).find(|slot| slot.links.iter().any(is_blind)) {
             _ if self.state.is_unlogged() => return None,
             _ if !record.capture.logs_rows() => "'capture.mode' = 'keys' has no audit".to_owned(),
             slot => format!(
@@ -323,10 +319,7 @@ impl Decision<'_> {
 
     /// The jobs, running or stopped, that read the column.
     fn readers<'a>(&'a self, column: &'a str) -> impl Iterator<Item = &'a SlotRecord> {
-        let reads = move |slot: &&SlotRecord| {
-            self.seen.claims.iter().any(|claims| claims.by(&slot.id).any(|claim| claim.wants(column)))
-        };
-        self.keepers().filter(|slot| !slot.expired).filter(reads)
+        self.seen.keepers().filter(move |slot| !slot.expired && self.seen.is_read_by(&slot.id, column))
     }
 
     /// What a new generation would log.
@@ -362,8 +355,8 @@ impl Decision<'_> {
                 Vec::from_iter(names.filter(|name| self.readers(name).any(|reader| reader.id == slot.id)).cloned());
             (!read.is_empty()).then(|| format!("job {} (slot {}) reads {}", slot.job, slot.label(), read.join(", ")))
         };
-        let readers =
-            Some(Vec::from_iter(self.keepers().filter_map(reader)).join("; ")).filter(|readers| !readers.is_empty())?;
+        let readers = Some(Vec::from_iter(self.seen.keepers().filter_map(reader)).join("; "))
+            .filter(|readers| !readers.is_empty())?;
         Some(Next::Refuse(format!(
             "Columns of {} would be logged no more, but {readers}. Restore those jobs without these columns first, or give --force to stop them.",
             needs.table.name
@@ -373,7 +366,7 @@ impl Decision<'_> {
     /// The next step towards a new current generation: the successor that is there, or else one with the wanted columns.
     fn renew(&self, need: Need) -> Option<Next> {
         let (seen, successor) = (self.seen, self.state.successor.as_ref());
-        let built = successor.and_then(|successor| seen.objects.get(&successor.id)?.columns.clone());
+        let built = seen.successor_columns().cloned();
         let (wanted, has) =
             (self.wanted_columns(), |columns: &[Column], name: &str| columns.iter().any(|column| column.name == name));
         let mut columns = Some(built.clone().unwrap_or(wanted.clone())).filter(|columns| !columns.is_empty())?;
@@ -420,7 +413,8 @@ impl Decision<'_> {
                 needs.force || slot.id == needs.claimant || !slot.job.is_empty() && slot.job == needs.job
             })
         };
-        self.keepers()
+        self.seen
+            .keepers()
             .find(|slot| !slot.expired && !is_own(slot) && claims.by(&slot.id).any(|claim| claim.wants_mirror))
     }
 

@@ -173,13 +173,7 @@ impl Site {
         let (user, mut failing) =
             (server::sees_everything(session, &self.schema.user)?.then_some(self.schema.user.as_str()), Vec::new());
         for (stray, table) in strays.filter_map(|stray| Some((stray, stray.subject.as_ref()?))) {
-            let drop = |name| {
-                ddl::change_trigger(session, user, table, code::NO_SUCH_TRIGGER, |online| {
-                    statements::drop_trigger(&name, online)
-                })
-                .map(drop)
-            };
-            match stray.generation.trigger_names().rev().try_for_each(drop) {
+            match ddl::drop_triggers(session, user, table, &stray.generation) {
                 Err(error) if error.class == Class::Retry => {
                     failing.push(self.failing(table, Obstacle::OpenTransaction))
                 }

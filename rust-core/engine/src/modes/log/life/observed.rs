@@ -8,7 +8,7 @@ use crate::{
     model::{Cause, Column, Epoch, Table, digest},
     modes::log::{
         capture::Generation,
-        stored::{claims::Claims, records::Record},
+        stored::{claims::Claims, records::Record, slot::SlotRecord},
         write::ceiling::Fill,
     },
     plan::TablePlan,
@@ -66,10 +66,24 @@ impl Observed {
         places.filter_map(|place| self.logged().get(*place))
     }
 
+    /// The table's columns that the successor's log holds, once that is there.
+    pub fn successor_columns(&self) -> Option<&Vec<Column>> {
+        self.objects.get(&self.record.state.successor.as_ref()?.id)?.columns.as_ref()
+    }
+
+    /// The slots that keep its log, if the claims were read.
+    pub fn keepers(&self) -> impl Iterator<Item = &SlotRecord> {
+        self.claims.iter().flat_map(|claims| &claims.keepers)
+    }
+
+    pub fn is_read_by(&self, slot: &str, column: &str) -> bool {
+        self.claims.iter().flat_map(|claims| claims.by(slot)).any(|claim| claim.wants(column))
+    }
+
     /// The mirror's columns that neither the current log nor its successor's has.
     pub fn spare_mirror_columns(&self) -> Vec<Column> {
         let state = &self.record.state;
-        let coming = state.successor.as_ref().and_then(|successor| self.objects.get(&successor.id)?.columns.as_ref());
+        let coming = self.successor_columns();
         let is_spare = |column: &&Column| {
             self.logged().iter().chain(coming.into_iter().flatten()).all(|kept| kept.name != column.name)
         };

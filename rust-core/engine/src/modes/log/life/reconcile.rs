@@ -52,12 +52,17 @@ pub struct Reconciler {
 }
 
 impl Site {
+    /// What the loop would do now.
+    pub fn next(&self, seen: &Observed, goal: &Goal) -> Next {
+        decide(seen, goal, &self.options, &Memory::default())
+    }
+
     pub fn is_settled(&self, seen: &Observed, goal: &Goal) -> bool {
-        decide(seen, goal, &self.options, &Memory::default()) == Next::Settled
+        self.next(seen, goal) == Next::Settled
     }
 
     pub fn has_step(&self, seen: &Observed, goal: &Goal) -> bool {
-        matches!(decide(seen, goal, &self.options, &Memory::default()), Next::Do(..))
+        matches!(self.next(seen, goal), Next::Do(..))
     }
 
     /// Brings one capture to a goal. A refusal is an error.

@@ -166,6 +166,11 @@ impl State {
         }
     }
 
+    /// Whether the current triggers are to go, or have gone, by our own doing.
+    pub fn drops_triggers(&self) -> bool {
+        matches!(self.triggers(), Triggers::Dropped | Triggers::Suspended)
+    }
+
     pub fn is_unlogged(&self) -> bool {
         self.live().is_some_and(|live| matches!(live.feed, Feed::Unlogged(_)))
     }
@@ -231,10 +236,9 @@ impl State {
             (Phase::Installing, Phase::Live(_)) | (Phase::Live(_) | Phase::Broken(_), Phase::Broken(_)) => true,
             (Phase::Broken(_), Phase::Live(live)) => live.gap.is_some(),
             (Phase::Live(old), Phase::Live(new)) => {
-                let is_dropped = |state: &Self| matches!(state.triggers(), Triggers::Dropped | Triggers::Suspended);
                 let lapses = |state: &Self| state.lapse().map(|lapse| lapse.number);
                 let id = |state: &Self| state.mirrored().map(|mirrored| mirrored.mirror.id);
-                (old.current != new.current || !is_dropped(self) || is_dropped(next))
+                (old.current != new.current || !self.drops_triggers() || next.drops_triggers())
                     && (!self.is_mending() || id(self) == id(next))
                     && (self.triggers() == Triggers::On || next.is_mending() || lapses(self) < lapses(next))
                     && lapses(self) <= lapses(next)

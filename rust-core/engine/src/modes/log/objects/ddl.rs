@@ -6,6 +6,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::statements;
 use crate::{
     db::{
         Session, Sql,
@@ -14,7 +15,7 @@ use crate::{
         sql::quote,
     },
     model::{Class, Error, Name, Result, Ticks, code, digest},
-    modes::log::stored::schema::CaptureSchema,
+    modes::log::{capture::Generation, stored::schema::CaptureSchema},
 };
 
 pub const ALREADY_GONE: &[i32] = &[code::NO_SUCH_TRIGGER, code::NO_SUCH_TABLE, code::NO_SUCH_SEQUENCE];
@@ -83,6 +84,14 @@ pub fn change_trigger(
         }
     }
     session.execute_unless(&[done], &statement(false)).map(|()| true)
+}
+
+/// Drops those of a generation's triggers that are there. `user` is as for [`change_trigger`].
+pub fn drop_triggers(session: &mut Session, user: Option<&str>, table: &Name, generation: &Generation) -> Result<()> {
+    for name in generation.trigger_names().rev() {
+        change_trigger(session, user, table, code::NO_SUCH_TRIGGER, |online| statements::drop_trigger(&name, online))?;
+    }
+    Ok(())
 }
 
 select_row! {

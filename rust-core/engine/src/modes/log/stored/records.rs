@@ -207,8 +207,7 @@ impl Records {
         let Some(record) = record.filter(|_| unknown.is_none_or(|seal| seal.epoch <= newest)) else {
             return gap(restored.filter(|_| unknown.is_some_and(|seal| seal.epoch > newest)).unwrap_or(Cause::Removed));
         };
-        let purged = (record.horizon > position).then_some(Cause::Purged { wanted: position, oldest: record.horizon });
-        record.gap_since(start).or(purged).or(restored).map_or(Ok(record), gap)
+        record.gap_since(start).or(record.purged_past(position)).or(restored).map_or(Ok(record), gap)
     }
 }
 
@@ -324,6 +323,11 @@ impl Record {
         self.state.gap_since(start).or(overflow)
     }
 
+    /// The gap of a source that has read only up to this epoch, if later ones are purged.
+    pub fn purged_past(&self, position: Epoch) -> Option<Cause> {
+        (self.horizon > position).then_some(Cause::Purged { wanted: position, oldest: self.horizon })
+    }
+
     pub fn all_generations(&self) -> Vec<(Generation, Role)> {
         let with_role = |(id, role)| {
             let through = if let Role::Ended(through) = role { Some(through) } else { None };
@@ -347,7 +351,7 @@ impl Record {
     }
 
     pub fn sealed(&self) -> Sealed {
-        let is_dropped = matches!(self.state.triggers(), Triggers::Dropped | Triggers::Suspended);
+        let is_dropped = self.state.drops_triggers();
         Sealed {
             seal: self.last_seal,
             last_change: self.last_change,
