@@ -5,8 +5,7 @@ use std::{
     time::Duration,
 };
 
-use hana_engine::api::{Stop, admin, connection::Connector};
-use hana_rig::Options;
+use hana_rig::{Options, load};
 
 use crate::{
     Bench,
@@ -121,8 +120,5 @@ fn write(bench: &mut Bench, orders: &Table, backlog: &Backlog<'_>, capture: &[(&
 }
 
 fn purge(bench: &mut Bench, options: &Options) {
-    bench.sandbox.db.run(&format!("DELETE FROM {}.SLOTS", bench.sandbox.capture_schema));
-    let config = options.without(&["connector"]).with(&[("capture.retention", "0")]).config().unwrap();
-    let session = &mut Connector::new(&config.connect, "", &Stop::default()).session();
-    assert!(admin::purge(session, &config).unwrap() > 0, "nothing was purged");
+    assert!(load::purge_all(&mut bench.sandbox, &options.without(&["connector"])) > 0, "nothing was purged");
 }

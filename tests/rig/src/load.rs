@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use hana_engine::api::{admin, random};
+use hana_engine::api::{Stop, admin, connection::Connector, random};
 
 use crate::{Job, Options, Sandbox, wait_until};
 
@@ -88,7 +88,7 @@ pub fn idle_tables(sandbox: &mut Sandbox, tables: usize) -> i64 {
     admin::install::run(&options.admin(), &request).unwrap();
     let mut source = [Job::start(&options.with(&[("capture.count-check-interval", "1 s")]), 2)];
     source[0].stream();
-    // The stand-in counts only so many different statements.
+    // The installation's texts would slow down every count.
     sandbox.db.run(&format!("CALL SIM.RESET_COUNTERS('{}')", sandbox.user));
     let per_poll = tables.div_ceil(TABLES_A_POLL) as i64;
     settle(sandbox, &mut source, per_poll);
@@ -128,19 +128,24 @@ pub fn scanned(sandbox: &mut Sandbox, pattern: &str) -> i64 {
 pub fn scans_to_seal_and_purge(sandbox: &mut Sandbox, rows: usize, unit: usize) -> [i64; 2] {
     Job::start(&sandbox.simple_table("T", 0), 1).stream();
     (0..rows).step_by(unit / 10).for_each(|first| sandbox.fill("T", first, unit / 10));
-    let options = sandbox.options.with(&[("capture.retention", "0"), ("capture.seal-size", &(unit / 5).to_string())]);
-    let maintain = |sandbox: &mut Sandbox| {
+    let options = sandbox.options.with(&[("capture.seal-size", &(unit / 5).to_string())]);
+    let scans = |sandbox: &mut Sandbox, work: &dyn Fn(&mut Sandbox) -> usize| {
         sandbox.db.run("CALL SIM.ANALYZE()");
         let before = scanned(sandbox, "T_%");
-        let done = admin::maintain::run(&options.admin()).unwrap();
-        (done, scanned(sandbox, "T_%") - before)
+        assert_eq!(work(sandbox), rows);
+        scanned(sandbox, "T_%") - before
     };
-    let (done, to_seal) = maintain(sandbox);
-    assert_eq!((done.sealed_rows, done.purged_rows), (rows as i64, 0));
+    [
+        scans(sandbox, &|_| admin::maintain::run(&options.admin()).unwrap().sealed_rows as usize),
+        scans(sandbox, &|sandbox| purge_all(sandbox, &options) as usize),
+    ]
+}
+
+/// Deletes the slots and purges every sealed row, and gives their number. `maintain` would also drop the unused log.
+pub fn purge_all(sandbox: &mut Sandbox, options: &Options) -> u64 {
     sandbox.db.run(&format!("DELETE FROM {}.SLOTS", sandbox.capture_schema));
-    let (done, to_purge) = maintain(sandbox);
-    assert_eq!(done.purged_rows, rows as u64);
-    [to_seal, to_purge]
+    let config = options.with(&[("capture.retention", "0")]).config().unwrap();
+    admin::purge(&mut Connector::new(&config.connect, "", &Stop::default()).session(), &config).unwrap()
 }
 
 /// The rows of table and mirror that a snapshot scans, in chunks of 1,000, if a tenth of them change after its start.

@@ -110,7 +110,7 @@ impl Change<'_> {
         self.remove_owned(|_, header| header.owner == name, cascade)?;
         self.catalog.users.remove(name);
         self.catalog.grants.remove(name);
-        self.server.count(name, |usage| usage.invalid_attempts = 0);
+        self.server.usage.lock().remove(name);
         self.server.links().iter().filter(|link| link.user == name).for_each(|link| link.cut());
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Running a prepared statement.
 
 use super::{Prepared, Session};
+use crate::catalog::SYSTEM;
 use crate::error::{Error, Result, fail};
 use crate::faults::Event;
 use crate::pg::Outcome;
@@ -12,7 +13,6 @@ use std::rc::Rc;
 /// Few enough that PostgreSQL's answers never fill the socket while the requests are still being
 /// written.
 const PIPELINED_ROWS: usize = 500;
-const REMEMBERED_TEXTS: usize = 10_000;
 
 pub enum Executed {
     Cursor(u64),
@@ -42,7 +42,8 @@ impl Session {
             self.log(format_args!("{}", prepared.text));
             self.server.count(&self.link.user, |usage| {
                 usage.statements += 1;
-                if usage.texts.len() < REMEMBERED_TEXTS || usage.texts.contains_key(&prepared.text) {
+                // Tests write their rows as SYSTEM, each with a text of its own.
+                if self.link.user != SYSTEM {
                     *usage.texts.entry(prepared.text.clone()).or_default() += 1;
                 }
             });

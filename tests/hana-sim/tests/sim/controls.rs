@@ -49,6 +49,17 @@ fn faults_skip_count_hold_and_stay_silent() {
 }
 
 #[test]
+fn every_text_is_counted_until_its_user_is_dropped() {
+    let sim = Sim::shared();
+    let (system, user) = (sim.connect("SYSTEM"), sim.new_user("MANY_TEXTS"));
+    (0..11_000).for_each(|number| run(&user, &format!("SET 'N' = '{number}'")));
+    let texts = "SELECT COUNT(*) FROM SIM.STATEMENTS WHERE USER_NAME = 'MANY_TEXTS' AND STATEMENT_STRING LIKE 'SET%'";
+    assert_eq!(outcome(&system, texts), "11000");
+    run(&system, "DROP USER MANY_TEXTS CASCADE");
+    assert_eq!(outcome(&system, texts), "0");
+}
+
+#[test]
 fn a_replay_repeats_plain_selects_only() {
     let sim = Sim::shared();
     let user = sim.new_user("REPLAYS");

@@ -1,7 +1,7 @@
 //! The choices for each table: which columns, and which rows.
 
 use hana_engine::api::admin::{reload, suspend};
-use hana_rig::{Job, Options, Sandbox, Writers, assert_says};
+use hana_rig::{Hana, Job, Options, Sandbox, Writers, assert_says};
 use serde_json::json;
 
 use crate::races::install;
@@ -188,8 +188,10 @@ fn a_value_stays_a_value_and_a_pattern_means_what_it_does_in_sql() {
 
 #[test]
 fn choices_add_no_statement_to_an_idle_job() {
+    // A thousand tables would slow down every test that shares their catalog.
+    let hana = Hana::start(&[]);
     let idle_statements = |has_choices: bool| {
-        let mut sandbox = Sandbox::simulated();
+        let mut sandbox = Sandbox::on(&hana);
         let names = Vec::from_iter((0..if hana_rig::is_full() { 1000 } else { 5 }).map(|number| format!("T{number}")));
         names
             .iter()
@@ -202,9 +204,12 @@ fn choices_add_no_statement_to_an_idle_job() {
         let options =
             sandbox.options.with(&[("tables", r"T\.*"), ("heartbeat.interval", "200 ms"), ("capture.mirror", "never")]);
         let mut job = Job::start(&options.with(&choices[..2 * usize::from(has_choices)]), 1);
+        job.stream();
+        // The installation's texts would slow down every count.
+        sandbox.db.run(&format!("CALL SIM.RESET_COUNTERS('{}')", sandbox.user));
         let mut after_heartbeats = |job: &mut Job| {
             let enough = sandbox.executions("%SLOTS SET EPOCH%") + 4;
-            job.stream().until(|_| sandbox.executions("%SLOTS SET EPOCH%") >= enough);
+            job.until(|_| sandbox.executions("%SLOTS SET EPOCH%") >= enough);
             sandbox.executions(&format!("%\"{}\".%", sandbox.schema))
         };
         let settled = after_heartbeats(&mut job);

@@ -1,7 +1,7 @@
 //! What jobs cost the server, in counts.
 
 use hana_engine::api::admin::{self, Admin};
-use hana_rig::{Job, Options, Sandbox, is_full, load, wait_until};
+use hana_rig::{Hana, Job, Options, Sandbox, is_full, load, wait_until};
 
 /// The values of `capture.mirror`, without and with one.
 const MIRRORS: [&str; 2] = ["never", "auto"];
@@ -22,7 +22,9 @@ fn thirty_sources_of_one_job_cost_little_more_than_one() {
 #[test]
 #[ignore = "installs capture on a thousand tables"]
 fn a_thousand_idle_tables_cost_forty_statements_a_second() {
-    let idle = load::idle_tables(&mut Sandbox::simulated(), 1000);
+    // So large a catalog would slow down every test that shares it.
+    let hana = Hana::start(&[]);
+    let idle = load::idle_tables(&mut Sandbox::on(&hana), 1000);
     assert!(idle <= 40, "{idle} statements");
 }
 

@@ -23,7 +23,7 @@ fn in_child(test: &str, broken_library: bool) -> bool {
     }
     let directory = tempfile::tempdir().unwrap();
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", &format!("odbc::{test}")]).env(CHILD, test);
+    command.args(["--exact", "--include-ignored", &format!("odbc::{test}")]).env(CHILD, test);
     // No data source or driver of the machine's is in sight.
     command.env("ODBCSYSINI", directory.path()).env("ODBCINI", directory.path().join("odbc.ini"));
     command.env("PGHOST", directory.path());
