@@ -36,8 +36,8 @@ impl Session {
             Some(Command::Rollback) => return self.rollback().map(|()| Executed::Done),
             _ => {}
         }
-        let controls =
-            matches!(plan.command, Some(Command::Control(..))) || plan.views.iter().any(|view| view.schema == "SIM");
+        let controls = matches!(plan.command, Some(Command::Control(..)))
+            || plan.views.iter().any(|read| read.view.schema == "SIM");
         if !controls {
             self.log(format_args!("{}", prepared.text));
             self.server.count(&self.link.user, |usage| {
@@ -84,10 +84,12 @@ impl Session {
 
     fn run(&mut self, prepared: &Rc<Prepared>, batch: Vec<Vec<Value>>, holdable: bool) -> Result<Executed> {
         let plan = &prepared.plan;
+        // The rows of a view serve all entries of a batch.
+        let params = if let [only] = &batch[..] { &only[..] } else { &[] };
         let views = plan
             .views
             .iter()
-            .map(|view| view.rows(&self.server, &self.link, &plan.sql).map(Value::Text))
+            .map(|reading| reading.rows(&self.server, &self.link, &plan.sql, params).map(Value::Text))
             .collect::<Result<Vec<_>>>()?;
         if let (Verb::Select, [values]) = (plan.verb, &batch[..]) {
             let params = bind(plan, values.clone(), &views)?;

@@ -3,6 +3,7 @@
 
 mod activity;
 mod indexes;
+mod narrowing;
 mod objects;
 mod privileges;
 mod storage;
@@ -13,6 +14,9 @@ use crate::error::Result;
 use crate::server::{Link, Server};
 use crate::text::json;
 use crate::types::{Kind, Type};
+use crate::value::Value;
+pub use narrowing::Reading;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 pub struct View {
@@ -32,6 +36,8 @@ struct Viewer<'a> {
     sees_all: bool,
     /// The name of each column that the statement reads.
     read: &'a [Option<&'static str>],
+    /// The only objects that the statement can be about, if that is known.
+    names: Option<HashSet<&'a str>>,
 }
 
 const fn sys(name: &'static str, columns: &'static str, rows: fn(&Viewer) -> Result<Rows>) -> View {
@@ -70,15 +76,17 @@ impl View {
             (name, ty, letter.starts_with("h_").then_some(letter))
         })
     }
+}
 
+impl Reading {
     /// With only the cells that `sql` reads, since parsing them is most of the cost.
-    pub fn rows(&self, server: &Server, link: &Link, sql: &str) -> Result<String> {
-        let catalog = server.catalog();
+    pub fn rows(&self, server: &Server, link: &Link, sql: &str, params: &[Value]) -> Result<String> {
+        let (view, catalog, names) = (self.view, server.catalog(), self.names(params));
         let is_read = |index| sql.contains(&cell("", index)[1..]);
-        let read = Vec::from_iter(self.columns().enumerate().map(|(index, (name, ..))| is_read(index).then_some(name)));
-        let viewer = Viewer { server, link, sees_all: catalog.reads_catalog(&link.user), catalog, read: &read };
+        let read = Vec::from_iter(view.columns().enumerate().map(|(index, (name, ..))| is_read(index).then_some(name)));
+        let viewer = Viewer { server, link, sees_all: catalog.reads_catalog(&link.user), catalog, read: &read, names };
         let mut out = String::from("[");
-        for row in (self.rows)(&viewer)? {
+        for row in (view.rows)(&viewer)? {
             let cells = row.iter().zip(&read).map(|(cell, read)| if read.is_some() { cell.as_str() } else { "null" });
             out.extend([if out.len() > 1 { ",[" } else { "[" }, &Vec::from_iter(cells).join(","), "]"]);
         }
@@ -89,6 +97,10 @@ impl View {
 impl Viewer<'_> {
     fn sees(&self, key: &Key, header: &Header) -> bool {
         self.sees_all || self.catalog.holds(&self.link.user, &key.0, Some(header), |_| true)
+    }
+
+    fn asks_about(&self, key: &Key) -> bool {
+        self.names.as_ref().is_none_or(|names| names.contains(&*key.1))
     }
 
     /// Without table functions.
@@ -105,7 +117,7 @@ impl Viewer<'_> {
             .tables
             .iter()
             .map(|(key, table)| (key, &**table))
-            .filter(|(key, table)| self.sees(key, &table.header))
+            .filter(|(key, table)| self.asks_about(key) && self.sees(key, &table.header))
     }
 }
 

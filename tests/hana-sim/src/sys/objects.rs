@@ -184,7 +184,7 @@ fn triggers(viewer: &Viewer) -> Result<Rows> {
     let fired = if any_altered { viewer.server.sequence_values()? } else { HashMap::new() };
     let needs_metadata = viewer.server.switch("trigger-metadata") == "select-metadata" && !viewer.sees_all;
     let shows_text = viewer.read.contains(&Some("DEFINITION"));
-    let rows = viewer.catalog.triggers.iter().filter_map(|(key, trigger)| {
+    let rows = viewer.catalog.triggers.iter().filter(|(key, _)| viewer.asks_about(key)).filter_map(|(key, trigger)| {
         let (subject, table) = subjects.get(&trigger.table)?;
         let (header, definition) = (&trigger.header, &trigger.definition);
         let (time, level) =
@@ -215,8 +215,12 @@ fn triggers(viewer: &Viewer) -> Result<Rows> {
 }
 
 fn sequences(viewer: &Viewer) -> Result<Rows> {
-    let rows = viewer.catalog.sequences.iter().filter(|(key, sequence)| viewer.sees(key, &sequence.header)).map(
-        |(key, sequence)| {
+    let rows = viewer
+        .catalog
+        .sequences
+        .iter()
+        .filter(|(key, sequence)| viewer.asks_about(key) && viewer.sees(key, &sequence.header))
+        .map(|(key, sequence)| {
             let (start, increment, min, max) = sequence.options.resolved();
             row![
                 key.0,
@@ -231,7 +235,6 @@ fn sequences(viewer: &Viewer) -> Result<Rows> {
                 sequence.options.cache.unwrap_or(1),
                 sequence.header.created
             ]
-        },
-    );
+        });
     Ok(rows.collect())
 }

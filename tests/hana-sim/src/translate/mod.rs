@@ -29,7 +29,7 @@ pub struct Plan {
     pub params: Vec<Param>,
     pub columns: Vec<Field>,
     /// The rows of each are bound after the client's parameters.
-    pub views: Vec<&'static sys::View>,
+    pub views: Vec<sys::Reading>,
     pub wait: Wait,
     pub locks: bool,
     /// Whether it draws from a sequence.
@@ -100,7 +100,7 @@ pub struct Translator<'a> {
     user: String,
     schema: String,
     params: Vec<Param>,
-    views: Vec<&'static sys::View>,
+    views: Vec<sys::Reading>,
     scopes: Vec<Vec<Relation>>,
     named_queries: Vec<(String, query::Rows)>,
     variables: Vec<(String, Term)>,

@@ -140,12 +140,19 @@ impl Translator<'_> {
         let views_before = self.views.len();
         self.scopes.push(Vec::new());
         let from = select.from.iter().map(|source| self.source(source)).collect::<Result<Vec<_>>>()?;
-        if self.views[views_before..].iter().any(|view| view.name == "EFFECTIVE_PRIVILEGES") && !self.names_user(select)
+        if self.views[views_before..].iter().any(|read| read.view.name == "EFFECTIVE_PRIVILEGES")
+            && !self.names_user(select)
         {
             return fail(
                 7,
                 "predicates are required in a where clause: [USER_NAME] (connected by AND and using the '=' operator)",
             );
+        }
+        if let (Some([relation]), [reading], Some(condition)) =
+            (self.scopes.last().map(Vec::as_slice), &mut self.views[views_before..], &select.filter)
+            && relation.schema.as_deref() == Some("SYS")
+        {
+            reading.narrow(condition);
         }
         let plain = !select.distinct && select.group.is_empty();
         self.derived |= !plain;

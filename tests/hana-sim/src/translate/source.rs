@@ -152,7 +152,7 @@ impl Translator<'_> {
             let field = Field::new("DUMMY", Term::constant(Value::Text("X".into()), Type::sized(Kind::Varchar, 1))?);
             return Ok((format!("(SELECT) {alias}"), Relation { schema, name, fields: vec![field] }));
         }
-        self.views.push(view);
+        self.views.push(sys::Reading::whole(view));
         let fields = view.columns().enumerate().map(|(index, (column, ty, measure))| {
             let cell = sys::cell(&alias, index);
             let sql = measure.map_or_else(|| format!("{cell}::{}", ty.pg()), |function| format!("{function}({cell})"));

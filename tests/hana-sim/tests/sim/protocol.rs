@@ -62,6 +62,27 @@ fn metadata_has_the_types_of_columns_casts_and_unions() {
 }
 
 #[test]
+fn a_system_view_finds_by_parameters_what_it_finds_by_literals() {
+    let user = Sim::shared().new_user("NARROWS");
+    run(&user, "CREATE TABLE A (K INT)\nCREATE TABLE B (K INT)\nCREATE TABLE C (K INT, V INT)");
+    let own = "SCHEMA_NAME = 'NARROWS'";
+    for (source, condition, expected) in [
+        ("TABLES", "TABLE_NAME IN (?, ?)", 2),
+        ("TABLES", "TABLE_NAME IN (?, ?, 'C')", 3),
+        ("TABLES", "TABLE_NAME NOT IN (?, ?)", 1),
+        ("TABLES", "(TABLE_NAME = ? OR TABLE_NAME = ?)", 2),
+        ("TABLES", "(TABLE_NAME = ? OR TABLE_NAME > ?)", 2),
+        ("TABLE_COLUMNS", "(TABLE_NAME IN (?, ?) OR COLUMN_NAME = 'V')", 3),
+        ("(SELECT SCHEMA_NAME, 'A' AS TABLE_NAME FROM TABLES) X", "TABLE_NAME IN (?, ?)", 3),
+    ] {
+        let sql = format!("SELECT COUNT(*) FROM {source} WHERE {own} AND {condition}");
+        let rows = user.prepare(&sql).unwrap().execute(&("A", "B")).unwrap().into_result_set().unwrap();
+        assert_eq!(rows.try_into::<i32>().unwrap(), expected, "{sql}");
+        assert_eq!(outcome(&user, &sql.replacen('?', "'A'", 1).replace('?', "'B'")), expected.to_string(), "{sql}");
+    }
+}
+
+#[test]
 fn a_batch_goes_on_past_a_bad_entry() {
     let user = Sim::shared().new_user("BATCHES");
     run(&user, "CREATE TABLE T (K INT PRIMARY KEY, D DECIMAL(10,2), S NVARCHAR(2), AT TIMESTAMP)");
