@@ -64,6 +64,12 @@ impl Saboteur {
 #[test]
 #[ignore = "takes half a minute or more"]
 fn a_saboteur_and_random_faults_under_writers() {
+    // The job lags ever further and so keeps every log, which makes one run of a thousand rounds slower than five of 200.
+    let (seeds, rounds) = if is_full() { (9..14, 200) } else { (9..10, 54) };
+    seeds.for_each(|seed| sabotage(seed, rounds));
+}
+
+fn sabotage(seed: u64, rounds: usize) {
     let hana = Hana::start(&[]);
     let mut sandbox = Sandbox::on(&hana);
     let options = impatient(&sandbox.table("W")).with(&[
@@ -74,7 +80,7 @@ fn a_saboteur_and_random_faults_under_writers() {
     ]);
     let for_others = options.columns(&Writers::DECLARED).spec("checkpointing", true.into());
     let mut saboteur = Saboteur { options: for_others, others: Vec::new(), stopped: Vec::new(), deeds: [0; 9] };
-    let (rounds, mut numbers) = (if is_full() { 1000 } else { 54 }, 0..);
+    let mut numbers = 0..;
     let mut harm = |sandbox: &mut Sandbox, random: &mut Rng| {
         let round: usize = numbers.next().unwrap();
         random_fault(sandbox, random);
@@ -88,7 +94,7 @@ fn a_saboteur_and_random_faults_under_writers() {
             saboteur.resume();
         }
     };
-    Exactness { seed: 9, rounds, harm: &mut harm }.run_with_failing_writes(&mut sandbox, &options);
+    Exactness { seed, rounds, harm: &mut harm }.run_with_failing_writes(&mut sandbox, &options);
     let restored = saboteur.stopped.iter().map(|saved| Job::restore(&saboteur.options, 1, saved).unwrap());
     for mut job in saboteur.others.into_iter().chain(restored) {
         job.converge(&mut sandbox.db, "SELECT * FROM W");

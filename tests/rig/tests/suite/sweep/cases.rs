@@ -119,7 +119,8 @@ impl Case {
             || self.has(&["uninstall-force", "drop-column", "rename-column", "replace-column"])
                 && (!self.keeps_mirror() || self.has(&["start", "uninstall-force", "replace-column"]))
             || self.has(&["outgrow"]) && ["overflowed", "disabled"].contains(&self.start);
-        world.may_misfit = is_unlogged && !self.keeps_mirror() && self.has(&["replan", "reload"]);
+        world.may_misfit =
+            !self.keeps_mirror() && (is_unlogged && self.has(&["replan", "reload"]) || self.has(&["replace-column"]));
         let has_lapse = LAPSED.contains(&self.start) || self.has(&["suspend-unmirrored"]) && !self.keeps_mirror();
         world.may_stop |= has_lapse && self.has(&["upkeep", "outgrow", "widen"]);
         if !self.has_main() {

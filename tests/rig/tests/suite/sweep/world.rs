@@ -27,7 +27,7 @@ pub struct World {
     pub commands: BTreeMap<&'static str, (Stop, JoinHandle<Result<()>>)>,
     /// Something was done that loses changes, or takes away a column that a job needs.
     pub may_stop: bool,
-    /// Rows may be sent again with a write that was not logged, before the job finds that gap.
+    /// A record may show values that changed without being logged, before the job finds that gap and stops.
     pub may_misfit: bool,
     pub added_columns: usize,
     writes: usize,
