@@ -162,10 +162,7 @@ impl Tracking {
         // After a restore, a lane can be ahead of its limit.
         let has_caught_up = |ActiveLane { lane, .. }: &ActiveLane| {
             limit.is_some_and(|limit| limit.is_reached_at(&lane.position))
-                && self
-                    .log()
-                    .zip(sealed)
-                    .is_none_or(|(tracking, sealed)| sealed.unproved_from(tracking, lane).is_none())
+                && self.log().zip(sealed).is_none_or(|(tracking, sealed)| sealed.has_every_write(tracking, lane))
         };
         for companion in turn.companions.iter_mut().filter(|companion| has_caught_up(companion)) {
             resend::begin_if_due(companion, &turn.table.plan, reload);

@@ -302,6 +302,30 @@ fn reload_where_sends_only_those_rows_and_loses_no_request() {
 }
 
 #[test]
+fn a_reload_waits_while_the_triggers_of_a_table_without_a_mirror_are_off() {
+    for is_written in [false, true] {
+        let mut sandbox = Sandbox::create();
+        let options = ledger(&mut sandbox, 8).with(&[("heartbeat.interval", "100 ms")]);
+        let mut job = Job::start(&options, 1);
+        job.stream().until(|_| sandbox.count("SLOT_CAPTURES WHERE AUDIT_STATUS LIKE '%sums\":true%'") == 1);
+        sandbox.db.run("ALTER TABLE T DISABLE TRIGGER");
+        job.until(|_| sandbox.count("CAPTURES WHERE LOGGING = 'OFF'") == 1);
+        sandbox.await_audit(&mut job);
+        reload::run(&options.admin(), &reload::Request { slot: None, sink_emptied: false, condition: None }).unwrap();
+        (0..2).for_each(|_| drop(sandbox.await_audit(&mut job)));
+        assert_eq!(job.record_count(), 8);
+        if is_written {
+            sandbox.db.run("UPDATE T SET NOTE = 'unlogged'; ALTER TABLE T ENABLE TRIGGER");
+            assert_stops(&mut job, &[DIFFERS]);
+            assert_eq!(job.record_count(), 8);
+        } else {
+            sandbox.db.run("ALTER TABLE T ENABLE TRIGGER");
+            job.records(8 + 2 * 8);
+        }
+    }
+}
+
+#[test]
 fn a_column_without_a_backfill_sends_no_old_row_and_is_audited_from_its_first_pass() {
     let mut sandbox = Sandbox::create();
     let options =

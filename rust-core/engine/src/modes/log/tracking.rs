@@ -55,6 +55,11 @@ impl Sealed {
         self.owed_lapse(tracking, &lane.audit).map(|lapse| lapse.epoch)
     }
 
+    /// Whether the lane may take the table to hold no write that the log lacks. A row that it sends again must have none.
+    pub fn has_every_write(&self, tracking: &Tracking, lane: &Lane) -> bool {
+        !self.is_unlogged && self.unproved_from(tracking, lane).is_none()
+    }
+
     /// The lapse that a lane with this audit has yet to rule on.
     pub fn owed_lapse(&self, tracking: &Tracking, audit: &Audit) -> Option<&Lapse> {
         self.lapse.as_ref().filter(|lapse| lapse.is_owed(tracking.start_epoch(), audit.answered))
