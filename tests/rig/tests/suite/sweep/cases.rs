@@ -12,7 +12,7 @@ use hana_engine::api::{
     host::{Host, HostState},
     random,
 };
-use hana_rig::{Db, Hana};
+use hana_rig::{Db, Hana, wait_until};
 
 use super::world::World;
 
@@ -324,6 +324,11 @@ impl Deed {
     pub fn kill(&self, world: &mut World) {
         if let Some((stop, thread)) = world.commands.remove(self.application) {
             stop.stop();
+            // No stop ends the cleaning up after a `tail`, so that dies at its next statement.
+            if self.what == "tail" {
+                world.sandbox.release("point");
+            }
+            wait_until("the command has died", || thread.is_finished());
             drop(thread.join().unwrap());
         } else {
             world.stop_job(self.application);

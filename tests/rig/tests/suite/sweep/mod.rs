@@ -114,6 +114,10 @@ fn run(hana: &Hana, case: Case, Point(piece, earlier): &Point) {
             });
         }
     }
+    let has_stopped = world.jobs.get(actor.application).is_some_and(|member| member.failure.is_some());
+    if has_stopped && fired(&mut world, "point") > 0 {
+        world.stopped_unheard = Some(actor.application);
+    }
     world.sandbox.db.run("CALL SIM.RELEASE('point'); CALL SIM.RELEASE('first')");
     world.until("the actor ends", |world| {
         let is_command = world.commands.contains_key(actor.application);

@@ -29,6 +29,8 @@ pub struct World {
     pub may_stop: bool,
     /// A record may show values that changed without being logged, before the job finds that gap and stops.
     pub may_misfit: bool,
+    /// This job stopped while the server held or cut its statements, so it may not have left its error there.
+    pub stopped_unheard: Option<&'static str>,
     pub added_columns: usize,
     writes: usize,
 }
@@ -56,6 +58,7 @@ impl World {
             commands: BTreeMap::new(),
             may_stop: false,
             may_misfit: false,
+            stopped_unheard: None,
             added_columns: 0,
             writes: 0,
         }
@@ -191,7 +194,11 @@ impl World {
                 assert!(self.may_stop && !error.message.contains("HANA error"), "job {name} stopped: {error}");
                 let status = status::run(&self.everywhere().admin()).unwrap();
                 let is_told = !error.is_gap() || member.saved.coordinator.is_empty() || !status.problems.is_empty();
-                assert!(is_told, "status hides: {error}\n{}", serde_json::json!(status));
+                assert!(
+                    is_told || self.stopped_unheard == Some(name),
+                    "status hides: {error}\n{}",
+                    serde_json::json!(status)
+                );
             }
         }
         names.iter().for_each(|name| self.stop_job(name));
